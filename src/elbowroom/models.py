@@ -1,0 +1,252 @@
+"""Windows, tokenizer generations and prices, in one table that the user can override.
+
+Windows and tokenizers come from rules over a model's name, because every request needs them. Prices come from
+the `genai-prices` package, which takes half a second to import, so it is loaded only when one is asked for.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from elbowroom.errors import BadInput
+
+if TYPE_CHECKING:
+    from genai_prices.types import ModelInfo
+
+TOKENIZERS = ("o200k", "claude-1", "claude-2")
+
+
+class Prices(NamedTuple):
+    """Dollars for a million tokens."""
+
+    input: float
+    output: float
+    cache_read: float
+    cache_write_5m: float
+    cache_write_1h: float
+
+    def cost(
+        self,
+        input: float = 0,
+        output: float = 0,
+        cache_read: float = 0,
+        cache_write_5m: float = 0,
+        cache_write_1h: float = 0,
+    ) -> float:
+        """Dollars for these tokens. `input` is the part of the prompt that the cache had no share in."""
+        counts = (input, output, cache_read, cache_write_5m, cache_write_1h)
+        return sum(count * price for count, price in zip(counts, self, strict=True)) / 1e6
+
+
+class Tier(NamedTuple):
+    """The prices of a whole request whose prompt is longer than `above_tokens`."""
+
+    above_tokens: int
+    prices: Prices
+
+
+class Model(NamedTuple):
+    name: str
+    window: int | None
+    tokenizer: str
+    prices: Prices | None  # today's, for a short prompt
+
+
+_MILLION = 1_000_000
+
+# What Claude Code's short names stand for.
+_ALIASES = {
+    "default": "claude-opus-5-6",
+    "opus": "claude-opus-5-6",
+    "opusplan": "claude-opus-5-6",
+    "sonnet": "claude-sonnet-5-6",
+    "haiku": "claude-haiku-5-5",
+    "fable": "claude-fable-5-2",
+}
+
+# Models that are newer than the price package, at the prices that Claude Code 2.1.358 itself applies.
+_NEWER_PRICES = {
+    "claude-opus-5-6": Prices(4.0, 20.0, 0.2, 5.0, 8.0),
+    "claude-sonnet-5-6": Prices(2.0, 10.0, 0.1, 2.5, 4.0),
+}
+
+# The longest prompt, by the start of the name; the first match wins. Where a provider sets part of the
+# context aside for output, as for GPT-5, that part is left out.
+_WINDOWS = (
+    (r"gpt-5(\.\d+)?-chat|gpt-5\.3$|gpt-5\.3-codex-spark", 128_000),
+    (r"gpt-5\.4-(mini|nano)", 272_000),
+    (r"gpt-5\.[4-9]|gpt-6", 922_000),
+    (r"gpt-5", 272_000),
+    (r"gpt-4\.1", _MILLION),
+    (r"(chat)?gpt-4o|gpt-4-turbo|gpt-4\.5|o1-(mini|preview)", 128_000),
+    (r"gpt-4-32k", 32_768),
+    (r"gpt-4($|-0)", 8_192),
+    (r"gpt-3\.5", 16_385),
+    (r"gpt-oss", 131_072),
+    (r"o[134]($|-)|codex-mini", 200_000),
+    (r"gemini-(1\.5|[23])", _MILLION),
+)
+
+_LONG_WINDOW = "[1m]"
+_LONGEST_NAME = 300
+_BEFORE_NAME = r"^.*/|^([a-z-]+\.)?(anthropic|openai)[.:]"
+_AFTER_NAME = r"([-@]20\d\d-?\d\d-?\d\d|-latest)?(-v\d+:\d+|-v1)?$"
+_CLAUDE_VERSION = r"claude-(?:[a-z]+-)?(\d{1,2})(?:-(\d{1,2}))?(?!\d)"
+
+
+def canonical_name(name: str) -> str:
+    """The name without provider, region, date and `[1m]`, with an alias spelled out."""
+    name = name[-_LONGEST_NAME:].strip().lower().removesuffix(_LONG_WINDOW)
+    name = re.sub(_AFTER_NAME, "", re.sub(_BEFORE_NAME, "", name), count=1)
+    if name.startswith("claude"):
+        name = re.sub(r"(?<=\d)\.(?=\d)", "-", name)
+    return _ALIASES.get(name, name)
+
+
+def _claude_version(name: str) -> tuple[int, int] | None:
+    match = re.match(_CLAUDE_VERSION, name)
+    return (int(match[1]), int(match[2] or 0)) if match else None
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _MILLION
+
+
+def _check_override(name: str, entry: object) -> dict[str, Any]:
+    where = f'[models."{name}"]'
+    if not isinstance(entry, Mapping):
+        raise BadInput(f"{where} must be a table")
+    for key, value in entry.items():
+        if key == "window":
+            valid, wanted = type(value) is int and value > 0, "a positive whole number of tokens"
+        elif key == "tokenizer":
+            valid, wanted = value in TOKENIZERS, f"one of {', '.join(TOKENIZERS)}"
+        elif key == "like":
+            valid, wanted = isinstance(value, str), "another model's name"
+        elif key in Prices._fields:
+            valid, wanted = _is_number(value), "a price in dollars for a million tokens"
+        else:
+            known = ", ".join(("like", "window", "tokenizer", *Prices._fields))
+            raise BadInput(f"{where} has the unknown key {key!r}; quote a name with dots, and use {known}")
+        if not valid:
+            raise BadInput(f"{key} in {where} must be {wanted}, not {value!r}")
+    return dict(entry)
+
+
+def _listing(like: str) -> ModelInfo | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    name = canonical_name(like)
+    # A dated release can have a price of its own, so the name as given goes first.
+    for candidate in (like[-_LONGEST_NAME:].removesuffix(_LONG_WINDOW), name):
+        try:
+            _, model = get_snapshot().find_provider_model(candidate, None, None, None)
+        except LookupError:
+            continue
+        # The package matches by prefix, which would price an unreleased Opus 5.9 as Opus 5.
+        if _claude_version(name) == _claude_version(canonical_name(model.id)):
+            return model
+    return None
+
+
+def _listed_tiers(like: str, at: float | None, fast: bool) -> list[Tier]:
+    from genai_prices.types import TieredPrices
+
+    model = _listing(like)
+    if model is None:
+        return []
+    moment = datetime.now(UTC) if at is None else datetime.fromtimestamp(at, UTC)
+    listed = vars(model.get_prices(moment, {"speed": "fast", "service_tier": "priority"} if fast else None))
+    if listed.get("input_mtok") is None or listed.get("output_mtok") is None:
+        return []
+
+    def rate(above: int, *keys: str) -> float:
+        price = next(listed[key] for key in (*keys, "input_mtok") if listed.get(key) is not None)
+        if isinstance(price, TieredPrices):
+            price = [price.base, *(tier.price for tier in price.tiers if tier.start <= above)][-1]
+        return float(price)
+
+    tiered = [price for price in listed.values() if isinstance(price, TieredPrices)]
+    return [
+        Tier(
+            above,
+            Prices(
+                rate(above),
+                rate(above, "output_mtok"),
+                rate(above, "cache_read_mtok"),
+                rate(above, "cache_write_mtok"),
+                rate(above, "cache_write_1h_mtok", "cache_write_mtok"),
+            ),
+        )
+        for above in sorted({0, *(tier.start for price in tiered for tier in price.tiers)})
+    ]
+
+
+class ModelTable:
+    """`overrides` maps a name to any of `like`, `window`, `tokenizer` and the fields of `Prices`."""
+
+    def __init__(self, overrides: Mapping[str, Mapping[str, Any]] | None = None) -> None:
+        self.overrides = {
+            name.strip().lower(): _check_override(name, entry) for name, entry in (overrides or {}).items()
+        }
+
+    def _resolve(self, name: str) -> tuple[str, dict[str, Any]]:
+        """The name to look up, and what the user has said about it."""
+        name = name.strip().lower()
+        spellings = (canonical_name(name), name.removesuffix(_LONG_WINDOW), name)
+        entry = {key: value for each in spellings for key, value in self.overrides.get(each, {}).items()}
+        return entry.get("like", name).lower(), entry
+
+    def window(self, name: str) -> int | None:
+        like, entry = self._resolve(name)
+        if "window" in entry:
+            return int(entry["window"])
+        if like.endswith(_LONG_WINDOW) or name.lower().endswith(_LONG_WINDOW):
+            return _MILLION
+        like = canonical_name(like)
+        if version := _claude_version(like):
+            # The 4.6 models can take a million, but Claude Code asks for that only with `[1m]`.
+            return _MILLION if version >= (4, 7) else 200_000
+        return next((window for pattern, window in _WINDOWS if re.match(pattern, like)), None)
+
+    def tokenizer(self, name: str) -> str:
+        like, entry = self._resolve(name)
+        if "tokenizer" in entry:
+            return str(entry["tokenizer"])
+        like = canonical_name(like)
+        if "claude" not in like:
+            return "o200k"
+        # Without a version, the generation that counts higher is the one that keeps a budget.
+        version = _claude_version(like[like.index("claude") :])
+        return "claude-1" if version and version < (4, 7) else "claude-2"
+
+    def tiers(self, name: str, *, at: float | None = None, fast: bool = False) -> list[Tier]:
+        """Prices by prompt length, shortest first, at a time in seconds since the epoch. Empty if unknown."""
+        like, entry = self._resolve(name)
+        own = {key: float(entry[key]) for key in Prices._fields if key in entry}
+        if len(own) == len(Prices._fields):
+            return [Tier(0, Prices(**own))]
+        canonical = canonical_name(like)
+        tiers = _listed_tiers(like, at, fast)
+        if not tiers and canonical in _NEWER_PRICES:
+            tiers = [Tier(0, _NEWER_PRICES[canonical])]
+        if not tiers and "input" in own and "output" in own:
+            tiers = [Tier(0, Prices(*[own["input"]] * len(Prices._fields)))]
+        return [Tier(tier.above_tokens, tier.prices._replace(**own)) for tier in tiers]
+
+    def price_changes(self, name: str) -> list[float]:
+        """When the listed prices changed or will change, oldest first, in seconds since the epoch."""
+        model = _listing(self._resolve(name)[0])
+        if model is None:
+            return []
+        dated = [*(model.prices if isinstance(model.prices, list) else ()), *(model.price_variants or ())]
+        days = {getattr(getattr(each, "constraint", None), "start_date", None) for each in dated}
+        return sorted(datetime(day.year, day.month, day.day, tzinfo=UTC).timestamp() for day in days if day)
+
+    def lookup(self, name: str) -> Model:
+        """Never raises: what is not known about a model is `None`."""
+        tiers = self.tiers(name)
+        return Model(name, self.window(name), self.tokenizer(name), tiers[0].prices if tiers else None)

@@ -1,0 +1,31 @@
+"""References: the short names under which originals are archived."""
+
+import hashlib
+import re
+
+REFERENCE = re.compile(r"\ber_[0-9a-f]{16}\b")
+
+# Every text that Elbowroom writes into a conversation starts with this, so that it is never compressed again.
+MARK = "[elbowroom"
+
+RECALL_TOOL = "elbowroom_recall"
+SEARCH_TOOL = "elbowroom_search"
+
+
+def to_bytes(text: str) -> bytes:
+    """UTF-8 that lets lone surrogates through, so that any Python string has exact bytes."""
+    return text.encode("utf-8", "surrogatepass")
+
+
+def from_bytes(data: bytes) -> str:
+    return data.decode("utf-8", "surrogatepass")
+
+
+def ref_of(text: str) -> str:
+    """The reference depends on the text alone, so it is known before the text is stored."""
+    return "er_" + hashlib.sha256(to_bytes(text)).hexdigest()[:16]
+
+
+def is_own_tool(name: str) -> bool:
+    """Whether a tool is recall or search under any host's naming, such as `mcp__elbowroom__recall`."""
+    return "elbowroom" in name and name.endswith(("recall", "search"))

@@ -1,0 +1,97 @@
+"""Offline token counts: exact for o200k, scaled from it for Claude, whose tokenizer is not public."""
+
+from __future__ import annotations
+
+import math
+import re
+import string
+from collections.abc import Callable
+from functools import cache
+from typing import NamedTuple
+
+from elbowroom.errors import BadInput
+
+
+class Scale(NamedTuple):
+    """Claude's tokens for each o200k token and each byte of a kind, and bounds on the ratio that results."""
+
+    token: float
+    capital: float
+    letter: float
+    mark: float
+    least: float
+    most: float
+
+
+# Claude's vocabularies split words, names in capitals and runs of punctuation more finely than o200k does.
+# `claude-1` serves models up to 4.6 and `claude-2` those from 4.7 on. benchmarks/tokens.py fits the weights.
+SCALES = {
+    "o200k": None,
+    "claude-1": Scale(0.76, 0.15, 0.075, 0.64, least=1.05, most=1.65),
+    "claude-2": Scale(1.0, 0.73, 0.15, 0.42, least=1.4, most=2.1),
+}
+
+# Each byte's kind: capital, other letter (as is any byte outside ASCII), punctuation mark, or none of them.
+_KINDS = bytes(
+    1 if char.isupper() else 2 if char.islower() else 3 if char in string.punctuation else 0
+    for char in map(chr, range(128))
+).ljust(256, b"\2")
+
+# The scales were measured on code and Latin text. CJK takes about a token a character in either generation,
+# so it is counted by the character instead.
+_CJK = re.compile("[\u2e80-\u9fff\uac00-\ud7af\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff]+")
+_TOKENS_PER_CJK_CHARACTER = 1.1
+
+# The tokenizer returns a list of every id, so a long text is counted in pieces to bound memory.
+_PIECE_CHARS = 1 << 18
+# No token spans the end of a line, or the start of a space between words.
+_SAFE_SPLIT = re.compile(r"[\n ](?:(?<=\n)(?=[^\s/])|(?<=\w )(?=\w))")
+
+
+@cache
+def _encoder() -> Callable[[str], list[int]]:
+    from splintr import Tokenizer  # type: ignore[import-untyped]
+
+    encode: Callable[[str], list[int]] = Tokenizer.from_pretrained("o200k_base").encode_ordinary
+    return encode
+
+
+def _count_piece(text: str) -> int:
+    try:
+        return len(_encoder()(text))
+    except UnicodeEncodeError:
+        return len(_encoder()(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")))
+
+
+def _count_o200k(text: str) -> int:
+    total = start = 0
+    while len(text) - start > 2 * _PIECE_CHARS:
+        earliest = start + _PIECE_CHARS
+        split = _SAFE_SPLIT.search(text, earliest, earliest + _PIECE_CHARS)
+        end = split.start() + (split[0] == "\n") if split else earliest
+        total += _count_piece(text[start:end])
+        start = end
+    return total + _count_piece(text[start:])
+
+
+def check_tokenizer(name: str) -> str:
+    if name not in SCALES:
+        raise BadInput(f"unknown tokenizer {name!r}; choose auto, {', '.join(SCALES)}")
+    return name
+
+
+def traits(text: str) -> tuple[int, int, int, int]:
+    """What a `Scale` weighs, in its order."""
+    kinds = text.encode(errors="surrogatepass").translate(_KINDS)
+    return _count_o200k(text), kinds.count(1), kinds.count(2), kinds.count(3)
+
+
+def count(text: str, tokenizer: str = "o200k") -> int:
+    scale = SCALES[check_tokenizer(tokenizer)]
+    if scale is None:
+        return _count_o200k(text)
+    rest = text if text.isascii() else _CJK.sub("", text)
+    base, capitals, letters, marks = traits(rest)
+    weighed = scale.token * base + scale.capital * capitals + scale.letter * letters + scale.mark * marks
+    bounded = min(max(weighed, scale.least * base), scale.most * base)
+    return math.ceil(bounded + _TOKENS_PER_CJK_CHARACTER * (len(text) - len(rest)))

@@ -1,0 +1,49 @@
+from pathlib import Path
+
+import pytest
+
+from elbowroom.errors import BadInput
+from elbowroom.settings import load_settings, model_table, settings_path
+
+TEXT = '# 设置\n\n[models."gpt-5.5"]\nwindow = 1234\n'
+
+
+def save(data):
+    path = Path(settings_path())
+    path.parent.mkdir()
+    path.write_bytes(data)
+
+
+def test_no_file_means_no_settings():
+    assert load_settings() == {}
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "gbk"])
+def test_the_file_is_read_however_it_was_saved(encoding, newline):
+    save(TEXT.replace("\n", newline).encode(encoding))
+    assert model_table().window("gpt-5.5") == 1234
+
+
+@pytest.mark.parametrize(
+    ("data", "message"),
+    [
+        (b"window = ", "not valid TOML"),
+        (b"models = 3", "must be a table"),
+        (b"[models.gpt-5.5]\nwindow = 1", "quote a name with dots"),
+        (b"a = " + b"[" * 10_000, "nested too deeply|not valid TOML"),
+        (b"#" * (2 << 20), "larger than the limit"),
+    ],
+    ids=range(5),
+)
+def test_a_bad_file_is_named_with_the_cause(data, message):
+    save(data)
+    with pytest.raises(BadInput, match=message) as raised:
+        model_table()
+    assert settings_path() in str(raised.value)
+
+
+def test_a_folder_in_its_place_is_an_error():
+    Path(settings_path()).mkdir(parents=True)
+    with pytest.raises(BadInput, match="cannot read"):
+        load_settings()
