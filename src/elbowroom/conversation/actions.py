@@ -1,0 +1,191 @@
+"""What a tool call does, whatever the agent names its tools."""
+
+from __future__ import annotations
+
+import posixpath
+import re
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from elbowroom.conversation import shell
+from elbowroom.conversation.messages import Call
+from elbowroom.conversation.patches import Change, patch_changes
+
+Kind = Literal["read", "edit", "write", "run", "search", "plan", "web", "other"]
+
+_PATH_KEYS = (
+    "file_path",
+    "filePath",
+    "path",
+    "filename",
+    "file",
+    "target_file",
+    "absolute_path",
+    "notebook_path",
+    "relative_path",
+    "file_name",
+)
+_EDIT_KEYS = (
+    ("old_string", "new_string"),
+    ("oldText", "newText"),
+    ("old_str", "new_str"),
+    ("oldString", "newString"),
+    ("old_text", "new_text"),
+    ("search", "replace"),
+)
+_CONTENT_KEYS = ("content", "file_text", "contents", "text")
+_SUBJECT_KEYS = ("pattern", "query", "url", "description", "subject", "skill")
+_EVERYWHERE_KEYS = ("replace_all", "replaceAll", "allow_multiple")
+_PATTERN_KEYS = ("use_regex", "regex", "ignore_case")
+_FOLDER_KEYS = ("workdir", "cwd", "directory", "dir_path")
+_READ_NAME = re.compile(r"(?<![a-z])(?:read|view|open|cat\b|get_?file)|file_?(?:read|view)")
+_CHANGE_NAME = re.compile(r"edit|patch|replace|insert|append|apply|delete|remove|move|rename|write|modify")
+_WRITE_NAME = re.compile(r"write|create|save")
+_KIND_BY_NAME: tuple[tuple[re.Pattern[str], Kind], ...] = (
+    (re.compile(r"todo|plan|^task_?(?:create|update|list|get)$"), "plan"),
+    (re.compile(r"web|fetch|brows"), "web"),
+    (
+        re.compile(r"grep|glob|^find|^ls$|list_?(?:dir|files)|(?:file|code\w*)_?search|search_?files"),
+        "search",
+    ),
+)
+_LABEL_CHARS = 140
+
+
+class Action(Struct, frozen=True):
+    kind: Kind
+    paths: tuple[str, ...] = ()
+    command: str = ""
+    label: str = ""  # one line that names the call
+    changes: tuple[Change, ...] = ()
+    first_line: int | None = None  # where a read starts, if that is known
+    is_whole: bool = False  # a read that asks for all of its file
+
+
+def one_line(text: str, limit: int) -> str:
+    line = " ".join(text[: 4 * limit].split())
+    return line if len(line) <= limit and len(text) <= 4 * limit else line[: limit - 1] + "…"
+
+
+def _string(arguments: dict[str, Any], keys: tuple[str, ...]) -> str:
+    return next((arguments[key] for key in keys if isinstance(arguments.get(key), str)), "")
+
+
+def _command(arguments: dict[str, Any]) -> str:
+    command = arguments.get("command") or arguments.get("cmd") or arguments.get("commands")
+    if isinstance(command, list) and all(isinstance(word, str) for word in command):
+        if len(command) == 3 and command[1] in ("-c", "-lc"):
+            return str(command[2])
+        return ("\n" if "commands" in arguments else " ").join(command)
+    return command if isinstance(command, str) else ""
+
+
+def _changing(changes: list[Change], command: str = "") -> Action:
+    paths = tuple(dict.fromkeys(change.path for change in changes))
+    kind: Kind = "write" if all(change.old is None for change in changes) else "edit"
+    return Action(
+        kind, paths, command, one_line(f"{kind} {', '.join(paths)}", 2 * _LABEL_CHARS), tuple(changes)
+    )
+
+
+def _is_everywhere(edit: dict[str, Any]) -> bool:
+    return any(edit.get(key) is True for key in _EVERYWHERE_KEYS) or edit.get(
+        "expected_replacements"
+    ) not in (None, 1)
+
+
+def _replacements(path: str, arguments: dict[str, Any]) -> list[Change]:
+    if any(arguments.get(key) for key in _PATTERN_KEYS):
+        return []
+    edits = arguments.get("edits")
+    return [
+        Change(path, edit[old], _string(edit, (new,)), _is_everywhere(edit))
+        for edit in (edits if isinstance(edits, list) else [arguments])
+        for old, new in _EDIT_KEYS
+        if isinstance(edit, dict) and isinstance(edit.get(old), str)
+    ]
+
+
+def _first_line(arguments: dict[str, Any]) -> int | None:
+    start = next(filter(None, map(arguments.get, ("offset", "start_line", "startLine", "view_range"))), 1)
+    start = start[0] if isinstance(start, list) else start
+    return start if isinstance(start, int) and start > 0 else None
+
+
+def _file_action(name: str, path: str, arguments: dict[str, Any]) -> Action | None:
+    if changes := _replacements(path, arguments):
+        return _changing(changes)
+    # An editor tool with several uses names the use in `command`.
+    verb = _string(arguments, ("command",)) or name
+    is_partial = (
+        arguments.get("append") or arguments.get("mode") in ("a", "append") or "start_line" in arguments
+    )
+    if (
+        _WRITE_NAME.search(verb)
+        and not is_partial
+        and any(isinstance(arguments.get(key), str) for key in _CONTENT_KEYS)
+    ):
+        return _changing([Change(path, None, _string(arguments, _CONTENT_KEYS))])
+    if _READ_NAME.search(verb):
+        is_whole = all(
+            value is None for key, value in arguments.items() if key not in (*_PATH_KEYS, "command")
+        )
+        label = one_line(f"read {path}", 2 * _LABEL_CHARS)
+        return Action("read", (path,), "", label, (), _first_line(arguments), is_whole)
+    if _CHANGE_NAME.search(name):
+        return Action("edit", (path,), "", one_line(f"edit {path}", 2 * _LABEL_CHARS))
+    return None
+
+
+def _within(folder: str, path: str) -> str:
+    is_relative = not path.startswith(("/", "~")) and path[1:2] != ":"
+    return posixpath.normpath(f"{folder}/{path}") if folder and is_relative else path
+
+
+def _shell_action(command: str, workdir: str) -> Action:
+    pipelines = shell.pipelines(command)
+    label = one_line("$ " + re.sub(r"^cd \S+ && ", "", command), _LABEL_CHARS)
+    folder = _within(workdir, shell.folder_of(command))
+    document = shell.split_heredoc(command)[1]
+    is_copy = document is not None and pipelines and all(stage[0] in ("cat", "tee") for stage in pipelines[0])
+    if is_copy and (path := shell.written_path(pipelines[0])):
+        path = _within(folder, path)
+        changes = () if shell.expands_heredoc(command) else (Change(path, None, document),)
+        return Action("write" if len(pipelines) == 1 else "run", (path,), command, label, changes)
+    if len(pipelines) == 1 and (read := shell.file_read(pipelines[0])):
+        return Action(
+            "read", (_within(folder, read.path),), command, label, (), read.first_line, read.is_whole
+        )
+    if pipelines and all(map(shell.only_looks, pipelines)):
+        return Action("search", (), command, label)
+    return Action("run", (), command, label)
+
+
+def workdir_of(call: Call) -> str:
+    return _string(call.arguments, _FOLDER_KEYS) if isinstance(call.arguments, dict) else ""
+
+
+def action_of(call: Call) -> Action:
+    kept: dict[str, Action] = vars(call)
+    if "action" not in kept:
+        kept["action"] = _work_out(call)
+    return kept["action"]
+
+
+def _work_out(call: Call) -> Action:
+    arguments = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
+    name = call.name.rpartition("__")[2].lower()
+    command = _command(arguments)
+    patch = _string(arguments, ("input", "patch", "patchText")) or command
+    if "*** Begin Patch" in patch[:200] and (changes := patch_changes(patch)):
+        return _changing(changes)
+    path = _string(arguments, _PATH_KEYS)
+    if path and (action := _file_action(name, path, arguments)):
+        return action
+    if command:
+        return _shell_action(command, workdir_of(call))
+    kinds: list[Kind] = [kind for pattern, kind in _KIND_BY_NAME if pattern.search(name)]
+    kind: Kind = kinds[0] if kinds else "other"
+    subject = _string(arguments, _SUBJECT_KEYS) or call.text
+    return Action(kind, (path,) if path else (), "", one_line(f"{call.name} {subject}", _LABEL_CHARS))

@@ -1,0 +1,78 @@
+"""What images, documents and sound cost, estimated from their headers and sizes."""
+
+from __future__ import annotations
+
+import base64
+import math
+import re
+import struct
+from typing import Any
+
+from elbowroom.conversation import Json, Media
+
+# Providers scale a larger image down, so its cost has a ceiling.
+_PIXELS_PER_TOKEN = 750
+_IMAGE_TOKENS = range(85, 4_785)
+_UNSEEN_IMAGE_TOKENS = 1_600
+_PAGE_TOKENS = 3_000
+_PAGE_BYTES = 60_000
+_SOUND_BYTES_PER_TOKEN = 500
+_HEADER_CHARS = 200_000
+_JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_PDF_PAGE = re.compile(rb"/Type\s?/Page\b")
+
+
+def _payload(value: Any) -> str:
+    """The base64 data in a block, wherever its format keeps it."""
+    if isinstance(value, dict):
+        found = (
+            item if key in ("data", "file_data") and isinstance(item, str) else _payload(item)
+            for key, item in value.items()
+        )
+        return max(found, key=len, default="")
+    return value if isinstance(value, str) and value.startswith("data:") else ""
+
+
+def _decoded(payload: str) -> bytes:
+    data = payload.partition(",")[2] if payload.startswith("data:") else payload
+    try:
+        return base64.b64decode(data[: len(data) // 4 * 4])
+    except ValueError:
+        return b""
+
+
+def _pixels(data: bytes) -> int:
+    if data.startswith(b"\x89PNG"):
+        return math.prod(struct.unpack_from(">II", data, 16))
+    if data.startswith(b"GIF8"):
+        return math.prod(struct.unpack_from("<HH", data, 6))
+    if data[8:16] == b"WEBPVP8X":
+        return (int.from_bytes(data[24:27], "little") + 1) * (int.from_bytes(data[27:30], "little") + 1)
+    if data[8:16] == b"WEBPVP8 ":
+        return math.prod(side & 0x3FFF for side in struct.unpack_from("<HH", data, 26))
+    position = 2
+    while data.startswith(b"\xff\xd8"):
+        marker, length = struct.unpack_from(">xBH", data, position)
+        if marker in _JPEG_FRAMES:
+            return math.prod(struct.unpack_from(">HH", data, position + 5))
+        position += 2 + length
+    return 0
+
+
+def image(block: Json) -> Media:
+    try:
+        pixels = _pixels(_decoded(_payload(block)[:_HEADER_CHARS]))
+    except struct.error:
+        pixels = 0
+    tokens = math.ceil(pixels / _PIXELS_PER_TOKEN) if pixels else _UNSEEN_IMAGE_TOKENS
+    return Media("image", min(max(tokens, _IMAGE_TOKENS.start), _IMAGE_TOKENS.stop))
+
+
+def document(block: Json) -> Media:
+    data = _decoded(_payload(block))
+    pages = len(_PDF_PAGE.findall(data)) or 1 + len(data) // _PAGE_BYTES
+    return Media("document", pages * _PAGE_TOKENS)
+
+
+def sound(block: Json) -> Media:
+    return Media("sound", 1 + len(_payload(block)) // _SOUND_BYTES_PER_TOKEN)
