@@ -1,0 +1,233 @@
+"""One tenant's view of a database. Every query here names the tenant, or an id that was found through it."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import wraps
+from typing import Any, ParamSpec, TypeVar
+
+from msgspec.structs import replace
+
+from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
+from elbowroom.references import from_bytes, ref_of
+from elbowroom.store import columns, passages, saving
+from elbowroom.store.contract import Document, Event, Hit, Removed, Session
+from elbowroom.store.database import Database, Transaction
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+
+def _reports_damage(method: Callable[_Arguments, _Result]) -> Callable[_Arguments, _Result]:
+    """SQLite has no checksums, so a damaged page can hand back a value of any type without complaint."""
+
+    @wraps(method)
+    def guarded(*args: _Arguments.args, **kwargs: _Arguments.kwargs) -> _Result:
+        try:
+            return method(*args, **kwargs)
+        except BadInput:
+            raise
+        except (TypeError, ValueError, AttributeError) as error:
+            raise StoreError(f"the store may be damaged ({error}); try `elbowroom gc --check`") from error
+
+    return guarded
+
+
+class Archive:
+    """Searching, removing and checking are imported on use, because a hook needs none of them."""
+
+    def __init__(self, database: Database, tenant: str) -> None:
+        self._database = database
+        self._tenant = columns.name(tenant, "tenant", columns.MAX_TENANT_BYTES)
+
+    def __repr__(self) -> str:
+        return f"<store {self._database.name}>"
+
+    def save(
+        self,
+        *,
+        session: str,
+        project: str = "",
+        documents: Sequence[Document] = (),
+        records: Mapping[str, bytes] | None = None,
+        events: Sequence[Event] = (),
+    ) -> dict[str, bytes]:
+        name, place = columns.name(session, "session"), columns.name(project, "project")
+        keyed = {columns.name(key, "key"): value for key, value in (records or {}).items()}
+        logged = [(columns.name(e.kind, "kind"), e.time, columns.event_bytes(e.data)) for e in events]
+        drafts = saving.drafts_of(documents)
+        stored = {}
+        if sum(len(document.text) for document in documents) > saving.WORTH_ASKING_CHARS:
+            with self._database.reading() as db:
+                stored = saving.look_up(db, self._tenant, self._session_id(db, name), list(drafts))
+        saving.prepare(drafts, stored)
+        with self._database.writing(self._tenant) as db:
+            owner = self._use_session(db, name, place)
+            conflicts = saving.save_records(db, owner, keyed) if keyed else {}
+            if logged:
+                db.run_many(
+                    "INSERT INTO events (session, project, kind, time, data) VALUES (?, ?, ?, ?, ?)",
+                    [(owner.session, owner.project, *event) for event in logged],
+                )
+            saving.save_documents(db, owner, drafts)
+        return {from_bytes(key): value for key, value in conflicts.items()}
+
+    def _session_id(self, db: Transaction, name: bytes) -> int | None:
+        rows = db.run("SELECT id FROM sessions WHERE tenant = ? AND name = ?", (self._tenant, name))
+        return rows[0][0] if rows else None
+
+    def _use_session(self, db: Transaction, name: bytes, project: bytes) -> saving.Owner:
+        now = time.time()
+        rows = db.run("SELECT id, project FROM sessions WHERE tenant = ? AND name = ?", (self._tenant, name))
+        if rows:
+            session, project = rows[0][0], project or (rows[0][1] if name else b"")
+            db.run("UPDATE sessions SET project = ?, last_used = ? WHERE id = ?", (project, now, session))
+        else:
+            (session,) = db.insert(
+                "INSERT INTO sessions (tenant, name, project, first_used, last_used) VALUES (?, ?, ?, ?, ?)",
+                [(self._tenant, name, project, now, now)],
+            )
+        return saving.Owner(self._tenant, session, project)
+
+    def _document_id(self, db: Transaction, ref: str) -> int | None:
+        """None for a document that has been forgotten."""
+        sql = "SELECT id, size FROM documents WHERE tenant = ? AND ref = ?"
+        rows = db.run(sql, (self._tenant, columns.ref_number(ref)))
+        if not rows:
+            raise UnknownReference(f"nothing is stored under {ref}")
+        return None if rows[0][1] is None else int(rows[0][0])
+
+    @_reports_damage
+    def read(self, ref: str) -> str:
+        with self._database.reading() as db:
+            document = self._document_id(db, ref)
+            if document is None:
+                raise Forgotten(f"{ref} was deleted by its owner and cannot be recalled; do not retry")
+            text = passages.text_of(db, document)
+        if ref_of(text) != ref:
+            raise StoreError(f"the store {self._database.name} is damaged: {ref} is not what was saved")
+        return text
+
+    @_reports_damage
+    def records(self, keys: Iterable[str]) -> dict[str, bytes]:
+        names = [columns.name(key, "key") for key in keys]
+        if not names:
+            return {}
+        with self._database.reading() as db:
+            found = saving.find_records(db, self._tenant, names)
+        return {from_bytes(key): value for key, (_, value) in found.items()}
+
+    @_reports_damage
+    def search(
+        self, query: str, *, session: str | None = None, project: str | None = None, limit: int = 10
+    ) -> list[Hit]:
+        from elbowroom.store import search
+
+        search.check_arguments(query, limit)
+        place = None if project is None else columns.name(project, "project")
+        with self._database.reading() as db:
+            session_id = None if session is None else self._session_id(db, columns.name(session, "session"))
+            if session is not None and session_id is None:
+                return []
+            return search.find(db, query, search.Scope(self._tenant, session_id, place), limit)
+
+    def _state(self, db: Transaction, name: bytes) -> bytes | None:
+        rows = db.run("SELECT value FROM state WHERE tenant = ? AND name = ?", (self._tenant, name))
+        return rows[0][0] if rows else None
+
+    def state(self, key: str) -> bytes | None:
+        with self._database.reading() as db:
+            return self._state(db, columns.name(key, "key"))
+
+    def update_state(
+        self, key: str, change: Callable[[bytes | None], bytes | None], *, session: str = ""
+    ) -> bytes | None:
+        name, session_name = columns.name(key, "key"), columns.name(session, "session")
+        with self._database.writing(self._tenant) as db:
+            before = self._state(db, name)
+            after = change(before)
+            if after is None:
+                db.run("DELETE FROM state WHERE tenant = ? AND name = ?", (self._tenant, name))
+            else:
+                owner = self._use_session(db, session_name, b"").session if session else None
+                db.run(
+                    """INSERT INTO state (tenant, name, session, value) VALUES (?, ?, ?, ?)
+                    ON CONFLICT (tenant, name) DO UPDATE
+                    SET session = COALESCE(excluded.session, state.session), value = excluded.value""",
+                    (self._tenant, name, owner, after),
+                )
+        return before
+
+    @_reports_damage
+    def events(
+        self, *, kinds: Sequence[str] = (), session: str | None = None, since: float = 0.0
+    ) -> list[Event]:
+        sql = """SELECT e.kind, e.time, e.data, s.name, e.project
+            FROM sessions s JOIN events e ON e.session = s.id WHERE s.tenant = ? AND e.time >= ?"""
+        values: list[Any] = [self._tenant, since]
+        if session is not None:
+            sql += " AND s.name = ?"
+            values.append(columns.name(session, "session"))
+        if kinds:
+            sql += f" AND e.kind IN ({','.join('?' * len(kinds))})"
+            values += [columns.name(kind, "kind") for kind in kinds]
+        with self._database.reading() as db:
+            rows = db.run(sql + " ORDER BY e.time, e.id", values)
+        return [
+            Event(from_bytes(kind), when, columns.event_data(data), from_bytes(name), from_bytes(project))
+            for kind, when, data, name, project in rows
+        ]
+
+    @_reports_damage
+    def sessions(self) -> list[Session]:
+        sql = """SELECT name, project, first_used, last_used FROM sessions WHERE tenant = ?
+            ORDER BY last_used DESC, id DESC"""
+        with self._database.reading() as db:
+            rows = db.run(sql, (self._tenant,))
+        # The nameless session only holds what was saved outside any other.
+        return [
+            Session(from_bytes(name), from_bytes(project), *used) for name, project, *used in rows if name
+        ]
+
+    @_reports_damage
+    def forget(self, *, ref: str | None = None, session: str | None = None) -> Removed:
+        from elbowroom.store import removal
+
+        if ref is not None and session is None:
+            with self._database.writing(self._tenant) as db:
+                document = self._document_id(db, ref)
+                removed = removal.NOTHING if document is None else removal.remove_document(db, document)
+        elif session is not None and ref is None:
+            with self._database.reading() as db:
+                session_id = self._session_id(db, columns.name(session, "session"))
+            if session_id is None:
+                return removal.NOTHING
+            removed = removal.remove_sessions(self._database, self._tenant, [session_id])
+        else:
+            raise BadInput("forget takes either a reference or a session")
+        return replace(removed, traces_remain=not self._database.scrub(however_long=False))
+
+    @_reports_damage
+    def gc(self, *, unused_since: float, dry_run: bool = False) -> Removed:
+        from elbowroom.store import removal
+
+        with self._database.reading() as db:
+            if dry_run:
+                return removal.preview(db, self._tenant, unused_since)
+            sql = "SELECT id FROM sessions WHERE tenant = ? AND last_used < ? ORDER BY id"
+            stale = [session for (session,) in db.run(sql, (self._tenant, unused_since))]
+        removed = removal.remove_sessions(self._database, self._tenant, stale, unused_since)
+        return replace(removed, traces_remain=not self._database.scrub(however_long=True))
+
+    @_reports_damage
+    def check(self) -> list[str]:
+        from elbowroom.store import integrity
+
+        return integrity.problems(self._database, self._tenant)
+
+    def for_tenant(self, tenant: str) -> Archive:
+        return Archive(self._database, tenant)
+
+    def close(self) -> None:
+        self._database.close()

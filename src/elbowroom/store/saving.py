@@ -1,0 +1,185 @@
+"""Writing documents and records. Costly work is done before the transaction, to hold the lock briefly."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+
+from elbowroom.errors import BadInput
+from elbowroom.references import ref_of, to_bytes
+from elbowroom.store import columns, entries, passages
+from elbowroom.store.contract import Document
+from elbowroom.store.database import Transaction, batches
+from elbowroom.store.terms import index_terms
+
+# Above this, asking what is already stored costs less than preparing it again.
+WORTH_ASKING_CHARS = 20_000
+
+
+class Owner(Struct, frozen=True):
+    tenant: bytes
+    session: int
+    project: bytes
+
+
+class Draft:
+    """A document on its way in. Each form is computed at most once, and only if it is needed."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.kind = columns.name(document.kind, "kind")
+        self.label = to_bytes(document.label[: columns.MAX_LABEL_CHARS])
+        self._packed: list[tuple[int, int, bytes]] = []
+        self._terms: list[bytes] = []
+
+    @property
+    def size(self) -> int:
+        text = self.document.text
+        return len(text) if text.isascii() else len(to_bytes(text))
+
+    def packed(self) -> list[tuple[int, int, bytes]]:
+        if not self._packed:
+            self._packed = [(p.line, p.length, passages.pack(p)) for p in passages.split(self.document.text)]
+        return self._packed
+
+    def terms(self) -> list[bytes]:
+        if not self._terms and self.document.searchable:
+            self._terms = [index_terms(passage.text) for passage in passages.split(self.document.text)]
+        return self._terms
+
+
+def drafts_of(documents: Sequence[Document]) -> dict[int, Draft]:
+    drafts: dict[int, Draft] = {}
+    for document in documents:
+        if not isinstance(document.text, str):
+            raise BadInput(f"a document must be a string, not {type(document.text).__name__}")
+        if len(document.text) > passages.MAX_DOCUMENT_CHARS:
+            raise BadInput(f"a document may have at most {passages.MAX_DOCUMENT_CHARS:,} characters")
+        ref = columns.ref_number(ref_of(document.text))
+        if ref not in drafts or document.searchable > drafts[ref].document.searchable:
+            drafts[ref] = Draft(document)
+    return drafts
+
+
+class _Stored(Struct, frozen=True):
+    document: int | None = None
+    size: int | None = None  # None until it is stored, and again once it is forgotten
+    link: int | None = None
+    searchable: int | None = None
+
+
+_NOTHING = _Stored()
+
+
+def look_up(db: Transaction, tenant: bytes, session: int | None, refs: Sequence[int]) -> dict[int, _Stored]:
+    sql = """SELECT d.ref, d.id, d.size, l.id, l.searchable FROM documents d
+        LEFT JOIN links l ON l.session = ? AND l.document = d.id WHERE d.tenant = ? AND d.ref IN ({})"""
+    return {
+        ref: _Stored(*rest)
+        for marks, batch in batches(refs)
+        for ref, *rest in db.run(sql.format(marks), (session, tenant, *batch))
+    }
+
+
+def prepare(drafts: Mapping[int, Draft], stored: Mapping[int, _Stored]) -> None:
+    for ref, draft in drafts.items():
+        known = stored.get(ref, _NOTHING)
+        if known.size is None:
+            draft.packed()
+        if not known.searchable:
+            draft.terms()
+
+
+def save_documents(db: Transaction, owner: Owner, drafts: Mapping[int, Draft]) -> None:
+    """One statement for each table, since each is a round trip to a server."""
+    found = look_up(db, owner.tenant, owner.session, list(drafts))
+    stored = {ref: found.get(ref, _NOTHING) for ref in drafts}
+    ids = {ref: known.document for ref, known in found.items() if known.document is not None}
+    ids |= _write_texts(
+        db, owner.tenant, {ref: drafts[ref] for ref in drafts if stored[ref].size is None}, ids
+    )
+
+    unlinked = [
+        ref
+        for ref, known in stored.items()
+        if known.link is None or (drafts[ref].document.searchable and not known.searchable)
+    ]
+    db.run_many(
+        "DELETE FROM links WHERE id = ?", [(stored[ref].link,) for ref in unlinked if stored[ref].link]
+    )
+    indexed = _indexed_elsewhere(db, owner, [ids[ref] for ref in unlinked if stored[ref].size is not None])
+    _link(db, owner, {ids[ref]: drafts[ref] for ref in unlinked}, indexed)
+
+
+def _write_texts(
+    db: Transaction, tenant: bytes, drafts: Mapping[int, Draft], forgotten: Mapping[int, int]
+) -> dict[int, int]:
+    """Returns the id of each reference. One that was forgotten takes its old row again."""
+    new = [ref for ref in drafts if ref not in forgotten]
+    sql = "INSERT INTO documents (tenant, ref, size) VALUES (?, ?, ?)"
+    ids = dict(zip(new, db.insert(sql, [(tenant, ref, drafts[ref].size) for ref in new]), strict=True))
+    revived = {ref: forgotten[ref] for ref in drafts if ref in forgotten}
+    db.run_many(
+        "UPDATE documents SET size = ? WHERE id = ?", [(drafts[ref].size, revived[ref]) for ref in revived]
+    )
+    ids |= revived
+    db.run_many(
+        "INSERT INTO passages (id, line, length, body) VALUES (?, ?, ?, ?)",
+        [
+            (passages.passage_id(ids[ref], position), *row)
+            for ref, draft in drafts.items()
+            for position, row in enumerate(draft.packed())
+        ],
+    )
+    return ids
+
+
+def _indexed_elsewhere(db: Transaction, owner: Owner, documents: Sequence[int]) -> dict[int, bool]:
+    """The documents that another session has indexed, and whether it belongs to this project."""
+    exists = "EXISTS (SELECT 1 FROM links WHERE document = d.id AND searchable = 1"
+    sql = f"SELECT d.id, {exists} AND project = ?) FROM documents d WHERE d.id IN ({{}}) AND {exists})"
+    return {
+        document: bool(in_project)
+        for marks, batch in batches(documents)
+        for document, in_project in db.run(sql.format(marks), (owner.project, *batch))
+    }
+
+
+def _link(db: Transaction, owner: Owner, drafts: Mapping[int, Draft], indexed: Mapping[int, bool]) -> None:
+    rows = [
+        (owner.session, document, owner.project, draft.kind, draft.label, int(draft.document.searchable))
+        for document, draft in drafts.items()
+    ]
+    sql = "INSERT INTO links (session, document, project, kind, label, searchable) VALUES (?, ?, ?, ?, ?, ?)"
+    scopes = [
+        entries.session_scope(owner.session),
+        entries.project_scope(owner.tenant, owner.project),
+        entries.tenant_scope(owner.tenant),
+    ]
+    listings = []
+    for link, (document, draft) in zip(db.insert(sql, rows), drafts.items(), strict=True):
+        uncarried = scopes if document not in indexed else scopes[:1] if indexed[document] else scopes[:2]
+        listings.append(entries.Listing(link, document, draft.label, uncarried, draft.terms()))
+    entries.add(db, listings)
+
+
+def find_records(db: Transaction, tenant: bytes, keys: Sequence[bytes]) -> dict[bytes, tuple[int, bytes]]:
+    sql = "SELECT name, id, value FROM records WHERE tenant = ? AND name IN ({})"
+    return {
+        key: (record, value)
+        for marks, batch in batches(keys)
+        for key, record, value in db.run(sql.format(marks), (tenant, *batch))
+    }
+
+
+def save_records(db: Transaction, owner: Owner, records: Mapping[bytes, bytes]) -> dict[bytes, bytes]:
+    found = find_records(db, owner.tenant, list(records))
+    ids = [record for record, _ in found.values()]
+    new = [(owner.tenant, key, value) for key, value in records.items() if key not in found]
+    ids += db.insert("INSERT INTO records (tenant, name, value) VALUES (?, ?, ?)", new)
+    db.run_many(
+        "INSERT INTO record_links (session, record) VALUES (?, ?) ON CONFLICT DO NOTHING",
+        [(owner.session, record) for record in ids],
+    )
+    return {key: value for key, (_, value) in found.items() if value != records[key]}

@@ -1,0 +1,150 @@
+"""Search, on both databases."""
+
+import pytest
+
+from elbowroom import BadInput
+from elbowroom.references import ref_of
+from elbowroom.store import Document, search, sqlite
+from tests.store.saving import found, keep
+
+QUERIES = {
+    "def fetch_user_profile(account_id):": [
+        "fetch_user_profile",
+        "fetchUserProfile",
+        "user_profile",
+        "fetch user",
+    ],
+    "const parser = new XMLHttpReader();": [
+        "XMLHttpReader",
+        "xmlhttpreader",
+        "HttpReader",
+        "xml_http_reader",
+    ],
+    "modified: src/net/retry-policy.go": ["src/net/retry-policy.go", "retry-policy.go", r"net\retry-policy"],
+    "commit 9fceb02d0ae598e95dc970b74767f19372d61af8": ["9fceb02", "9FCEB02D0A"],
+    "write failed: ERR_NOSPACE on /dev/sda1": [
+        "NOSPACE",
+        "nospace",
+        "/dev/sda1",
+        "why did the write fail",
+        "OSPAC",
+    ],
+    "the workers were restarted twice": ["worker", "restarting workers", '"were restarted"'],
+    "数据库连接超时，请重试": ["连接超时", "超时", "库", "数据库 重试", "为什么连接会超时"],
+    "設定ファイルが見つかりません": ["ファイル", "見つかりません"],
+    "데이터베이스에 연결할 수 없습니다": ["데이터베이스", "연결"],
+    "ไม่พบไฟล์ที่ระบุ": ["ไฟล์"],
+    "फ़ाइल नहीं मिली": ["नहीं मिली"],
+    "Соединение разорвано; Straße, café, ＡＢＣ１２３": [
+        "СОЕДИНЕНИЕ",
+        "strasse",
+        "cafe",
+        "cafe\u0301",
+        "abc123",
+    ],
+    "left <=> right 🚀 at 10.20.30.41:8443": ["<=>", "🚀", "10.20.30.41", "8443"],
+}
+
+
+def test_names_paths_phrases_and_other_scripts_are_found_first(store):
+    keep(store, *QUERIES, "a user of the net", "profile the parser", "10.20.30.40", "连续 接收")
+    for text, queries in QUERIES.items():
+        for query in queries:
+            assert [hit.snippet for hit in store.search(query)][:1] == [text], query
+
+
+def test_a_query_is_never_syntax(store):
+    (ref,) = keep(store, "alpha AND beta NOT gamma")
+    for query in [
+        'alpha"',
+        "alpha*",
+        "NOT alpha",
+        "terms:alpha",
+        "(alpha",
+        "alpha' | !'",
+        "alpha\0",
+        "\ud800alpha",
+    ]:
+        assert found(store, query) == [ref], query
+    for query in ["", " ", "*", '"', "%", "§s1", "absent"]:
+        assert found(store, query) == [], query
+
+
+def test_a_hit_deep_in_a_long_text_has_its_line(store):
+    lines = [f"step {n} went well, as naïve ﬁlters do" for n in range(1, 9001)]
+    lines[7000] = "x" * 3000 + " Checksum Mismatch " + "y" * 3000
+    keep(store, "\n".join(lines))
+    (hit,) = store.search("checksum mismatch")
+    assert hit.line == 7001
+    assert "Checksum Mismatch" in hit.snippet and len(hit.snippet) < 300
+
+
+def test_a_phrase_is_found_across_the_end_of_a_passage(store):
+    refs = keep(store, *("pad " * count + "quick brown fox" + " pad" * 99 for count in range(1995, 2002)))
+    assert sorted(found(store, '"quick brown fox"')) == sorted(refs)
+
+
+def test_an_old_phrase_outranks_many_newer_texts_with_its_words(store):
+    (phrase,) = keep(store, "and then: connection refused by peer")
+    keep(store, *(f"peer {n} refused a new connection by mail" for n in range(120)))
+    assert found(store, "connection refused by peer")[0] == phrase
+
+
+def test_common_words_are_compared_in_recent_texts_and_a_quoted_phrase_in_all(store, monkeypatch):
+    monkeypatch.setattr(search, "_COMMON", 10)
+    monkeypatch.setattr(sqlite, "_ERA_BITS", 3)
+    (old,) = keep(store, "red apple")
+    keep(store, *(f"{word} {n}" for n in range(30) for word in ("red", "apple")))
+    (recent,) = keep(store, "an apple, red")
+    keep(store, *(f"{word} {n}" for n in range(30, 38) for word in ("red", "apple")))
+    assert found(store, "red apple", limit=1) == [recent]
+    assert found(store, '"red apple"') == [old]
+
+
+def test_a_rare_word_outweighs_common_ones(store):
+    (rare,) = keep(store, "zeppelin")
+    keep(store, *(f"build error {n}" for n in range(120)))
+    assert found(store, "build error zeppelin")[0] == rare
+
+
+def test_the_exact_spelling_comes_first_and_then_the_newest(store):
+    exact, older, newer = keep(store, "call load_config", "call loadConfig 1", "call loadConfig 2")
+    assert found(store, "load_config") == [exact, newer, older]
+
+
+def test_a_long_text_does_not_crowd_out_the_others(store):
+    refs = keep(store, "one timeout", "timeout " * 300_000)
+    assert sorted(found(store, "timeout")) == sorted(refs)
+
+
+def test_a_label_finds_its_text(store):
+    (ref,) = keep(store, "print(1)", label="Read: app/billing.py")
+    keep(store, "billing is done elsewhere")
+    assert found(store, "billing.py")[0] == ref
+
+
+def test_scopes(store):
+    a, shared = keep(store, "word a", "word shared", session="a", project="p")
+    (b,) = keep(store, "word b", session="b", project="p")
+    c, _ = keep(store, "word c", "word shared", session="c", project="q")
+    assert set(found(store, "word", session="a")) == {a, shared}
+    assert set(found(store, "word", session="c")) == {c, shared}
+    assert set(found(store, "word", project="p")) == {a, b, shared}
+    assert set(found(store, "word", project="q")) == {c, shared}
+    assert sorted(found(store, "word")) == sorted([a, b, c, shared])
+    assert found(store, "word", session="none") == found(store, "word", project="none") == []
+
+
+def test_an_unsearchable_text_is_found_once_it_is_saved_as_searchable(store):
+    store.save(session="s", documents=[Document("hidden", "message", searchable=False)])
+    assert found(store, "hidden") == []
+    keep(store, "hidden")
+    assert found(store, "hidden") == [ref_of("hidden")]
+
+
+def test_the_limit(store):
+    keep(store, *(f"item {n}" for n in range(300)))
+    assert [len(found(store, "item", limit=limit)) for limit in (1, 250, 1000)] == [1, 250, 300]
+    for query, limit in [("item", 0), ("item", 1001), ("item", "3"), (None, 1), ("x" * 10_001, 1)]:
+        with pytest.raises(BadInput):
+            store.search(query, limit=limit)
