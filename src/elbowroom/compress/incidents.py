@@ -1,0 +1,204 @@
+"""Score the lines of a log around its incidents: errors, warnings and matches of the query."""
+
+import heapq
+import re
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from elbowroom.compress.excerpt import Excerpt, Scores, merge, raise_to
+from elbowroom.compress.job import Job
+from elbowroom.compress.relevance import relevance
+from elbowroom.compress.signals import EVIDENCE, FRAME, LIBRARY, Severity
+from elbowroom.compress.templates import Templates
+
+_WORTH = {Severity.ERROR: 1.0, Severity.SUSPECT: 0.62}
+_MAX_INCIDENTS = 150
+_MAX_SUBJECTS = 5
+_SURE_MATCHES = 12
+_MAX_TRACE_LINES = 400
+_MAX_COMPLAINTS = 3_000
+_EVIDENCE_REACH = 45
+_ROUTINE_COUNT = 10
+_FAINT, _NOTABLE, _ESSENTIAL = 0.15, 0.38, 0.7
+_LEVEL_TAG = re.compile(r"\[[A-Z]{4,7}\] ?|#\d+ [\d.]+ |npm (?:error|ERR!) |==\d+== |[\w-]{1,30} {1,20}\| ")
+_ID = re.compile(r"(?<![\w.:,-])(?!\d{4}-\d\d-)(?=[\w-]{0,30}\d[a-f]?\d)[\w-]{5,40}(?![\w-]|[.:]\d)")
+_QUOTED_NAME = re.compile(r"[`'‘\"]([\w./:-]{6,80})['’`\"]")
+
+
+class Manner(NamedTuple):
+    """How one kind of log values what it holds."""
+
+    repeat_penalty: float  # for each earlier incident of the same template
+    warnings: float  # the worth of a warning, against an error
+    library_frames: float  # the worth of a frame in someone else's code, against one's own
+    following: float  # how much of its worth an incident hands to an unindented next line
+
+
+class Incidents:
+    def __init__(self, lines: Sequence[str], templates: Templates, manner: Manner) -> None:
+        self._lines = lines
+        self._text = "\n".join(lines)
+        self._templates = templates
+        self._manner = manner
+        self._read: dict[int, tuple[float, float, bool]] = {}
+
+    def take(self, excerpt: Excerpt, background: Scores, job: Job) -> None:
+        """Troubles and the query's matches each get a share of the room, so neither crowds the other out."""
+        found = relevance(job.query, self._lines)
+        anchors, matches = self._troubles(), self._varied(found)
+        troubles = self._spread(anchors)
+        if not job.in_passing:
+            merge(troubles, self._same_subject(anchors))
+            matches.update(self._same_subject(matches) | matches)
+        merge(troubles, {index: score for index, score in matches.items() if index in anchors}, 0.9)
+        merge(troubles, background)
+        matches = self._spread(matches)
+        excerpt.take(troubles, 0.6 * job.room, least=_NOTABLE)
+        excerpt.take(
+            matches, excerpt.spent + min(0.3 * job.room, job.ceiling - excerpt.spent), least=_NOTABLE
+        )
+        excerpt.take(troubles, min(1.8 * job.room, job.ceiling), least=_ESSENTIAL)
+        merge(troubles, matches, 0.8)
+        excerpt.take(troubles, job.room, least=0.12)
+        if job.asked:  # many errors must not leave a question about something else without its answer
+            excerpt.take(matches, min(excerpt.spent + 0.15 * job.room, job.ceiling), least=0.55)
+            excerpt.reserve(dict(islice(found.items(), _SURE_MATCHES)), 0.15 * job.room)
+
+    def _same_subject(self, anchors: Scores) -> Scores:
+        """Lines that share a rare id with an incident. In interleaved work they are not its neighbours."""
+        scores: Scores = {}
+        for index in heapq.nlargest(_MAX_SUBJECTS, anchors, key=anchors.__getitem__):
+            for name in _ID.findall(self._lines[index][:400])[:4]:
+                if 1 < self._text.count(name) <= _ROUTINE_COUNT:
+                    for other in (other for other, line in enumerate(self._lines) if name in line):
+                        if other != index:
+                            raise_to(scores, other, 0.6 * min(anchors[index], 1))
+        return scores
+
+    def _spread(self, anchors: Scores) -> Scores:
+        scores = dict(anchors)
+        for index in heapq.nlargest(_MAX_INCIDENTS, anchors, key=anchors.__getitem__):
+            if anchors[index] > 2 * _FAINT:
+                self._spread_down(index, min(anchors[index], 1.1), scores)
+                if self._templates.of_line[index].severity is not Severity.WARNING:
+                    self._spread_up(index, min(anchors[index], 1.1), scores)
+        return scores
+
+    def _troubles(self) -> Scores:
+        anchors: Scores = {}
+        families: Counter[object] = Counter()
+        first_error = True
+        worst = max(group.severity for group in self._templates.groups)
+        for group in self._templates.groups:
+            if group.severity < Severity.WARNING:
+                continue
+            worth = self._manner.warnings if group.severity is Severity.WARNING else _WORTH[group.severity]
+            worth += 0.2 * (worst < Severity.ERROR)  # with no errors, these are the worst there is
+            worth *= 0.55 + 0.45 / (1 + families[group.family] / 6)
+            families[group.family] += 1
+            # A template that fires all the time is background, and its later lines say little.
+            penalty = self._manner.repeat_penalty * (1 if len(group.members) <= 12 else 4)
+            seen: set[str] = set()
+            for index in [*group.members[:60], group.members[-1]]:
+                line = self._lines[index]
+                # What stops a run comes late in it, while early complaints were often survived.
+                lateness = 0.9 + 0.15 * index / len(self._lines)
+                repeats = len(seen) * penalty + 1.5 * (line in seen)
+                raise_to(anchors, index, worth * lateness / (1 + repeats))
+                seen.add(line)
+            raise_to(anchors, group.members[-1], 0.45 * worth)
+            if first_error and group.severity is Severity.ERROR:
+                anchors[group.members[0]], first_error = 1.1, False
+        merge(anchors, self._forewarnings(anchors))
+        return anchors
+
+    def _forewarnings(self, anchors: Scores) -> Scores:
+        """An earlier complaint about a name that an error quotes is often that error's cause."""
+        scores: Scores = {}
+        complaints = sorted(anchors)[:_MAX_COMPLAINTS]
+        errors = [
+            index for index in complaints if self._templates.of_line[index].severity >= Severity.SUSPECT
+        ]
+        for index in heapq.nlargest(30, errors, key=anchors.__getitem__):
+            for name in _QUOTED_NAME.findall(self._lines[index][:400]):
+                earlier = next(other for other in complaints if name in self._lines[other][:400])
+                if earlier < index:
+                    scores[earlier] = 0.6
+        return scores
+
+    def _varied(self, found: Scores) -> Scores:
+        matches = dict(found)
+        met: Counter[int] = Counter()
+        for index in matches:  # best first
+            group = self._templates.of_line[index]
+            matches[index] /= (1 + 0.3 * met[id(group)]) * (2 if group.severity is Severity.PASSED else 1)
+            met[id(group)] += 1
+        return matches
+
+    def _reading(self, index: int) -> tuple[float, float, bool]:
+        """How much worth passes through a line, how much of that it takes, and whether it is evidence."""
+        if index not in self._read:
+            self._read[index] = self._read_line(index)
+        return self._read[index]
+
+    def _read_line(self, index: int) -> tuple[float, float, bool]:
+        line, group = self._lines[index][:300], self._templates.of_line[index]
+        if tag := _LEVEL_TAG.match(line):
+            line = line[tag.end() :]
+        if group.severity is Severity.PASSED:
+            return 0.1, 0.7, False
+        if not line.strip():
+            return 0.93, 0.5, False
+        if FRAME.match(line):
+            return (0.998, self._manner.library_frames, False) if LIBRARY.search(line) else (0.998, 1, True)
+        if line[0] in " \t":
+            above = self._lines[index - 1][:300]
+            if line.strip(" ^~") == "" or (above.lstrip().startswith('File "') and index):
+                return (
+                    1,
+                    self._reading(index - 1)[1] if line.strip(" ^~") else self._manner.library_frames,
+                    False,
+                )
+            return 0.93, 1, bool(EVIDENCE.search(line))
+        if group.severity >= Severity.SUSPECT and len(group.members) >= _ROUTINE_COUNT:
+            return 0.6, 0.5, False
+        is_routine = len(group.members) >= _ROUTINE_COUNT
+        is_evidence = group.severity is not Severity.WARNING and bool(EVIDENCE.search(line))
+        if is_routine and not is_evidence:
+            return 0.55, 1, False
+        return self._manner.following, 1, is_evidence
+
+    def _spread_down(self, anchor: int, worth: float, scores: Scores) -> None:
+        level, evidence = 0.97 * worth, 0.92 * worth
+        for index in range(anchor + 1, min(anchor + _MAX_TRACE_LINES, len(self._lines))):
+            passes, takes, is_evidence = self._reading(index)
+            level *= passes
+            if level < _FAINT / 2:
+                break
+            if is_evidence and index - anchor < _EVIDENCE_REACH and level > _FAINT:
+                level = max(level, min(evidence, 2.5 * level))
+                evidence *= 0.95
+            raise_to(scores, index, level * takes)
+
+    def _spread_up(self, anchor: int, worth: float, scores: Scores) -> None:
+        level = worth
+        for index in range(anchor - 1, max(anchor - 12, -1), -1):
+            passes, takes, is_evidence = self._reading(index)
+            level *= 0.9 if is_evidence else min(passes + 0.1, 0.82)
+            if level < _FAINT:
+                break
+            raise_to(scores, index, level * takes)
+
+
+def headings(lines: Sequence[str]) -> list[int]:
+    """For an indented line, the unindented one above it, such as the file that a linter's remark is about."""
+    parents, heading = [], -1
+    for index, line in enumerate(lines):
+        if line[:1] in (" ", "\t"):
+            parents.append(heading)
+        else:
+            parents.append(-1)
+            heading = index if line else -1
+    return parents

@@ -1,0 +1,157 @@
+"""What a line says about trouble, from wording that tools of every kind share."""
+
+import re
+from collections.abc import Sequence
+from enum import IntEnum
+
+
+class Severity(IntEnum):
+    PASSED = -1
+    PLAIN = 0
+    WARNING = 1
+    SUSPECT = 2  # words of trouble in running text
+    ERROR = 3  # a line that is labelled as one
+
+
+_ALARMS = frozenset(
+    """
+    abort aborted aborting backoff cannot can't conflict conflicts corrupt corrupted couldn't crash crashed
+    crashloopbackoff deadlock degraded denied died err errimagepull errno error errored errors evicted
+    exceeded exception exhausted expired fail failed failing fails failure failures fatal forbidden illegal
+    imagepullbackoff incompatible insufficient invalid killed leak malformed mismatch mismatched missing
+    notready oom oomkilled overflow panic panicked refused rejected segfault segmentation sigabrt sigkill
+    sigsegv timeout traceback unable unauthorized unavailable uncaught undefined unexpected unhandled
+    unhealthy unmet unreachable unrecognized unresolved unsatisfied unsupported violates violation
+    """.split()  # noqa: SIM905
+)
+_CAUTIONS = frozenset(
+    ["warn", "warning", "warnings", "deprecated", "retry", "retrying", "slow", "skipping", "pending"]
+)
+# Paths, flags and identifiers stay in one piece, so `-Werror` and `error.o` are not the word.
+_WORD_BREAKS = bytes.maketrans(b':;,()[]{}"!<>|*=`#', b" " * 18)
+_PHRASES = (
+    *("not found", "no such", "could not", "no match", "timed out", "out of memory", "no space", "too many"),
+    *("not permitted", "not allowed", "not exist", "reset by", "broken pipe", "core dumped", "non-zero"),
+    *("nothing provides", "no rule to", "no module", "bad exit", "not satisf", "not installed"),
+)
+_PHRASE = re.compile("|".join(_PHRASES) + r"|exit(?:ed with)? (?:code|status):? [1-9]")
+_PHRASE_WORDS = frozenset(["not", "no", "timed", "memory", "many", "reset", "pipe", "dumped", "non-zero"]) | {
+    *("nothing", "exit", "exited")
+}
+_OTHER_SCRIPTS = re.compile(
+    "错误|失败|异常|超时|拒绝|无法|錯誤|失敗|エラー|例外|오류|실패|예외|[Оо]шибка|[✕✗✘✖×❌●⨯]"
+)
+
+_LABEL = re.compile(
+    r"(?<![\w./-])(?:ERROR|FATAL|FAIL(?:ED|URES?)?|PANIC|CRIT(?:ICAL)?|SEVERE|EMERG|ERR!?|Traceback"
+    r"|Caused by"
+    r"|(?:[Ee]rror|[Ff]atal|[Ff]ailure|panic)(?: ?\[?[A-Z]{1,4}\d+\]?)?(?::|$)"
+    r"|panicked at)(?![\w/-])"
+    r"|\[(?:error|fatal|crit|alert|emerg)\]|(?:level|severity)\"?[=:] ?\"?(?:err|fatal|panic|crit)"
+    r"|\d +error  "
+)
+_THROWN = re.compile(r"(?:Error|Exception|Failure|Fault)(?::| \[|$)")
+_OPENING = re.compile(
+    r"\s*(?:not ok\b|E {2,}|[EF]\d{4} \d\d:|E: |! |[✕✗✘✖×❌●⨯] |\S+: \*\*\* |\d+\) \S|_{3,} \S)"
+)
+_PASSED = re.compile(r"\s*(?:ok\b|[✓✔√]|PASS\b|--- PASS|=== (?:RUN|PAUSE|CONT)|# Subtest|\[ +(?:OK|RUN) +\])")
+_PASSED_WORDS = frozenset([b"PASSED", b"SKIPPED", b"XFAIL", b"Passed"])
+_NONE_OF = re.compile(
+    r"\b(?:0|no) (?:errors?|fail\w*|warnings?)"
+    r"|\b(?:errors?|fail\w*|warnings?)\"?[:=]? {0,3}(?:0|null|none|false)\b"
+)
+_CODED_LEVEL = re.compile(r'(?P<error>"level": ?[56]0\b|"s": ?"[EF]")|"level": ?40\b|"s": ?"W"|^W\d{4} \d\d:')
+_SERVER_ERROR = re.compile(r"(?:HTTP/[\d.]+\"?|status\w{0,5}\"?[=:]) ?\"?([45])\d\d\b")
+_DIAGNOSTIC = re.compile(r"\s*(?:[A-Z]{1,5}\d{3,4}:? \S|[\w./\\-]+\.\w+[:(]\d+(?:[:,]\d+)?\)?: (?!note))")
+_ALARM_WORDS = frozenset(word.encode() for word in _ALARMS)
+_CAUTION_WORDS = frozenset(word.encode() for word in _CAUTIONS)
+_PHRASE_HINTS = frozenset(word.encode() for word in _PHRASE_WORDS)
+_LABEL_HINTS = _ALARM_WORDS | {b"crit", b"critical", b"severe", b"emerg", b"alert", b"caused"}
+_TROUBLE_STEMS = (
+    *("fatal", "denied", "no such", "backoff", "killed", "refused", "timeout", "timed out", "unhealthy"),
+    *("traceback", "panic"),
+    *("fail", "err", "exception", "cannot", "unable", "invalid", "错误", "失败", "エラー", "오류"),
+)
+_MAX_TROUBLES = 400
+_READ_CHARS = 400
+
+COUNTS = re.compile(
+    r"\b\d+ (?:pass(?:ed|ing)|fail(?:ed|ing|ures?)|errors?|problems?|tests?|examples?|runs|vulnerabilit)"
+    r"|\b(?:[Tt]ests?(?: run| Files| Suites)?|[Ff]ail(?:ures|ed)?|[Pp]ass(?:ed)?):? +\d+(?![\w.:])"
+    r"|\bBUILD (?:SUCCESS|FAIL)|^Successfully "
+)
+FRAME = re.compile(
+    r"\s+(?:at \S|by 0x|File \"|from \S+:\d|\.\.\. \d+ (?:more|common)|\d+: \S+$"
+    r"|/\S+:\d+|❯ \S.*:\d+)|\s*#\d+ +\S"
+)
+LIBRARY = re.compile(
+    r"(?:site|dist)-packages|node_modules|node:|/lib/python|<frozen|/rustc/|\.cargo/|/gems/|/go/(?:src|pkg)/"
+    r"|at (?:java|jdk|sun|junit|org\.(?:junit|gradle|codehaus|springframework|apache\.(?:maven|catalina)))\."
+    r"|__libc_|/libsanitizer/|\d: (?:std|core|__rust\w*)::"
+)
+# What a failure was and where: worth keeping even when it stands many lines below the failure's heading.
+EVIDENCE = re.compile(
+    r"(?i:\b(?:assert|expect|received|actual|got\b|want|left:|right:|but was|reason|detail|hint|caused by))"
+    r"|^\s*(?:>|-->|[-+] )|\.\w{1,5}[:(]\d+|\", line \d"
+)
+
+
+def severity(line: str) -> Severity:
+    if len(line) > _READ_CHARS:
+        line = f"{line[: _READ_CHARS - 100]} {line[-100:]}"
+    spaced = line.encode("utf-8", "replace").translate(_WORD_BREAKS)
+    if _PASSED.match(line) or line.endswith(" ... ok"):
+        return Severity.PASSED
+    if _OPENING.match(line):
+        return Severity.ERROR
+    if line[:1] in "{W" and (coded := _CODED_LEVEL.search(line)):
+        return Severity.ERROR if coded["error"] else Severity.WARNING
+    words = set(spaced.lower().replace(b". ", b" ").rstrip(b".").split())
+    if (b"passed" in words or b"skipped" in words) and _is_pass(spaced.split()):
+        return Severity.PASSED
+    alarmed = not _ALARM_WORDS.isdisjoint(words)
+    if not _LABEL_HINTS.isdisjoint(words):
+        if b"0" in words or b"no" in words or b"null" in words or b"false" in words:
+            rest = _NONE_OF.sub("", line.lower()).encode("utf-8", "replace").translate(_WORD_BREAKS)
+            alarmed = not _ALARM_WORDS.isdisjoint(rest.replace(b". ", b" ").rstrip(b".").split())
+        if _LABEL.search(line):
+            return Severity.ERROR
+    if ("Error" in line or "Exception" in line) and _THROWN.search(line) and not FRAME.match(line):
+        return Severity.ERROR
+    if ("HTTP/" in line or "status" in line) and (status := _SERVER_ERROR.search(line)):
+        return Severity.ERROR if status[1] == "5" else Severity.WARNING
+    if b"warning" in words and "warning:" in line:
+        return Severity.WARNING
+    if (
+        alarmed
+        or (not _PHRASE_HINTS.isdisjoint(words) and _PHRASE.search(line.lower()))
+        or (not line.isascii() and _OTHER_SCRIPTS.search(line))
+        or _DIAGNOSTIC.match(line)
+    ):
+        return Severity.SUSPECT
+    return Severity.PLAIN if _CAUTION_WORDS.isdisjoint(words) else Severity.WARNING
+
+
+def reports_trouble(lines: Sequence[str]) -> dict[int, float]:
+    """Scores for the lines of some data that speak of a failure. The more do, the less each counts."""
+    lowered = "\n".join(lines).lower()
+    found: set[int] = set()
+    for stem in _TROUBLE_STEMS:
+        index = position = 0
+        while (at := lowered.find(stem, position)) >= 0 and len(found) < _MAX_TROUBLES:
+            index += lowered.count("\n", position, at)
+            found.add(index)
+            if (position := lowered.find("\n", at)) < 0:
+                break
+    levels = {index: severity(lines[index]) for index in sorted(found) if not _is_name(lines[index])}
+    troubled = [index for index, level in levels.items() if level >= Severity.SUSPECT]
+    share = 1 / (1 + len(troubled) / 25)
+    return {index: share * (1 if levels[index] is Severity.ERROR else 0.8) for index in troubled}
+
+
+def _is_name(line: str) -> bool:
+    return " " not in line and "=" not in line and "," not in line
+
+
+def _is_pass(words: list[bytes]) -> bool:
+    return not _PASSED_WORDS.isdisjoint(words) and b"FAILED" not in words and b"Failed" not in words

@@ -1,0 +1,180 @@
+"""Indented text: accessibility snapshots, YAML, XML, dependency trees. A kept line brings those above it."""
+
+import math
+import re
+from collections import Counter
+
+from elbowroom.compress.excerpt import Excerpt, Scores, around, complete, ends, merge, with_descendants
+from elbowroom.compress.job import Draft, Job, weight
+from elbowroom.compress.relevance import relevance
+from elbowroom.compress.signals import reports_trouble
+
+_INDENT = " \t│├└─┬|`+\\\xa0"
+_DRAWING = " │├└─┬\xa0"
+_EXACT_IN_PASSING = 16_000
+_ROLE = re.compile(
+    r"\s*- '?(?:link|button|generic|heading|list(?:item)?|text(?:box)?|cell|row|img|paragraph|/url)\b"
+    r"|\s*uid=\w+ "
+)
+_NODE = re.compile(r"\s*(?:[│├└|`+]|- |<|\"|[}\]]|[\w./()-]{1,60}(?: [\w-]{1,20}){0,2}(?::(?: |$)| +=|\t))")
+_WRAPPER = re.compile(
+    r"\s*- (?:generic|listitem|list|paragraph|group|rowgroup|cell|code|emphasis|strong)(?: \[ref=\w+\])?:?"
+)
+_STATIC_REF = re.compile(
+    r"^( *- (?:generic|listitem|paragraph|code|emphasis|strong|cell|term|definition)"
+    r"(?: \"[^\n]*\")?) \[ref=\w+\](?=:|$)"
+)
+_CONTROL = re.compile(
+    r"\s*- '?(?:heading|button|textbox|searchbox|combobox|checkbox|alert\w*|dialog|status|tab)\b"
+)
+
+
+def is_snapshot(sample: list[str]) -> bool:
+    return sum(bool(_ROLE.match(line)) for line in sample) > 0.5 * len(sample)
+
+
+def recognises(sample: list[str]) -> bool:
+    nested = [line for line in sample if line[:1] in _INDENT and _NODE.match(line)]
+    return len(nested) > 0.35 * len(sample) and len(set(map(_depth, sample))) > 1
+
+
+def _depth(line: str) -> int:
+    text = line.lstrip(_INDENT)
+    return len(line) - len(text) + text.startswith("- ")
+
+
+def _key(line: str) -> str:
+    """A line's indentation and first word."""
+    text = line.lstrip(_INDENT + "-")
+    return line[: len(line) - len(text) + len(text[:80].partition(":")[0].partition(" =")[0])]
+
+
+def _parents(lines: list[str]) -> list[int]:
+    parents: list[int] = []
+    above: list[tuple[int, int]] = []
+    opening = _key(lines[0])
+    for index, line in enumerate(lines):
+        # Records may follow each other at one depth, each starting with the same key.
+        depth = -1 if line.startswith(opening) and _key(line) == opening else _depth(line)
+        while above and above[-1][0] >= depth and line:
+            above.pop()
+        parents.append(above[-1][1] if above else -1)
+        if line:
+            above.append((depth, index))
+    return parents
+
+
+def _without_usual(lines: list[str], parents: list[int], job: Job) -> Draft:
+    """Each key's usual value once, and every other line."""
+    counts = Counter(lines)
+    commonest: dict[str, tuple[int, str]] = {}
+    for line, count in counts.items():
+        if count >= 3:
+            commonest[_key(line)] = max(commonest.get(_key(line), (0, "")), (count, line))
+    usual = {line for line, count in counts.items() if count >= 3 and count >= 0.9 * commonest[_key(line)][0]}
+    first_at = {line: index for index, line in reversed(list(enumerate(lines)))}
+    excerpt = Excerpt(lines, job, parents, job.ceiling, lambda first, last: f"[{last - first + 1} usual]")
+    kept = (index for index, line in enumerate(lines) if line not in usual or first_at[line] == index)
+    excerpt.take(dict.fromkeys(kept, 1.0), math.inf)
+    extent = "every distinct line shown; [N usual] stands for N lines that repeat their key's commonest value"
+    return Draft("tree", "\n".join(excerpt.rows()), extent)
+
+
+def _undrawn(lines: list[str]) -> str:
+    """Drawn branches cost more tokens than the names beside them."""
+    names = (line.lstrip(_DRAWING) for line in lines)
+    return "\n".join(
+        " " * ((len(line) - len(name)) // 2) + name for line, name in zip(lines, names, strict=True)
+    )
+
+
+def _without_wrappers(lines: list[str], parents: list[int]) -> str:
+    """A snapshot's every name, text and address, and the reference of whatever can be acted on."""
+    rows: list[str] = []
+    depths: list[int] = []
+    for line, parent in zip(lines, parents, strict=True):
+        depth, is_wrapper = depths[parent] if parent >= 0 else 0, bool(_WRAPPER.fullmatch(line))
+        depths.append(depth + (not is_wrapper))
+        text = _STATIC_REF.sub(r"\1", line) if len(line) < 1_000 else line
+        text = text.lstrip().removeprefix("- ")
+        if text.startswith(("link ", "button ", "'link ")):
+            text = text.replace(" [cursor=pointer]", "")
+        if text.startswith("/url: ") and rows:
+            rows[-1] += text[5:]
+        elif not is_wrapper:
+            rows.append(" " * depth + text.removeprefix("text: "))
+    return "\n".join(rows)
+
+
+def _shape(lines: list[str], parents: list[int]) -> Scores:
+    """Outer lines before inner ones, and little for a line that has been seen before."""
+    scores: Scores = {}
+    levels: list[int] = []
+    counts = Counter(lines)
+    for index, (line, parent) in enumerate(zip(lines, parents, strict=True)):
+        levels.append(levels[parent] + 1 if parent >= 0 else 0)
+        worth = 0.3 if _CONTROL.match(line) else 0.05 + 0.2 / (1 + levels[index])
+        scores[index] = worth / counts[line] ** 0.3
+    return scores
+
+
+def _rare_values(lines: list[str]) -> Scores:
+    """Lines such as `phase: Pending` where most others of that key agree on something else."""
+    counts = Counter(lines)
+    keys: Counter[str] = Counter()
+    commonest: dict[str, int] = {}
+    for line, count in counts.items():
+        key = line.partition(":")[0]
+        keys[key] += count
+        commonest[key] = max(commonest.get(key, 0), count)
+    scores: Scores = {}
+    for index, line in enumerate(lines):
+        key = line.partition(":")[0]
+        if counts[line] * 6 <= commonest[key] and commonest[key] > 0.6 * keys[key]:
+            scores[index] = 0.5 / counts[line] ** 0.3
+    return scores
+
+
+def _with_names(scores: Scores, lines: list[str], parents: list[int]) -> Scores:
+    """A record's name is often a nephew of the line that matters, as `metadata.name` is to `status`."""
+    names: dict[int, int] = {}
+    for index, line in enumerate(lines):
+        if line.lstrip(' -"').startswith(("name:", "Name:", 'name":', "id:", "Id:", 'id":')):
+            parent = parents[index]
+            for holder in (parent, parents[parent] if parent >= 0 else -1):
+                names.setdefault(holder, index)
+    found: Scores = {}
+    for index in [index for index, score in scores.items() if score > 0.35]:
+        holder = index
+        for _ in range(12):
+            if (holder := parents[holder]) < 0:
+                break
+            if holder in names:
+                found[names[holder]] = max(found.get(names[holder], 0), 0.98 * scores[index])
+    return found
+
+
+def compress(lines: list[str], job: Job, snapshot: bool = False) -> Draft:
+    kind, parents = "snapshot" if snapshot else "tree", _parents(lines)
+    whole = complete(kind, lines)
+    if snapshot and job.may_fit_complete:
+        whole = Draft(
+            kind, _without_wrappers(lines, parents), "every name, text and control, without empty wrappers"
+        )
+    elif not job.asked and (not job.in_passing or job.size > _EXACT_IN_PASSING) and job.may_fit_complete:
+        brief = _without_usual(lines, parents, job)
+        whole = brief if weight(brief.body) < 0.75 * job.size else whole
+        if not job.in_passing and any(mark in lines[len(lines) // 2] for mark in "├└"):
+            whole = Draft(kind, _undrawn(lines), "every line shown, with spaces for the tree's branches")
+    if job.fits_complete(whole.body):
+        return whole
+    scores = _shape(lines, parents)
+    merge(scores, ends(len(lines), 3, 3, 0.5))
+    merge(scores, _rare_values(lines))
+    merge(scores, around(reports_trouble(lines), len(lines), 0.7), 0.65)
+    matches = relevance(job.query, lines, parents)
+    merge(scores, around(matches, len(lines), 0.8) | with_descendants(matches, parents), 1.1)
+    merge(scores, _with_names(scores, lines, parents))
+    excerpt = Excerpt(lines, job, parents)
+    excerpt.fill(scores, matches)
+    return excerpt.draft(kind)
