@@ -1,0 +1,18 @@
+"""Fit a request into a budget, and read back whatever was cut.
+
+Names load on first use, so that a hook or a command pays only for the modules that it needs.
+"""
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from elbowroom.engine.interface import Engine
+    from elbowroom.engine.results import Compressed, Fitted
+
+__all__ = ["Compressed", "Engine", "Fitted"]
+
+
+def __getattr__(name: str) -> object:
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    module = "interface" if name == "Engine" else "results"
+    return getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)

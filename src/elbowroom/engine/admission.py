@@ -1,0 +1,199 @@
+"""Give new messages the form in which they are first sent, which they keep until they are folded."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from msgspec import Struct
+
+from elbowroom.compress import MAX_CHARS, SMALL_CHARS, Earlier, Shrunk
+from elbowroom.conversation import Call, Message, Result, Text, Thinking
+from elbowroom.conversation.actions import action_of
+from elbowroom.conversation.calls import CallLog
+from elbowroom.engine.history import History
+from elbowroom.engine.outbox import Outbox
+from elbowroom.engine.shrinking import shrink_output
+from elbowroom.engine.view import Entry, raw_of, tokens_in, written
+from elbowroom.fold import planner
+from elbowroom.fold.sizing import fair_cap, shortened_to
+from elbowroom.references import MARK, is_own_tool, ref_of
+from elbowroom.wire.pairing import repair
+
+_SAID_CHARS = 500
+_OUTPUTS_COMPARED = 200
+
+
+class Admitted(Struct, frozen=True):
+    entries: list[Entry]
+    repairs: int
+    ends_open: bool
+
+
+def _thinks(message: Message) -> bool:
+    return any(isinstance(part, Thinking) for part in message.parts)
+
+
+def _is_bulky(result: Result) -> bool:
+    return SMALL_CHARS <= len(result.text) <= MAX_CHARS and not result.text.startswith(MARK)
+
+
+class _Outputs:
+    """The bulky outputs in view, of which a new one may be a repeat. They are read only once one comes."""
+
+    def __init__(self, in_view: Sequence[Entry]) -> None:
+        self.unread = list(in_view)
+        self._calls = CallLog()
+        self._found: list[Earlier] = []
+
+    def latest(self) -> list[Earlier]:
+        for entry in self.unread:
+            self._calls.see(entry.message)
+            for result in filter(_is_bulky, entry.message.results):
+                label = action_of(self._calls.call_for(result)).label
+                self._found.append(Earlier(ref_of(result.text), result.text, label))
+        self.unread.clear()
+        return self._found[-_OUTPUTS_COMPARED:]
+
+
+class Admission:
+    """Savings are recorded from position `first_new` on, since a fold admits its tail a second time."""
+
+    def __init__(
+        self, history: History, outbox: Outbox, room: int, *, compress: bool, first_new: int
+    ) -> None:
+        self._history = history
+        self._outbox = outbox
+        self._room = room
+        self._compress = compress
+        self._first_new = first_new
+        self._calls = CallLog()
+        self._said = ""
+
+    def admit(self, start: int, in_view: Sequence[Entry], stale_before: int) -> Admitted | None:
+        """The history from `start` on; `None` once it is plain that it will not fit behind `in_view`."""
+        history = self._history
+        repaired = repair(history.codec, history.raws[start:], history.messages[start:])
+        entries = []
+        for placed in repaired.messages:
+            source = None if placed.source is None else start + placed.source
+            stale = (
+                source is not None and source < stale_before and history.messages[source].role == "assistant"
+            )
+            raw = history.codec.without_thinking(placed.raw) if stale else placed.raw
+            if raw is not None:
+                entries.append(written(history, source, raw))
+
+        # Thinking is bound to what stood before it, so only what follows the last of it may be shortened.
+        unbound = next((at + 1 for at in reversed(range(len(entries))) if _thinks(entries[at].message)), 0)
+        newest = planner.newest_input([entry.message for entry in entries])
+        left, outputs = self._room - tokens_in(in_view), _Outputs(in_view)
+        for index, entry in enumerate(entries):
+            self._see(entry.message)
+            if self._compress and index >= unbound and any(map(_is_bulky, entry.message.results)):
+                entries[index] = self._compressed(entry, outputs.latest())
+            outputs.unread.append(entries[index])
+            left -= entries[index].tokens
+            if left < 0 and index < newest and start < planner.newest_exchange(history.messages):
+                return None
+        if left < 0 and tokens_in(entries[newest:]) > planner.WHOLE_INPUT_SHARE * self._room:
+            entries[newest:] = self._cut_down(entries[newest:], int(planner.CUT_INPUT_SHARE * self._room))
+        return Admitted(entries, repaired.repairs, repaired.ends_open)
+
+    def _see(self, message: Message) -> None:
+        self._calls.see(message)
+        if message.role == "assistant" and (message.text or not self._history.codec.splits_replies):
+            self._said = message.text[-_SAID_CHARS:]
+
+    def _shrunk(
+        self,
+        entry: Entry,
+        result: Result,
+        call: Call,
+        *,
+        earlier: Sequence[Earlier] = (),
+        cap: int | None = None,
+    ) -> Shrunk:
+        asked = "" if entry.source is None else self._history.items[entry.source].asked
+        return shrink_output(
+            result.text,
+            self._outbox,
+            query=f"{asked}\n{self._said}".strip(),
+            asked=False,
+            tool=call.name,
+            command=_subject(call),
+            failed=result.failed,
+            max_chars=cap,
+            earlier=earlier,
+        )
+
+    def _compressed(self, entry: Entry, earlier: Sequence[Earlier]) -> Entry:
+        count = self._history.meter.count
+        replacements = {}
+        for index, part in enumerate(entry.message.parts):
+            if isinstance(part, Result) and _is_bulky(part):
+                call = self._calls.call_for(part)
+                if is_own_tool(call.name) or self._calls.is_typed(part, entry.message):
+                    continue
+                shrunk = self._shrunk(entry, part, call, earlier=earlier)
+                if shrunk.text == part.text or (after := count(shrunk.text)) >= (before := count(part.text)):
+                    continue
+                replacements[index] = shrunk.text
+                if entry.source is None or entry.source >= self._first_new:
+                    self._outbox.note_saving(
+                        part.text,
+                        shrunk,
+                        tool=call.name,
+                        command=_subject(call),
+                        before=before,
+                        after=after,
+                        via="fit",
+                    )
+        return self._rewritten(entry, replacements)
+
+    def _rewritten(self, entry: Entry, replacements: dict[int, str]) -> Entry:
+        if not replacements:
+            return entry
+        history = self._history
+        return written(history, entry.source, history.codec.rewrite(raw_of(history, entry), replacements))
+
+    def _cut_down(self, entries: Sequence[Entry], allowance: int) -> list[Entry]:
+        """Shorten the longest texts to one length, so that the short ones stay whole."""
+        count = self._history.meter.count
+        sizes = [
+            {
+                at: count(part.text)
+                for at, part in enumerate(entry.message.parts)
+                if isinstance(part, Text | Result)
+            }
+            for entry in entries
+        ]
+        texts = [size for by_part in sizes for size in by_part.values()]
+        cap = fair_cap(texts, allowance - (tokens_in(entries) - sum(texts)))
+        if cap < planner.SHORTEST_CUT:
+            return list(entries)
+        return [
+            self._rewritten(
+                entry, {at: self._cut(entry, at, size, cap) for at, size in by_part.items() if size > cap}
+            )
+            for entry, by_part in zip(entries, sizes, strict=True)
+        ]
+
+    def _cut(self, entry: Entry, index: int, size: int, cap: int) -> str:
+        part = entry.message.parts[index]
+        assert isinstance(part, Text | Result)
+        count = self._history.meter.count
+        if self._compress and isinstance(part, Result) and _is_bulky(part):
+            chars = int(0.8 * len(part.text) * cap / size)
+            short = self._shrunk(entry, part, self._calls.call_for(part), cap=chars).text
+            if count(short) <= cap:
+                return short
+        short = shortened_to(part.text, cap, ref_of(part.text), count)
+        # The long text may be one that Elbowroom wrote, and so not yet in the archive.
+        self._outbox.keep(part.text, "shown")
+        self._outbox.keep(short, "shown")
+        return short
+
+
+def _subject(call: Call) -> str:
+    action = action_of(call)
+    return action.command or " ".join(action.paths)

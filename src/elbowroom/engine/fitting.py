@@ -1,0 +1,286 @@
+"""The way of a request: decode, archive, compress what is new, fold if due, encode."""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections import Counter
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct, structs
+
+from elbowroom.engine.admission import Admission
+from elbowroom.engine.fixed import FixedPart
+from elbowroom.engine.folding import Folded, Folding, Remember, Summarizer
+from elbowroom.engine.history import History
+from elbowroom.engine.journal import Journal
+from elbowroom.engine.metering import KINDS, Meter
+from elbowroom.engine.outbox import Outbox
+from elbowroom.engine.reading import catch_up
+from elbowroom.engine.reminders import paths_returned_to, with_reminder
+from elbowroom.engine.results import Fitted
+from elbowroom.engine.view import Entry, View, render, tokens_in
+from elbowroom.errors import BudgetError
+from elbowroom.fold import planner
+from elbowroom.fold.notebook import Notebook
+from elbowroom.references import ref_of
+from elbowroom.store.contract import Store
+from elbowroom.wire import Codec
+from elbowroom.wire.marks import cache_seconds
+
+# A fold that the host asks for is sized as if the window were full, but never smaller than this.
+_LEAST_FORCED_ROOM = 4_000
+
+
+class Order(Struct, frozen=True, kw_only=True):
+    """One call of `fit`, with every default settled."""
+
+    request: Mapping[str, Any]
+    store: Store
+    session: str
+    project: str
+    now: float
+    budget: int
+    reserve: int
+    scale: float
+    fold: bool
+    record: bool
+    compress: bool
+    summarizer: Summarizer | None
+    remember: Remember | None
+
+    def scaled(self, tokens: int) -> int:
+        return math.ceil(tokens * self.scale)
+
+
+class _Outcome(Struct, frozen=True):
+    view: View
+    parent: View | None = None  # the view that it extends
+    base: View | None = None
+    folded: bool = False
+    repairs: int = 0
+
+
+class Fitter:
+    """Fits one conversation. It is only a cache: the store and the request are enough to rebuild it."""
+
+    def __init__(self, codec: Codec, tokenizer: str) -> None:
+        meter = Meter(codec, tokenizer)
+        self.history = History(codec, meter)
+        self._fixed = FixedPart(codec, meter)
+        self._lock = threading.Lock()
+        self._notebook = Notebook()
+        self._view: View | None = None
+
+    def fit(self, order: Order) -> Fitted:
+        with self._lock:
+            # Taken out while they may be ahead of the store, so that an error leaves nothing stale behind.
+            cached, notebook = self._view, self._notebook
+            self._view, self._notebook = None, Notebook()
+            self._fixed.follow(order.request)
+            lead = len(self._fixed.messages)
+            raws = self.history.codec.history(order.request)[lead:]
+            known = self.history.follow(raws, lead)
+            cached = cached if cached and cached.length <= known else None
+            notebook = notebook if notebook.read_up_to <= known else Notebook()
+            while not (done := _Fit(self._fixed, self.history, notebook, order, known).run(cached)):
+                # Another process fitted the same history first, and its view is the one that stands.
+                order, notebook = structs.replace(order, fold=False), Notebook()
+            fitted, self._view, self._notebook = done
+            self.history.settle(raws, self._view.fold.cut if self._view.fold else 0)
+            return fitted
+
+
+class _Fit:
+    def __init__(
+        self, fixed: FixedPart, history: History, notebook: Notebook, order: Order, known: int
+    ) -> None:
+        self.fixed = fixed
+        self.history = history
+        self.notebook = notebook
+        self.order = order
+        self.known = known
+        self.outbox = Outbox(order.now)
+        self.journal = Journal.of_session(order.store, history, order.session)
+        self.room = int((order.budget - order.reserve) / order.scale) - fixed.tokens
+
+    def run(self, cached: View | None) -> tuple[Fitted, View, Notebook] | None:
+        order, outbox = self.order, self.outbox
+        self._check_fixed_part()
+        own = self.journal.latest(cached)
+        if own is None:
+            # The session is new or was forgotten, so no page of the story may be taken as archived.
+            self.notebook = Notebook()
+        previous = own or self._inherit()
+        outcome = self._advance(previous, is_own=own is not None)
+        view = outcome.view
+        fitted = self._fitted(outcome)
+        if fitted.digest and not outcome.parent:
+            outbox.keep(fitted.digest, "shown")
+        if order.record:
+            self._note_fit(outcome, fitted, previous)
+        if view is not own:
+            opening = self.fixed.documents() if self.fixed.changed or not own else []
+            outbox.documents[:0] = [*opening, *self.history.documents(own.length if own else 0)]
+            outbox.records.update(self.journal.records(view, outcome.parent, outcome.base, order.budget))
+        if view is not own or outbox.events:
+            conflicts = outbox.send(order.store, order.session, order.project)
+            if self.journal.key_of(view) in conflicts:
+                return None
+        return fitted, view, self.notebook
+
+    def _check_fixed_part(self) -> None:
+        if self.room < min(len(self.history), 1):
+            order = self.order
+            system, tools = order.scaled(self.fixed.system_tokens), order.scaled(self.fixed.tool_tokens)
+            reserved = f", {order.reserve:,} reserved" if order.reserve else ""
+            raise BudgetError(
+                f"the fixed part of the request ({system:,} tokens of system prompt, {tools:,} of tools"
+                f"{reserved}) leaves no room in the budget of {order.budget:,}"
+            )
+
+    def _inherit(self) -> View | None:
+        view = self.journal.inherited(self.order.budget)
+        if view and view.fold:
+            # This session must hold the digest's pages too, or they would go when the other is forgotten.
+            catch_up(self.notebook, self.history, self.order.store)
+            for page in (
+                *self.notebook.story.tell(view.fold.told).pages,
+                view.fold.summary,
+                view.fold.memory,
+            ):
+                self.outbox.keep(page, "summary")
+        return view
+
+    def _advance(self, previous: View | None, *, is_own: bool) -> _Outcome:
+        order, length = self.order, len(self.history)
+        if previous and previous.length == length and 0 < previous.first_budget < order.budget:
+            previous = None
+        is_repeat = previous is not None and previous.length == length
+        start = previous or View()
+        revision = self.journal.next_revision(length)
+        made = View(length, revision, time=order.now, first_budget=0 if previous else order.budget)
+        grown, tokens = None, self.room + 1
+        if admitted := self._admission(start, self.room).admit(
+            start.length, start.entries, start.stale_before
+        ):
+            entries = self._with_reminder(start, (*start.entries, *admitted.entries))
+            tokens = tokens_in(entries)
+            view = structs.replace(made, entries=entries, fold=start.fold, ends_open=admitted.ends_open)
+            parent = previous if is_own and start.revision >= 0 else None
+            grown = _Outcome(start if is_own and is_repeat else view, parent, repairs=admitted.repairs)
+        if grown and tokens <= self.room and not self._wants_fold(tokens, None if is_repeat else previous):
+            return grown
+
+        events, self.outbox.events = self.outbox.events, []
+        room = min(self.room, max(tokens, _LEAST_FORCED_ROOM)) if order.fold else self.room
+        try:
+            folded = self._fold(start, room)
+        except BudgetError:
+            if not grown or tokens > self.room:
+                raise
+            folded = None
+        if not folded or (grown and tokens <= tokens_in(folded.entries)):
+            # The fold was by choice, and gains nothing.
+            assert grown
+            self.outbox.events = events
+            return grown
+        if previous and is_repeat and previous.first_budget:
+            made = structs.replace(made, first_budget=order.budget)
+        view = structs.replace(
+            made, entries=folded.entries, fold=folded.fold, ends_open=folded.tail.ends_open
+        )
+        return _Outcome(view, None, self._base(view, folded), True, folded.tail.repairs)
+
+    def _with_reminder(self, start: View, entries: tuple[Entry, ...]) -> tuple[Entry, ...]:
+        history = self.history
+        if not start.fold or start.length != planner.newest_exchange(history.messages):
+            return entries
+        if not (paths := paths_returned_to(history.messages, start.length, start.fold)):
+            return entries
+        catch_up(self.notebook, history, self.order.store)
+        allowance = planner.reminder_allowance(self.room, tokens_in(entries))
+        return with_reminder(history, self.notebook, entries, paths, start.fold.cut, allowance)
+
+    def _admission(self, start: View, room: int) -> Admission:
+        first_new = max(start.length, self.known)
+        return Admission(self.history, self.outbox, room, compress=self.order.compress, first_new=first_new)
+
+    def _wants_fold(self, tokens: int, previous: View | None) -> bool:
+        history = self.history
+        if self.order.fold:
+            return planner.newest_exchange(history.messages) > 0
+        if previous is None:
+            return False
+        marked = history.raws[max(history.marked)] if history.marked else None
+        cold_cache = self.order.now - previous.time > cache_seconds(marked)
+        return planner.is_due(
+            tokens, self.room, new_turn=planner.is_new_turn(history.messages), cold_cache=cold_cache
+        )
+
+    def _fold(self, start: View, room: int) -> Folded:
+        order, history = self.order, self.history
+        catch_up(self.notebook, history, order.store)
+        return Folding(
+            history,
+            self.notebook,
+            self._admission(start, room),
+            self.outbox,
+            room,
+            start.fold,
+            history.codec.thinks(order.request),
+            order.summarizer,
+            order.remember,
+        ).run()
+
+    def _base(self, view: View, folded: Folded) -> View | None:
+        messages = self.history.messages
+        reply, replied = planner.newest_exchange(messages), planner.newest_input(messages)
+        if folded.fold.told == len(messages) or replied == len(messages):
+            return None
+        newest = next(
+            (at for at, e in enumerate(view.entries) if (e.source or 0) >= reply), len(view.entries)
+        )
+        return View(reply, -1, view.entries[:newest], view.fold, view.time, stale_before=replied)
+
+    def _fitted(self, outcome: _Outcome) -> Fitted:
+        order, history, view = self.order, self.history, outcome.view
+        codec, lead = history.codec, len(self.fixed.messages)
+        raws = codec.history(order.request)
+        request = dict(order.request)
+        # A Responses request may give its one message as a bare string.
+        if isinstance(request[codec.key], list) or any(entry.written for entry in view.entries):
+            request[codec.key] = [*raws[:lead], *render(view, history, raws[lead:])]
+        return Fitted(
+            request=request,
+            tokens_before=order.scaled(self.fixed.tokens + history.tokens),
+            tokens_after=order.scaled(self.fixed.tokens + tokens_in(view.entries)),
+            folded=outcome.folded,
+            budget=order.budget,
+            repairs=outcome.repairs,
+            digest=view.entries[0].message.text if view.fold else None,
+            format=codec.format,
+            chain=history.chain_of(len(history)),
+        )
+
+    def _note_fit(self, outcome: _Outcome, fitted: Fitted, previous: View | None) -> None:
+        kinds = Counter(system=self.fixed.system_tokens, tools=self.fixed.tool_tokens)
+        for entry in outcome.view.entries:
+            for kind, tokens in entry.weight.items():
+                kinds[kind] += tokens
+        cached = self.fixed.tokens + (0 if outcome.folded else tokens_in(previous.entries)) if previous else 0
+        self.outbox.note(
+            "fit",
+            model=str(self.order.request.get("model") or "")[:200],
+            budget=fitted.budget,
+            messages=len(self.fixed.messages) + len(self.history),
+            tokens_before=fitted.tokens_before,
+            tokens_after=fitted.tokens_after,
+            folded=fitted.folded,
+            repairs=fitted.repairs,
+            cached_tokens=min(self.order.scaled(cached), fitted.tokens_after),
+            digest=fitted.digest and ref_of(fitted.digest),
+            chain=fitted.chain,
+            kinds={kind: self.order.scaled(kinds[kind]) for kind in KINDS},
+        )

@@ -1,0 +1,183 @@
+"""Build the view that a fold leaves: the fixed part, the digest, standing system messages and the tail."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Sequence
+
+from msgspec import Struct, structs
+
+from elbowroom.conversation import Json, Media, Message
+from elbowroom.engine.admission import Admission, Admitted
+from elbowroom.engine.history import History
+from elbowroom.engine.outbox import Outbox
+from elbowroom.engine.reading import origin_record
+from elbowroom.engine.standing import standing_messages
+from elbowroom.engine.view import Entry, Fold, raw_of, tokens_in, written
+from elbowroom.errors import BudgetError
+from elbowroom.fold import planner
+from elbowroom.fold.digest import write_digest
+from elbowroom.fold.envelope import CLOSING
+from elbowroom.fold.latest import quote_turns
+from elbowroom.fold.notebook import Notebook
+
+Summarizer = Callable[[list[Message], str], str | None]
+Remember = Callable[[list[Message]], str | None]
+
+SUMMARY_SECONDS = 300.0
+_MESSAGE_TOKENS = 8
+
+
+class Folded(Struct, frozen=True):
+    entries: tuple[Entry, ...]
+    fold: Fold
+    tail: Admitted
+
+
+def _in_time(work: Callable[[], str | None], seconds: float) -> str | None:
+    """A daemon thread, so that a summariser that hangs holds up neither the fold nor the exit."""
+    outcome: list[str | BaseException | None] = []
+
+    def run() -> None:
+        try:
+            outcome.append(work())
+        except Exception as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=run, name="elbowroom-summary", daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if not outcome:
+        raise TimeoutError(f"no summary after {seconds:g} s")
+    if isinstance(outcome[0], BaseException):
+        raise outcome[0]
+    return outcome[0]
+
+
+class Folding(Struct):
+    """One fold. `room` is what may follow the fixed part."""
+
+    history: History
+    notebook: Notebook
+    admission: Admission
+    outbox: Outbox
+    room: int
+    previous: Fold | None
+    thinking_on: bool
+    summarizer: Summarizer | None
+    remember: Remember | None
+
+    def run(self) -> Folded:
+        history, length = self.history, len(self.history)
+        cut = planner.choose_cut(
+            history.messages, lambda start: history.tokens_between(start, length), self.room
+        )
+        tail = self.admission.admit(cut, (), length)
+        if tail is None:
+            cut = planner.newest_exchange(history.messages)
+            tail = self.admission.admit(cut, (), length)
+        assert tail is not None  # the newest exchange is always admitted
+        notes = self._notes(cut)
+
+        standing = self._standing(cut, cut)
+        room = self.room - tokens_in(standing)
+        # A provider wants an open tool round back with its thinking, which a changed prefix would void.
+        bound = planner.is_mid_round(history.messages) and (
+            self.thinking_on or planner.open_turn_thinks(history.messages)
+        )
+        fits = tokens_in(tail.entries) <= planner.WHOLE_TAIL_SHARE * room - 2 * planner.SHORTEST_CUT
+        if not bound and fits and history.messages[cut].role == "assistant":
+            digest, fold = self._digest(notes, cut, tail.entries, room)
+            return Folded((digest, *standing, *tail.entries), fold, tail)
+
+        standing = self._standing(cut, length)
+        turns = [entry for entry in tail.entries if entry.message.role != "system"]
+        digest, fold = self._single_message(notes, turns, self.room - tokens_in(standing))
+        return Folded((digest, *standing), fold, tail)
+
+    def _standing(self, cut: int, before: int) -> list[Entry]:
+        return standing_messages(self.history, cut, before, int(planner.SYSTEM_SHARE * self.room))
+
+    def _notes(self, cut: int) -> Fold:
+        """What the host and the summariser have to say of the turns that are about to go."""
+        messages = self.history.messages
+        old = self.previous or Fold(0, 0)
+        memory, summary, summary_cut = old.memory, old.summary, old.summary_cut
+        if (remember := self.remember) and cut > old.cut:
+            kept = self._guarded("before_fold", lambda: remember(messages[old.cut : cut]))
+            memory = memory if kept in memory else f"{memory}\n\n{kept}".strip()
+        if (summarize := self.summarizer) and cut > summary_cut:
+            span = messages[summary_cut:cut]
+            new = self._guarded(
+                "summarizer", lambda: _in_time(lambda: summarize(span, old.summary), SUMMARY_SECONDS)
+            )
+            summary, summary_cut = (new, cut) if new else (summary, summary_cut)
+        return Fold(cut, cut, summary, summary_cut, memory)
+
+    def _guarded(self, where: str, callback: Callable[[], str | None]) -> str:
+        try:
+            text = callback()
+        except Exception as error:  # the host's code; the fold must go on without it
+            self.outbox.note_fault(where, f"{type(error).__name__}: {error}")
+            return ""
+        return text.strip() if isinstance(text, str) else ""
+
+    def _single_message(self, notes: Fold, turns: Sequence[Entry], room: int) -> tuple[Entry, Fold]:
+        history = self.history
+        whole = tokens_in(turns) <= planner.WHOLE_TAIL_SHARE * room
+        left = int((planner.WHOLE_TAIL_SHARE if whole else planner.CUT_INPUT_SHARE) * room)
+        left = min(left, room - 2 * planner.SHORTEST_CUT)
+        attachments: list[Json] = []
+        media_tokens = 0
+        for entry in reversed(turns):
+            for part, block in reversed(history.codec.attachments(raw_of(history, entry))):
+                if isinstance(part, Media) and media_tokens + part.tokens < 0.8 * left:
+                    attachments.insert(0, block)
+                    media_tokens += part.tokens + _MESSAGE_TOKENS
+        messages = [entry.message for entry in turns]
+        quoted, cut_texts = quote_turns(messages, left - media_tokens, history.meter.count)
+        for text in cut_texts:
+            self.outbox.keep(text, "shown")
+        latest = written(history, None, history.codec.user_message(quoted, attachments))
+        return self._digest(notes, len(history), [latest], room, quoted, attachments)
+
+    def _digest(
+        self,
+        notes: Fold,
+        told: int,
+        following: Sequence[Entry],
+        room: int,
+        ending: str = "",
+        attachments: Sequence[Json] = (),
+    ) -> tuple[Entry, Fold]:
+        """The digest's reference leads to every message before `told`. An `ending` joins its message."""
+        history = self.history
+        in_view = "\n".join(
+            part.text for entry in following for part in entry.message.parts if not isinstance(part, Media)
+        )
+        allowance = planner.digest_allowance(room, tokens_in(following)) - 2 * _MESSAGE_TOKENS
+        available = room - (0 if told == len(history) else tokens_in(following))
+        while True:
+            digest = write_digest(
+                self.notebook,
+                cut=notes.cut,
+                told=told,
+                in_view=in_view,
+                allowance=allowance,
+                measure=history.meter.count,
+                summary=notes.summary,
+                memory=notes.memory,
+            )
+            for page in digest.pages:
+                self.outbox.keep(page, "summary")
+            entry = written(
+                history, None, history.codec.user_message(digest.text + ending + CLOSING, attachments)
+            )
+            if entry.tokens <= available:
+                self.outbox.records.update(origin_record(digest.root, history, told))
+                return entry, structs.replace(notes, told=told)
+            if allowance <= 0:
+                raise BudgetError(
+                    f"the fixed part leaves {self.room:,} tokens of the budget, too few for any digest"
+                )
+            allowance -= entry.tokens - available + _MESSAGE_TOKENS

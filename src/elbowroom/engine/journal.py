@@ -1,0 +1,172 @@
+"""The record of what was sent, from which any process rebuilds the same view.
+
+A record is keyed by the session and by the history that it stands for, and never changes. It lists only what
+was added to its parent; one made by a fold has no parent.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec import structs
+
+from elbowroom.engine.history import History
+from elbowroom.engine.view import Fold, View, verbatim, written
+from elbowroom.errors import StoreError
+from elbowroom.references import ref_of
+from elbowroom.store.contract import Store
+
+_FORMAT = 1
+_BATCH = 200
+
+
+def _encode(view: View, parent: View | None) -> bytes:
+    added = view.entries[len(parent.entries) if parent else 0 :]
+    record = {
+        "format": _FORMAT,
+        "length": view.length,
+        "parent": [parent.length, parent.revision] if parent else None,
+        "entries": [
+            entry.source if entry.written is None else [entry.source, entry.written] for entry in added
+        ],
+        "fold": structs.asdict(view.fold) if view.fold and not parent else None,
+        "time": view.time,
+        "ends_open": view.ends_open,
+        "stale_before": view.stale_before,
+        "first_budget": view.first_budget,
+    }
+    # The standard encoder, because a message may hold lone surrogates.
+    return json.dumps(record, separators=(",", ":")).encode()
+
+
+def _decode(data: bytes) -> dict[str, Any]:
+    try:
+        record: dict[str, Any] = json.loads(data)
+        known = record["format"] <= _FORMAT
+    except (ValueError, KeyError, TypeError):
+        raise StoreError("the record of an earlier request is damaged; forget its session") from None
+    if not known:
+        raise StoreError("a newer version of Elbowroom fitted this conversation; upgrade to go on with it")
+    return record
+
+
+class Journal:
+    """One session's records of one history, for the length of one `fit`."""
+
+    def __init__(self, store: Store, history: History, session_key: str) -> None:
+        self._store = store
+        self._history = history
+        self._session_key = session_key
+        self._fetched: dict[str, bytes | None] = {}
+
+    @classmethod
+    def of_session(cls, store: Store, history: History, session: str) -> Journal:
+        return cls(store, history, ref_of(session))
+
+    def _key(self, length: int, revision: int | str) -> str:
+        return f"view/{self._session_key}/{self._history.chain_of(length)}/{revision}"
+
+    def _pointer(self, length: int, budget: int) -> str:
+        return f"seen/{self._history.chain_of(length)}/{budget}"
+
+    def _fetch(self, keys: list[str]) -> None:
+        if wanted := [key for key in keys if key not in self._fetched]:
+            found = self._store.records(wanted)
+            self._fetched.update((key, found.get(key)) for key in wanted)
+
+    def _get(self, length: int, revision: int | str) -> bytes | None:
+        key = self._key(length, revision)
+        if key not in self._fetched:
+            nearby = range(length, max(length - _BATCH, 0), -1) if revision in (0, "base") else ()
+            self._fetch([key, *(self._key(earlier, kind) for earlier in nearby for kind in (0, "base"))])
+        return self._fetched[key]
+
+    def next_revision(self, length: int) -> int:
+        revision = 0
+        while self._get(length, revision):
+            revision += 1
+        return revision
+
+    def latest(self, cached: View | None) -> View | None:
+        """The view of the longest part of the history that was fitted. `cached` saves reading it again."""
+        history = self._history
+        if cached and len(history) - cached.length < _BATCH:
+            recent = [(at, kind) for at in range(cached.length, len(history) + 1) for kind in (0, "base")]
+            own = [(cached.length, cached.revision), (cached.length, cached.revision + 1)]
+            self._fetch([self._key(*place) for place in (*recent, *own)])
+        for length in range(len(history), 0, -1):
+            revision = self.next_revision(length) - 1
+            if revision >= 0:
+                is_cached = cached and (cached.length, cached.revision) == (length, revision)
+                view = cached if is_cached else self._load(length, revision, cached)
+                if view and not (view.ends_open and self._results_follow(length)):
+                    return view
+            elif self._get(length, "base"):
+                return self._load(length, "base", None)
+        return None
+
+    def inherited(self, budget: int) -> View | None:
+        """The view that another session sent of this history, from which a fork or resumed run goes on."""
+        for length in range(len(self._history), 0, -1):
+            if self._pointer(length, budget) not in self._fetched:
+                self._fetch([self._pointer(at, budget) for at in range(length, max(length - _BATCH, 0), -1)])
+            if other := self._fetched[self._pointer(length, budget)]:
+                return Journal(self._store, self._history, other.decode()).latest(None)
+        return None
+
+    def records(self, view: View, parent: View | None, base: View | None, budget: int) -> Mapping[str, bytes]:
+        """`base` is a fold without its newest exchange, for a client that rewrites each request's end."""
+        records = {
+            self.key_of(view): _encode(view, parent),
+            self._pointer(view.length, budget): self._session_key.encode(),
+        }
+        if base:
+            records[self._key(base.stale_before, "base")] = _encode(base, None)
+        return records
+
+    def key_of(self, view: View) -> str:
+        return self._key(view.length, view.revision)
+
+    def _results_follow(self, position: int) -> bool:
+        for message in self._history.messages[position:]:
+            if message.role == "assistant" or any(result.call_id for result in message.results):
+                return message.role != "assistant"
+        return False
+
+    def _lineage(
+        self, length: int, revision: int | str, cached: View | None
+    ) -> Iterator[dict[str, Any] | None]:
+        while data := self._get(length, revision):
+            record = _decode(data)
+            yield record
+            if record["parent"] is None or (cached and record["parent"] == [cached.length, cached.revision]):
+                return
+            length, revision = record["parent"]
+        yield None
+
+    def _load(self, length: int, revision: int | str, cached: View | None) -> View | None:
+        lineage = list(self._lineage(length, revision, cached))
+        records = [record for record in reversed(lineage) if record]
+        if len(records) < len(lineage):
+            return None
+        oldest, newest = records[0], records[-1]
+        start = (
+            cached if cached and oldest["parent"] else View(fold=oldest["fold"] and Fold(**oldest["fold"]))
+        )
+        added = (
+            verbatim(self._history, entry) if isinstance(entry, int) else written(self._history, *entry)
+            for record in records
+            for entry in record["entries"]
+        )
+        return View(
+            newest["length"],
+            revision if isinstance(revision, int) else -1,
+            (*start.entries, *added),
+            start.fold,
+            newest["time"],
+            newest["ends_open"],
+            newest["stale_before"],
+            newest["first_budget"],
+        )

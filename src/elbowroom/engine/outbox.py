@@ -1,0 +1,51 @@
+"""What a call has to save before it may return. It is written in one transaction."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from elbowroom.compress import Shrunk
+from elbowroom.references import ref_of
+from elbowroom.store.contract import Document, Event, Store
+
+
+class Outbox:
+    def __init__(self, now: float) -> None:
+        self.now = now
+        self.documents: list[Document] = []
+        self.records: dict[str, bytes] = {}
+        self.events: list[Event] = []
+
+    def keep(self, text: str, kind: str) -> None:
+        """Archive a text that Elbowroom wrote. It only repeats originals, so searches leave it out."""
+        self.documents.append(Document(text, kind, "", False))
+
+    def send(self, store: Store, session: str, project: str) -> dict[str, bytes]:
+        return store.save(
+            session=session,
+            project=project,
+            documents=self.documents,
+            records=self.records,
+            events=self.events,
+        )
+
+    def note(self, event: str, /, **data: Any) -> None:
+        self.events.append(Event(event, self.now, data))
+
+    def note_fault(self, where: str, error: object) -> None:
+        self.note("fault", where=where, error=str(error)[:500])
+
+    def note_saving(
+        self, original: str, shrunk: Shrunk, *, tool: str, command: str, before: int, after: int, via: str
+    ) -> None:
+        self.note(
+            "compress",
+            ref=ref_of(original),
+            shown=ref_of(shrunk.text),
+            kind=shrunk.kind,
+            tool=tool,
+            command=command[:300],
+            tokens_before=before,
+            tokens_after=after,
+            via=via,
+        )

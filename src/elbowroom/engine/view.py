@@ -1,0 +1,83 @@
+"""What is sent in place of a history."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+from msgspec import Struct
+
+from elbowroom.conversation import Json, Message
+from elbowroom.conversation.values import copy_json
+from elbowroom.engine.history import History
+from elbowroom.engine.metering import Weight
+from elbowroom.wire.marks import add_mark, copy_marks, marks_of, without_marks
+
+
+class Entry(Struct, frozen=True):
+    source: int | None  # the position of the message that it stands for
+    written: Json | None  # None where that message is sent as it is
+    message: Message
+    weight: Weight
+    tokens: int
+
+
+class Fold(Struct, frozen=True):
+    """What the next fold builds on."""
+
+    cut: int  # the digest stands for the messages before this position
+    told: int  # its reference leads to the messages before this one
+    summary: str = ""
+    summary_cut: int = 0
+    memory: str = ""
+
+
+class View(Struct, frozen=True):
+    length: int = 0  # of the history that it stands for
+    revision: int = 0  # rises when the same history is fitted anew
+    entries: tuple[Entry, ...] = ()
+    fold: Fold | None = None
+    time: float = 0.0
+    ends_open: bool = False  # it makes up results that may yet arrive
+    stale_before: int = 0  # thinking before this position is bound to an older view
+    first_budget: int = 0  # the budget, if it was made at first sight, when no thinking can be bound to it
+
+
+def verbatim(history: History, position: int) -> Entry:
+    weight = history.items[position].weight
+    return Entry(position, None, history.messages[position], weight, sum(weight.values()))
+
+
+def written(history: History, source: int | None, raw: Json) -> Entry:
+    if source is not None and raw is history.raws[source]:
+        return verbatim(history, source)
+    bare = without_marks(raw)
+    message = history.codec.decode(bare)
+    weight = history.meter.weigh(message)
+    return Entry(source, bare, message, weight, sum(weight.values()))
+
+
+def raw_of(history: History, entry: Entry) -> Json:
+    return (
+        history.raws[entry.source]
+        if entry.written is None and entry.source is not None
+        else entry.written or {}
+    )
+
+
+def tokens_in(entries: Iterable[Entry]) -> int:
+    return sum(entry.tokens for entry in entries)
+
+
+def render(view: View, history: History, raws: Sequence[Json]) -> list[Json]:
+    """The messages to send, with the cache marks that the client has set today."""
+    sent = []
+    for entry in view.entries:
+        if entry.written is None and entry.source is not None:
+            sent.append(raws[entry.source])
+            continue
+        sent.append(copy_json(entry.written))
+        if entry.source in history.marked:
+            copy_marks(history.raws[entry.source], sent[-1])
+    if view.fold and (lost := history.marked.difference(entry.source for entry in view.entries)):
+        add_mark(sent[0], copy_json(marks_of(history.raws[max(lost)])[-1]))
+    return sent
