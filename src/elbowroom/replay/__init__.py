@@ -1,0 +1,1 @@
+"""Play a recorded conversation again under each policy, and score what each would have sent."""

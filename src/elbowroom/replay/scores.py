@@ -1,0 +1,105 @@
+"""The figures of a replay."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from msgspec import Struct, structs
+
+REPORT_VERSION = 1
+
+
+class Turn(Struct):
+    """One request."""
+
+    tokens: int
+    kinds: Mapping[str, int]
+    history: int  # the tokens that it would have had untrimmed
+    time: float | None = None
+    label: str = ""
+    budget: int | None = None
+    cached: int | None = None
+    cut: Literal["fold", "compaction", "rewrite"] | None = None
+    digest: str | None = None  # its reference
+    cost_tokens: float = 0.0
+    cost_usd: float | None = None
+
+
+class Score(Struct):
+    policy: str
+    requests: int = 0
+    tokens_sent: int = 0
+    tokens_cached: int = 0
+    peak_tokens: int = 0
+    cost_tokens: float = 0.0  # in uncached input tokens
+    cost_usd: float | None = 0.0
+    name_steps: int = 0
+    name_misses: int = 0
+    edit_steps: int = 0
+    edit_misses: int = 0
+    instructions: int = 0
+    instructions_lost: int = 0
+    repeated_fetches: int = 0
+    repeated_tokens: int = 0
+    folds: int = 0
+    rewrites: int = 0
+    repairs: int = 0
+    over_budget: int = 0
+    invalid: int = 0
+    cost_pct: float | None = None
+    name_miss_pct: float | None = None
+    edit_miss_pct: float | None = None
+    instructions_lost_pct: float | None = None
+
+
+class Conversation(Struct):
+    id: str
+    model: str
+    tokenizer: str
+    messages: int
+    requests: int
+    repeated_calls: int  # in the recording itself, whatever the policy
+    repeated_call_tokens: int
+    scores: list[Score]
+    notes: list[str]
+
+
+class Report(Struct):
+    version: int
+    budget: int
+    scores: list[Score]
+    conversations: list[Conversation]
+
+
+def _percent(part: float, whole: float) -> float | None:
+    return round(100 * part / whole, 1) if whole else None
+
+
+def with_shares(scores: Sequence[Score]) -> list[Score]:
+    untrimmed = next(score for score in scores if score.policy == "never")
+    return [
+        structs.replace(
+            score,
+            cost_tokens=round(score.cost_tokens),
+            cost_usd=None if score.cost_usd is None else round(score.cost_usd, 6),
+            cost_pct=_percent(score.cost_tokens, untrimmed.cost_tokens),
+            name_miss_pct=_percent(score.name_misses, score.name_steps),
+            edit_miss_pct=_percent(score.edit_misses, score.edit_steps),
+            instructions_lost_pct=_percent(score.instructions_lost, score.instructions),
+        )
+        for score in scores
+    ]
+
+
+def _total(scores: Sequence[Score]) -> Score:
+    total = Score(scores[0].policy)
+    for name in Score.__struct_fields__[1:]:
+        values = [getattr(score, name) for score in scores]
+        setattr(total, name, None if None in values else (max if name == "peak_tokens" else sum)(values))
+    return total
+
+
+def report_of(conversations: Sequence[Conversation], budget: int) -> Report:
+    by_policy = zip(*(conversation.scores for conversation in conversations), strict=True)
+    return Report(REPORT_VERSION, budget, with_shares([*map(_total, by_policy)]), list(conversations))

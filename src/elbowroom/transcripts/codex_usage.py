@@ -1,0 +1,191 @@
+"""Codex's rows as a ledger."""
+
+from __future__ import annotations
+
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta, Struct
+
+from elbowroom.transcripts.bookkeeping import Bookkeeper, name_of
+from elbowroom.transcripts.ledger import MADE_UP_ID, MAX_REQUEST_TOKENS, MAX_RUNNING_TOKENS, Part, Request
+from elbowroom.transcripts.rows import table_at, text_at
+
+_Count = Annotated[int, Meta(ge=0, le=MAX_RUNNING_TOKENS)]
+
+
+class _Usage(Struct, frozen=True, gc=False):
+    input_tokens: _Count = 0  # the whole prompt, cached or not
+    output_tokens: _Count = 0  # reasoning included
+    cached_input_tokens: _Count = 0
+    cache_write_input_tokens: _Count = 0
+
+
+class _Info(Struct, gc=False):
+    total_token_usage: _Usage | None = None
+    last_token_usage: _Usage | None = None
+
+
+class _Item(Struct, gc=False):
+    type: Any = None
+    content: Any = None
+
+
+class _Payload(Struct, gc=False):
+    type: Any = None
+    id: Any = None
+    cwd: Any = None
+    model: Any = None
+    effort: Any = None
+    source: Any = None
+    forked_from_id: Any = None
+    turn_id: Any = None
+    thread_settings: Any = None
+    info: _Info | None = None
+    response_id: Any = None
+    compaction_response_id: Any = None
+    usage: _Usage | None = None
+    thread_token_usage: _Usage | None = None
+    message: Any = None
+    item: _Item | None = None
+    name: Any = None
+    call_id: Any = None
+    arguments: Any = None
+    input: Any = None
+    output: Any = None
+
+
+class _Row(Struct, gc=False):
+    type: str = ""
+    timestamp: Any = None
+    payload: _Payload | None = None
+
+
+def _text(output: object) -> str:
+    if isinstance(output, list):
+        return "\n".join(text_at(piece, "text") for piece in output)
+    return output if isinstance(output, str) else ""
+
+
+class CodexBookkeeper(Bookkeeper[_Row]):
+    decoder = msgspec.json.Decoder(_Row)
+    used_kinds = frozenset(
+        ("session_meta", "turn_context", "response_item", "event_msg", "token_usage_record", "compacted")
+    )
+    passed_kinds = frozenset(
+        (
+            "dynamic_tools_updated",
+            "inter_agent_communication",
+            "inter_agent_communication_metadata",
+            "realtime_item",
+            "security_risk_score",
+            "world_state",
+        )
+    )
+
+    def __init__(self, path: str, session: str, modified: float) -> None:
+        super().__init__(path, session, modified)
+        self._part: Part = "conversation"
+        self._thread = ""
+        self._origin = session
+        self._turn = ""
+        self._model = "unknown"
+        self._fast = False
+        self._total = _Usage()
+        self._may_be_summary = False
+        self._has_called = False
+
+    def add(self, row: _Row) -> None:
+        kind, payload = row.type, row.payload
+        if isinstance(row.timestamp, str):
+            self.timestamp = row.timestamp
+        if kind not in self.used_kinds:
+            self.pass_over(kind)
+        elif payload is None:
+            self.ledger.skipped.corrupt += 1
+        elif kind == "response_item":
+            self._add_item(payload)
+        elif kind == "event_msg":
+            self._add_event(payload)
+        elif kind == "token_usage_record" and payload.usage:
+            self._model = name_of(payload.model) or self._model
+            self._total = payload.thread_token_usage or self._total
+            self._add_usage(payload.usage, name_of(payload.response_id))
+        elif kind == "turn_context":
+            self._model = name_of(payload.model) or self._model
+            self._turn = name_of(payload.turn_id)
+            self.note_setting("effort", payload.effort)
+        elif kind == "session_meta":
+            self._add_meta(payload)
+        elif kind == "compacted":
+            if summary := self.known(name_of(payload.compaction_response_id)):
+                summary.part = "compaction"
+            elif self._may_be_summary and payload.message:
+                # Older clients ask for the summary within a turn, and log the answer like any other.
+                self.ledger.requests[-1].part = "compaction"
+            self._may_be_summary = False
+            self.note_compaction()
+
+    def _add_meta(self, payload: _Payload) -> None:
+        # A fork's log may repeat its ancestors', headers included. The oldest names the requests they share.
+        self._origin = name_of(payload.forked_from_id or payload.id) or self._origin
+        if payload.forked_from_id:
+            self.note_inherited_history()
+        if not self._thread:
+            self._thread = name_of(payload.id) or self._origin
+            self.ledger.project = payload.cwd if isinstance(payload.cwd, str) else ""
+            if isinstance(payload.source, dict) and "subagent" in payload.source:
+                self._part = "subagents"
+                spawn = table_at(payload.source["subagent"], "thread_spawn")
+                self.ledger.session = name_of(spawn.get("parent_thread_id")) or self.ledger.session
+
+    def _add_item(self, payload: _Payload) -> None:
+        if payload.type in ("function_call", "custom_tool_call"):
+            self._has_called = True
+            self.calls[name_of(payload.call_id)] = (
+                name_of(payload.name),
+                _text(payload.arguments or payload.input),
+            )
+        elif payload.type in ("function_call_output", "custom_tool_call_output"):
+            self.note_result(name_of(payload.call_id), _text(payload.output))
+
+    def _add_event(self, payload: _Payload) -> None:
+        if payload.type == "token_count" and payload.info:
+            total, last = payload.info.total_token_usage, payload.info.last_token_usage
+            # The last count is logged again whenever the rate limits are, with the running total unchanged.
+            if total == self._total:
+                return
+            if total and not last:
+                pairs = zip(*map(msgspec.structs.astuple, (total, self._total)), strict=True)
+                last = _Usage(*(max(0, now - before) for now, before in pairs))
+            self._total = total or self._total
+            if last:
+                self._add_usage(last, "" if total else f"{MADE_UP_ID}{self._origin}:{self.timestamp}")
+        elif payload.type == "user_message":
+            self.note_prompt(_text(payload.message))
+        elif payload.item and payload.item.type == "UserMessage":
+            self.note_prompt(_text(payload.item.content))
+        elif payload.type == "thread_settings_applied":
+            self._fast = text_at(payload.thread_settings, "service_tier") in ("priority", "fast")
+        elif payload.type == "thread_rolled_back":
+            self.change = "history"
+            self.forget_reads()
+        elif payload.type in ("task_started", "task_complete"):
+            self._may_be_summary = False
+
+    def _add_usage(self, usage: _Usage, request_id: str) -> None:
+        prompt, output = usage.input_tokens, usage.output_tokens
+        if max(prompt, output) > MAX_REQUEST_TOKENS:
+            self.ledger.skipped.corrupt += 1
+        elif prompt or output:
+            read = min(usage.cached_input_tokens, prompt)
+            written = min(usage.cache_write_input_tokens, prompt - read)
+            running = f"{self._total.input_tokens}:{self._total.output_tokens}"
+            request_id = request_id or f"{MADE_UP_ID}{self._origin}:{self._turn}:{running}"
+            request = Request(
+                request_id, self.now(), self._model, prompt - read - written, output, read, written
+            )
+            request.part, request.window, request.fast = self._part, self.window, self._fast
+            request.copied = self._origin != self._thread
+            self.note_request(request)
+            self._may_be_summary, self._has_called = not self._has_called, False

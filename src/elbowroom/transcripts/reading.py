@@ -1,0 +1,73 @@
+"""Read a transcript of either client as a recording."""
+
+from __future__ import annotations
+
+import os
+from collections import Counter
+from itertools import islice
+
+from elbowroom.errors import BadInput
+from elbowroom.transcripts import claude_history, codex_history
+from elbowroom.transcripts.claude_usage import ClaudeBookkeeper
+from elbowroom.transcripts.codex_usage import CodexBookkeeper
+from elbowroom.transcripts.locations import Transcript
+from elbowroom.transcripts.recording import Recording
+from elbowroom.transcripts.rows import Lines, Path, client_of, open_log, parse_row, text_at
+
+MAX_RECORDING_BYTES = 2 << 30
+
+_ROWS_TO_DETECT = 200
+_NAMED_TYPES = 3
+
+
+def detect_client(path: Path) -> str | None:
+    with open_log(path) as file:
+        rows = (parse_row(line) for line in islice(filter(bytes.strip, Lines(file)), _ROWS_TO_DETECT))
+        return next(filter(None, (client_of(row) for row in rows if row)), None)
+
+
+def is_transcript(path: Path) -> bool:
+    return detect_client(path) is not None
+
+
+def _rows(count: int, adjective: str) -> str:
+    return f"skipped {count:,} {adjective} row{'s' * (count > 1)}"
+
+
+def read_recording(path: Path) -> Recording:
+    """Claude Code's log becomes an Anthropic Messages request, and Codex's an OpenAI Responses request.
+
+    Compactions are undone: the history runs through them, and their summaries stand beside it.
+    """
+    name = os.fspath(path)
+    try:
+        if os.path.getsize(path) > MAX_RECORDING_BYTES:
+            raise BadInput(f"{name} is larger than the limit of {MAX_RECORDING_BYTES:,} bytes")
+        client = detect_client(path)
+        if client is None:
+            raise BadInput(f"{name} is not a Claude Code or Codex transcript")
+        transcript = Transcript(name, client, 0, 0)
+        history = (codex_history.History if client == "codex" else claude_history.History)(transcript)
+        keeper = CodexBookkeeper if client == "codex" else ClaudeBookkeeper
+        known, damaged = keeper.used_kinds | keeper.passed_kinds, 0
+        unknown: Counter[str] = Counter()
+        with open_log(path) as file:
+            for line in Lines(file):
+                if (row := parse_row(line)) is None:
+                    damaged += bool(line.strip())
+                    continue
+                # Even a row that cannot be used may link others.
+                history.add(row)
+                if (kind := text_at(row, "type")) not in known:
+                    unknown[kind[:40]] += 1
+                elif history.lacks_content(row):
+                    damaged += 1
+    except OSError as error:
+        raise BadInput(f"cannot read {name}: {error.strerror}") from error
+    recording = history.finish()
+    if damaged:
+        recording.warnings.append(_rows(damaged, "cut-off or corrupt"))
+    if unknown:
+        kinds = ", ".join(repr(kind) for kind, _ in unknown.most_common(_NAMED_TYPES))
+        recording.warnings.append(f"{_rows(unknown.total(), 'unknown')}, of types such as {kinds}")
+    return recording

@@ -1,0 +1,112 @@
+"""Lines and rows of a JSON Lines log, whatever its encoding and however damaged."""
+
+from __future__ import annotations
+
+import io
+import json
+import os
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import IO, Any
+
+import msgspec
+
+from elbowroom.decoding import encoding_of
+
+Path = str | os.PathLike[str]
+
+MAX_LINE_BYTES = 64 << 20
+_BUFFER_BYTES = 1 << 20
+
+# From 1970 to 9000: any time in between has a date in every time zone.
+_LATEST_TIME = 221_845_392_000
+
+
+class Lines:
+    """The lines of a file from a byte offset, as UTF-8. A line past the limit comes cut short."""
+
+    def __init__(self, file: IO[bytes], start: int = 0) -> None:
+        file.seek(0)
+        self._file = file
+        self._encoding = encoding_of(file.read(512))
+        # Only in UTF-8 is a line's length here its length in the file.
+        self.resumable = self._encoding.startswith("utf-8")
+        self.start = start or (3 if self._encoding == "utf-8-sig" else 0)
+
+    def __iter__(self) -> Iterator[bytes]:
+        self._file.seek(self.start)
+        if not self.resumable:
+            text = io.TextIOWrapper(self._file, self._encoding, "replace")
+            try:
+                while piece := text.readline(MAX_LINE_BYTES):
+                    yield piece.encode()
+            finally:
+                if not text.closed:
+                    text.detach()
+            return
+        readline = self._file.readline
+        while line := readline(MAX_LINE_BYTES):
+            rest = line
+            while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
+                rest = readline(MAX_LINE_BYTES)
+            yield line
+
+
+def open_log(path: Path) -> IO[bytes]:
+    return open(path, "rb", buffering=_BUFFER_BYTES)
+
+
+def parse_row(line: bytes) -> dict[str, Any] | None:
+    """`None` for a line that is not a JSON object."""
+    try:
+        try:
+            row = msgspec.json.decode(line)
+        except ValueError:
+            # Clients cut strings in the middle of a surrogate pair, which only the slower parser accepts.
+            row = json.loads(line.decode("utf-8-sig", "replace"))
+    except (ValueError, RecursionError):
+        return None
+    return row if isinstance(row, dict) else None
+
+
+def seconds(timestamp: object) -> float | None:
+    """An ISO 8601 time, in UTC unless it says otherwise, as seconds since the epoch."""
+    if not isinstance(timestamp, str):
+        return None
+    try:
+        moment = datetime.fromisoformat(timestamp)
+    except ValueError:
+        return None
+    time = (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+    return time if 0 <= time < _LATEST_TIME else None
+
+
+def table_at(value: object, key: str) -> dict[str, Any]:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def text_at(value: object, key: str) -> str:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, str) else ""
+
+
+def count_at(value: object, key: str) -> int:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if type(found) is int and found > 0 else 0
+
+
+def list_at(value: object, key: str, kind: type = dict) -> list[Any]:
+    """The items of one type in a list."""
+    found = value.get(key) if isinstance(value, dict) else None
+    return [item for item in found if isinstance(item, kind)] if isinstance(found, list) else []
+
+
+def client_of(row: dict[str, Any]) -> str | None:
+    """Which client wrote a row, if the row shows it."""
+    kind = row.get("type")
+    if kind in ("session_meta", "response_item", "event_msg", "turn_context") and "payload" in row:
+        return "codex"
+    if (kind in ("user", "assistant") and "message" in row) or (kind and "sessionId" in row):
+        return "claude-code"
+    return None

@@ -1,0 +1,106 @@
+"""The newest usage in a transcript, read from its end. Hooks call this, so it imports only `json`."""
+
+from __future__ import annotations
+
+import json
+import os
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
+
+_FIRST_BLOCK_BYTES = 1 << 15
+_LIMIT_BYTES = 64 << 20
+
+
+class LatestUsage:
+    """What the last request used. Straight after a compaction, only `context_tokens` may be known."""
+
+    model = ""
+    timestamp = ""  # ISO 8601, as logged
+    input = output = cache_read = cache_write = 0
+    context_tokens: int | None = None  # prompt and answer: what the next request starts from
+    compacted = False  # a compaction is newer than the last request
+    window: int | None = None  # only Codex logs it
+    cache_seconds: int | None = None  # the lifetime of this request's cache write, if it made one
+
+    def __repr__(self) -> str:
+        return f"LatestUsage({vars(self)})"
+
+
+def _lines_backwards(path: str | os.PathLike[str]) -> Iterator[bytes]:
+    with open(path, "rb") as file:
+        position = size = file.seek(0, os.SEEK_END)
+        block, partial = _FIRST_BLOCK_BYTES, b""
+        while position and size - position < _LIMIT_BYTES:
+            step = min(block, position)
+            position = file.seek(position - step)
+            partial, *lines = (file.read(step) + partial).split(b"\n")
+            yield from reversed(lines)
+            block *= 2
+        if not position:
+            yield partial
+
+
+def _table(value: Any, key: str) -> dict[str, Any]:
+    found = value.get(key) if isinstance(value, dict) else None
+    return found if isinstance(found, dict) else {}
+
+
+def _count(table: dict[str, Any], key: str) -> int:
+    value = table.get(key)
+    return value if type(value) is int and value > 0 else 0
+
+
+def _from_row(row: dict[str, Any]) -> LatestUsage | None:
+    latest = LatestUsage()
+    if isinstance(row.get("timestamp"), str):
+        latest.timestamp = row["timestamp"]
+    if row.get("subtype") == "compact_boundary" or row.get("type") == "compacted":
+        latest.compacted = True
+        latest.context_tokens = _count(_table(row, "compactMetadata"), "postTokens") or None
+        return latest
+    if row.get("type") == "assistant":
+        message = _table(row, "message")
+        usage = _table(message, "usage")
+        if isinstance(message.get("model"), str):
+            latest.model = message["model"]
+        latest.input = _count(usage, "input_tokens")
+        latest.cache_read = _count(usage, "cache_read_input_tokens")
+        latest.cache_write = _count(usage, "cache_creation_input_tokens")
+        if latest.cache_write:
+            long_lived = _count(_table(usage, "cache_creation"), "ephemeral_1h_input_tokens")
+            latest.cache_seconds = 3600 if long_lived else 300
+    else:
+        info = _table(_table(row, "payload"), "info")
+        usage = _table(info, "last_token_usage")
+        latest.cache_read = _count(usage, "cached_input_tokens")
+        latest.input = max(0, _count(usage, "input_tokens") - latest.cache_read)
+        latest.window = _count(info, "model_context_window") or None
+    latest.output = _count(usage, "output_tokens")
+    prompt = latest.input + latest.cache_read + latest.cache_write
+    latest.context_tokens = prompt + latest.output
+    # The client logs its own error messages as answers that used nothing.
+    return latest if prompt else None
+
+
+def latest_usage(path: str | os.PathLike[str]) -> LatestUsage | None:
+    """`None` means unknown: no readable file, or no usage in its last 64 MB."""
+    # Older clients mix a subagent's turns into the main file, and they say nothing about the main window.
+    is_subagent = os.path.basename(path).startswith("agent-")
+    try:
+        for line in _lines_backwards(path):
+            if not (b'"usage"' in line or b'"compact' in line or b'"last_token_usage"' in line):
+                continue
+            try:
+                row = json.loads(line)
+            except (ValueError, RecursionError):
+                continue
+            if not isinstance(row, dict) or (row.get("isSidechain") and not is_subagent):
+                continue
+            if latest := _from_row(row):
+                return latest
+    except (OSError, ValueError):
+        return None
+    return None
