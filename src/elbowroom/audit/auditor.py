@@ -1,0 +1,245 @@
+"""One audit: read the set-up, weigh it, judge it, and report."""
+
+from __future__ import annotations
+
+import heapq
+import os
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from itertools import islice
+
+from elbowroom import tokens
+from elbowroom.audit import codex, compaction, markdown
+from elbowroom.audit.buckets import sort_into_buckets
+from elbowroom.audit.checks import Problem, run_checks
+from elbowroom.audit.claude import setup as claude
+from elbowroom.audit.claude.place import Place, local_settings_path
+from elbowroom.audit.claude.settings import fatal_flaw
+from elbowroom.audit.components import Component, Kind, Load, Setup, State
+from elbowroom.audit.files import Files, Json
+from elbowroom.audit.history import History, read_history
+from elbowroom.audit.options import CLIENTS, Options
+from elbowroom.audit.overlap import OverlapFinder
+from elbowroom.audit.project import survey
+from elbowroom.audit.remedies import find_surplus
+from elbowroom.audit.report import (
+    VERSION,
+    Action,
+    ComponentReport,
+    Finding,
+    FixPromise,
+    Part,
+    Report,
+    Subject,
+)
+from elbowroom.audit.score import score_checks
+from elbowroom.audit.servers import Catalogue, Server, assume_all
+from elbowroom.audit.switching import switched
+from elbowroom.audit.weighing import Scales, saving, weigh
+from elbowroom.errors import BadInput
+from elbowroom.home import codex_home
+from elbowroom.models import ModelTable
+
+_FILES_WITH_SECTIONS = 10
+_TOP_ACTIONS = 3
+
+
+def _identity(component: Component) -> tuple[str, ...]:
+    return component.kind, component.name, component.description, component.body
+
+
+def _actions(findings: list[Finding]) -> Iterator[Action]:
+    """A finding about components that an earlier action has already dealt with makes no new action."""
+    dealt_with: set[tuple[str, str]] = set()
+    for finding in findings:
+        subjects = {(subject.name, subject.path) for subject in finding.subjects}
+        if not subjects or not subjects <= dealt_with:
+            dealt_with |= subjects
+            first = finding.subjects[0].name if subjects else finding.path
+            lead = "Start with" if len(subjects) > 1 else "See"
+            where = f" {lead} {first}." if first and first not in finding.advice else ""
+            yield Action(finding.advice + where, finding.saves_tokens)
+
+
+class Audit:
+    def __init__(self, directory: str | os.PathLike[str], options: Options) -> None:
+        for folder in (directory, *options.plugin_dirs):
+            if not os.path.isdir(folder):
+                raise BadInput(f"{os.fspath(folder)} is not a directory")
+        if options.client not in CLIENTS:
+            raise BadInput(f"unknown client {options.client!r}; choose {' or '.join(CLIENTS)}")
+        self.directory, self.options = os.path.realpath(directory), options
+        self._files = Files()
+        self._scales: dict[str, Scales] = {}
+        self._probed: dict[tuple[str, str], Catalogue] = {}
+        self._survey = survey(self.directory, self._files)
+        has_history = options.client == "claude-code" and not options.project_only
+        self._history = read_history(self.directory) if has_history else History()
+
+        self._setup = setup = self._read()
+        self._weights = weigh(setup)
+        self._own_scales = self._scales_for(setup)
+        self._resident = self._own_scales.total(self._weights.loads.values())
+        self._on_use = {each: self._own_scales.on_use(each) for each in setup.components}
+        self._finder = OverlapFinder()
+        self._overlaps = self._finder.find(setup, options.thresholds.overlap_percent)
+        self._needs = sort_into_buckets(setup, self._survey, self._history, self._overlaps, options)
+        self._problems = [
+            *find_surplus(setup, self._needs, self._overlaps, self._history, options),
+            *run_checks(setup, self._weights, self._overlaps, options.thresholds),
+        ]
+        self.switches = [switch for problem in self._problems for switch in problem.switches]
+
+    def _catalogues(self, servers: list[Server]) -> list[Catalogue]:
+        if not self.options.probe:
+            return [self._history.catalogue(server) for server in servers]
+        if new := [each for each in servers if (each.path, each.name) not in self._probed]:
+            from elbowroom.audit.probe import probe_all  # the SDK is slow to import
+
+            answers = probe_all(new, self.directory, self.options.probe_seconds)
+            self._probed.update(zip(((each.path, each.name) for each in new), answers, strict=True))
+        return [self._probed[each.path, each.name] for each in servers]
+
+    def _read(self, local: Json | None = None) -> Setup:
+        if self.options.client == "codex":
+            return codex.read_setup(self.directory, self._files, self.options, self._catalogues)
+        place = Place(self.directory, self._files, self.options, local)
+        return claude.read_setup(
+            place, self._catalogues, self._survey.nested_instructions, self._history.hook_output
+        )
+
+    def _read_project_alone(self) -> Setup:
+        options = replace(Options(self.options.client), project_only=True)
+        if options.client == "codex":
+            return codex.read_setup(self.directory, self._files, options, assume_all)
+        return claude.read_setup(Place(self.directory, self._files, options), assume_all)
+
+    def _scales_for(self, setup: Setup) -> Scales:
+        tokenizer = ModelTable().tokenizer(setup.model)
+        return self._scales.setdefault(tokenizer, Scales(partial(tokens.count, tokenizer=tokenizer)))
+
+    @property
+    def warnings(self) -> list[str]:
+        return list(self._files.warnings)
+
+    def _other_clients(self) -> list[str]:
+        folders = [os.path.join(self.directory, ".codex"), *[codex_home()] * (not self.options.project_only)]
+        if self.options.client == "codex" or not any(map(os.path.isdir, folders)):
+            return []
+        return ["Codex is set up here too, and loads other files: `--client codex` audits those."]
+
+    def promise(self) -> FixPromise:
+        """The set-up is modelled again under the new settings, so knock-on effects are included."""
+        if not self.switches or self.options.project_only:
+            return FixPromise()
+        local = self._files.json(local_settings_path(self.directory)) or {}
+        after = weigh(self._read(switched({} if fatal_flaw(local) else local, self.switches)[0]))
+        saved = saving(self._resident, self._own_scales.total(after.loads.values()))
+        bare = {each.path for each in self._weights.undescribed} - {each.path for each in after.undescribed}
+        restored = sum(each.path in bare and each.state is State.LISTED for each in after.loads)
+        return FixPromise(len(self.switches), *saved, restored)
+
+    def _finding(self, problem: Problem) -> Finding:
+        scales = self._own_scales
+        after = scales.resident(self._setup, problem.changes) if problem.changes else self._resident
+        saved, built_in = saving(self._resident, after), scales.size(Load(framing=problem.built_in_chars))
+        heaviest_first = sorted(problem.subjects, key=lambda each: (-each.load.chars, -each.lines))
+        subjects = [Subject(each.name, each.path, problem.subjects[each]) for each in heaviest_first]
+        return Finding(
+            problem.check,
+            problem.message,
+            problem.advice,
+            problem.path or (subjects[0].path if len(subjects) == 1 else ""),
+            subjects,
+            max(saved.chars + built_in.chars, 0),
+            max(saved.tokens + built_in.tokens, 0),
+            sum(map(scales.sampled, problem.excess)),
+            bool(problem.switches),
+        )
+
+    def _parts(self, component: Component, with_sections: bool) -> list[Part]:
+        if with_sections:
+            return [
+                Part(title, self._own_scales.tokens(text))
+                for title, text in markdown.sections(component.body)
+            ]
+        return [Part(tool.name, self._own_scales.definition(tool.definition)) for tool in component.tools]
+
+    def _component(self, component: Component, is_undescribed: bool, with_sections: bool) -> ComponentReport:
+        size = self._own_scales.size(self._weights.loads.get(component, Load()))
+        need, overlap = self._needs[component], self._overlaps.get(component)
+        return ComponentReport(
+            kind=component.kind.value,
+            name=component.name,
+            scope=component.scope.value,
+            state=(State.NAME_ONLY if is_undescribed else component.state).value,
+            path=component.path,
+            note="the list has no room for its description"
+            if is_undescribed
+            else component.cut or component.note,
+            lines=component.lines,
+            resident_chars=size.chars,
+            resident_tokens=size.tokens,
+            on_use_tokens=self._on_use[component],
+            estimated=component.estimated,
+            bucket=need.bucket.value,
+            evidence=need.evidence,
+            after_compaction=compaction.fate(component, self.options.client),
+            copies=component.copies,
+            parts=self._parts(component, with_sections),
+            repeated_lines=overlap.lines if overlap else [],
+        )
+
+    def _components(self) -> list[ComponentReport]:
+        """A shadowed file with the same text as the one that loads is counted once, as a copy of it."""
+        loaded = {_identity(each): each for each in self._setup.components if each.is_active}
+        distinct = []
+        for component in self._setup.components:
+            original = loaded.get(_identity(component), component)
+            if original is component or component.is_active or not component.body:
+                distinct.append(component)
+            elif component.path not in original.copies:
+                original.copies.append(component.path)
+        heaviest: set[Component] = set()
+        for is_resident in (True, False):
+            files = (
+                each for each in distinct if each.is_active and (each.state is State.RESIDENT) is is_resident
+            )
+            heaviest.update(heapq.nlargest(_FILES_WITH_SECTIONS, files, key=lambda each: len(each.body)))
+        undescribed = set(self._weights.undescribed)
+        return [
+            self._component(each, each in undescribed, each in heaviest and each.kind is not Kind.SERVER)
+            for each in distinct
+        ]
+
+    def report(self) -> Report:
+        components = self._components()
+        findings = sorted(
+            map(self._finding, self._problems),
+            key=lambda each: (-each.saves_tokens, -each.saves_on_use_tokens),
+        )
+        project = self._read_project_alone()
+        checks = score_checks(project, self._scales_for(project), self._finder)
+        # Identical copies under other names count once.
+        on_use = {(each.body, each.deferred): size for each, size in self._on_use.items() if size}
+        return Report(
+            version=VERSION,
+            directory=self.directory,
+            client=self.options.client,
+            model=self._setup.model,
+            window=self._setup.window,
+            resident_chars=self._resident.chars,
+            resident_tokens=self._resident.tokens,
+            on_use_tokens=sum(on_use.values()),
+            estimated=any(each.estimated for each in components),
+            sessions_read=self._history.sessions,
+            score=round(sum(check.points for check in checks)),
+            score_checks=checks,
+            components=components,
+            findings=findings,
+            actions=list(islice(_actions(findings), _TOP_ACTIONS)),
+            fix=self.promise(),
+            advice=[*self._setup.advice, *self._other_clients()],
+            warnings=self.warnings,
+        )

@@ -1,0 +1,137 @@
+"""One start of Claude Code: its folders, its settings and its model."""
+
+from __future__ import annotations
+
+import os
+import re
+import sys
+from collections.abc import Iterator
+
+from elbowroom.audit.claude.settings import Layer, Settings, fatal_flaw, is_true
+from elbowroom.audit.components import Issue, Scope
+from elbowroom.audit.files import Files, Json, ancestry, repository_root, string, table
+from elbowroom.audit.options import Options
+from elbowroom.home import claude_home
+from elbowroom.models import ModelTable, canonical_name
+
+_MANAGED_FOLDER = {
+    "darwin": "/Library/Application Support/ClaudeCode",
+    "win32": r"C:\Program Files\ClaudeCode",
+}.get(sys.platform, "/etc/claude-code")
+
+_SMALL_WINDOW = 200_000
+# Older models get a much longer system prompt, so the switches that cut it weigh more.
+_LONG_PROMPT = re.compile(r"claude-(3|(opus|sonnet|haiku)-4(-[0-7])?$|sonnet-5$)")
+
+
+def local_settings_path(directory: str) -> str:
+    return os.path.join(directory, ".claude", "settings.local.json")
+
+
+def _main_checkout(root: str, files: Files) -> str:
+    """A linked worktree shares its memory with the checkout that it was made from."""
+    marker = os.path.join(root, ".git")
+    text = os.fsdecode(files.read(marker, 4096) or b"") if os.path.isfile(marker) else ""
+    linked = re.match(r"gitdir: (.+)[/\\]\.git[/\\]worktrees[/\\]", text)
+    return os.path.normpath(os.path.join(root, linked[1])) if linked else root
+
+
+class Place:
+    managed = _MANAGED_FOLDER
+
+    def __init__(self, directory: str, files: Files, options: Options, local: Json | None = None) -> None:
+        """`local` stands in for the project's local settings, to see what a change to them would do."""
+        self.directory, self.files, self.options = directory, files, options
+        self.personal = not options.project_only
+        self.config = os.path.abspath(claude_home())
+        self.repository = repository_root(directory)
+        self.checkout = _main_checkout(self.repository, files) if self.repository else directory
+        self.issues: list[Issue] = []
+        self.settings = Settings(self._layers(local), os.environ if self.personal else {})
+
+        beside = self.config if os.environ.get("CLAUDE_CONFIG_DIR") else os.path.dirname(self.config)
+        self.state_path = os.path.join(beside, ".claude.json")
+        self.state = (self.personal and files.json(self.state_path)) or {}
+        projects = table(self.state, "projects")
+        keys = (
+            spelling for each in (self.checkout, directory) for spelling in (each, each.replace("\\", "/"))
+        )
+        self.project_state = next((table(projects, key) for key in keys if key in projects), {})
+
+        chosen = options.model or self.settings.variable("ANTHROPIC_MODEL") or self.settings.get("model")
+        self.model: str = chosen or "default"
+        self.has_long_prompt = bool(_LONG_PROMPT.match(canonical_name(self.model)))
+        capped = is_true(self.settings.variable("CLAUDE_CODE_DISABLE_1M_CONTEXT"))
+        self.window = _SMALL_WINDOW if capped else ModelTable().window(self.model) or _SMALL_WINDOW
+
+    def _layers(self, local: Json | None) -> Iterator[Layer]:
+        paths = {
+            Scope.USER: os.path.join(self.config, "settings.json"),
+            Scope.PROJECT: os.path.join(self.directory, ".claude", "settings.json"),
+            Scope.LOCAL: local_settings_path(self.directory),
+            Scope.MANAGED: os.path.join(self.managed, "managed-settings.json"),
+        }
+        seen = set()
+        for scope, path in paths.items():
+            if (scope is not Scope.PROJECT and not self.personal) or path in seen:
+                continue
+            seen.add(path)
+            values = local if scope is Scope.LOCAL and local is not None else self.files.json(path)
+            flaw = fatal_flaw(values) if values else ""
+            if flaw:
+                self.files.warn(path, f"is ignored as a whole: {flaw}")
+            if flaw or (values is None and os.path.isfile(path)):
+                message = f"The client ignores this whole settings file: {flaw or 'it is not valid JSON'}."
+                self.issues.append(Issue("ineffective-setting", path, message, "Mend the file."))
+            elif values:
+                yield Layer(scope, path, values)
+
+    def scope_of(self, folder: str) -> Scope:
+        return Scope.PROJECT if folder == self.directory else Scope.PARENT
+
+    def chain(self) -> list[str]:
+        """The folders whose instructions and servers count, outermost first."""
+        return (ancestry(self.directory)[-2::-1] if self.personal else []) or [self.directory]
+
+    def roots(self, name: str) -> list[tuple[Scope, str]]:
+        """Where `agents`, `skills` and the like are kept. Above the project, a repository or home ends it."""
+        found = []
+        if self.personal:
+            found += [(Scope.MANAGED, os.path.join(self.managed, ".claude")), (Scope.USER, self.config)]
+        home = self.files.real(os.path.expanduser("~"))
+        for folder in reversed(self.chain()):
+            if folder == home and self.personal:
+                break
+            found.append((self.scope_of(folder), os.path.join(folder, ".claude")))
+            if folder == self.repository:
+                break
+        return [(scope, os.path.join(folder, name)) for scope, folder in found]
+
+    def shown(self, path: str) -> str:
+        """A short name for a file."""
+        for folder, sign in ((self.directory, ""), (os.path.expanduser("~"), "~/")):
+            if path.startswith(prefix := os.path.join(folder, "")):
+                return sign + path.removeprefix(prefix).replace(os.sep, "/")
+        return path
+
+    def memory_folder(self) -> str:
+        for layer in reversed(self.settings.layers):
+            if layer.scope is not Scope.PROJECT and (chosen := string(layer.values, "autoMemoryDirectory")):
+                return os.path.expanduser(chosen)
+        return os.path.join(self.config, "projects", _slug(self.checkout), "memory")
+
+
+def _slug(path: str) -> str:
+    """The client works on UTF-16 units, and ends a long name with a hash in base 36."""
+    units = memoryview(path.encode("utf-16", "surrogatepass")).cast("H")[1:]
+    slug = re.sub(r"[^A-Za-z0-9]", "-", "".join(map(chr, units)))
+    if len(slug) <= 200:
+        return slug
+    number, digits = 0, ""
+    for unit in units:
+        number = (number * 31 + unit) % 2**32
+    number = min(number, 2**32 - number)
+    while number:
+        number, digit = divmod(number, 36)
+        digits = "0123456789abcdefghijklmnopqrstuvwxyz"[digit] + digits
+    return f"{slug[:200]}-{digits}"

@@ -1,0 +1,119 @@
+"""Which plugins load, and where their parts are."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from elbowroom.audit.claude.place import Place
+from elbowroom.audit.components import Scope
+from elbowroom.audit.files import Files, Json, is_inside, items, string, table
+
+_MANIFEST = os.path.join(".claude-plugin", "plugin.json")
+
+
+class Plugin(NamedTuple):
+    id: str  # the key in `enabledPlugins`
+    name: str  # the prefix of its components
+    root: str
+    declarations: tuple[Json, ...]  # its manifest, and its entry in the marketplace
+    shares_root: bool = False  # with its marketplace, and so with other plugins
+
+    def declared(self, key: str) -> list[object]:
+        values = (each[key] for each in self.declarations if key in each)
+        return [item for value in values for item in (value if isinstance(value, list) else [value])]
+
+    def paths(self, key: str) -> list[str]:
+        """Declared files and folders. Those that lead out of the plugin are passed over."""
+        named = (each for each in self.declared(key) if isinstance(each, str))
+        paths = (os.path.normpath(os.path.join(self.root, each)) for each in named)
+        return [path for path in paths if is_inside(path, self.root)]
+
+    def markdown(self, files: Files, key: str, default: str) -> Iterator[tuple[str, list[str]]]:
+        """Each file, with the parts of its name. Declared paths take the default folder's place."""
+        for place in self.paths(key) if self.declared(key) else [os.path.join(self.root, default)]:
+            if os.path.isfile(place):
+                yield place, [os.path.basename(place).removesuffix(".md")]
+            for path in files.walk(place):
+                yield path, path[len(place) + 1 : -len(".md")].split(os.sep)
+
+    def spelled_out_commands(self) -> Iterator[tuple[str, str, Json]]:
+        """Commands that the manifest declares one by one, each with a `source` or its `content`."""
+        for commands in self.declared("commands"):
+            for name in commands if isinstance(commands, dict) else ():
+                declaration = table(commands, name)
+                path = os.path.normpath(os.path.join(self.root, string(declaration, "source") or _MANIFEST))
+                if declaration and is_inside(path, self.root):
+                    yield name, path, declaration
+
+    def tables(self, files: Files, key: str, default: str) -> Iterator[tuple[str, Json]]:
+        """The `mcpServers` or `hooks` tables from the default file, declared files and the manifest."""
+        for path in dict.fromkeys([os.path.join(self.root, default), *self.paths(key)]):
+            if values := files.json(path):
+                yield path, table(values, key) or values
+        for inline in self.declared(key):
+            if isinstance(inline, dict):
+                yield os.path.join(self.root, _MANIFEST), table(inline, key) or inline
+
+
+def _open(files: Files, root: str, source: str, entry: Json) -> Plugin:
+    manifest = files.json(os.path.join(root, _MANIFEST)) or {}
+    listed_as = string(entry, "name")
+    name = string(manifest, "name") or listed_as or os.path.basename(root)
+    shares_root = os.path.normpath(string(entry, "source") or "elsewhere") == "."
+    return Plugin(f"{listed_as or name}@{source}", name, root, (manifest, entry), shares_root)
+
+
+def _install_path(place: Place, folder: str, key: str) -> str:
+    installed = table(place.files.json(os.path.join(folder, "installed_plugins.json")), "plugins")
+    records = items(installed, key) or [table(installed, key)]
+    here = (place.directory, place.checkout)
+    record = max(
+        records, key=lambda each: (string(each, "projectPath") in here, string(each, "scope") == "user")
+    )
+    return string(record, "installPath")
+
+
+def _from_marketplace(place: Place, key: str) -> Plugin | None:
+    folder = os.path.join(place.config, "plugins")
+    name, _, market = key.partition("@")
+    known = table(place.files.json(os.path.join(folder, "known_marketplaces.json")), market)
+    for layer in place.settings.layers:
+        if layer.scope is not Scope.PROJECT:  # a repository cannot add a marketplace unasked
+            known = known or table(table(layer.values, "extraKnownMarketplaces"), market)
+    source = table(known, "source")
+    location = string(known, "installLocation") or string(source, "path")
+    listing = location and place.files.json(os.path.join(location, ".claude-plugin", "marketplace.json"))
+    entry = next((each for each in items(listing, "plugins") if string(each, "name") == name), {"name": name})
+    # A marketplace on disk is read in place, so its plugins' cached copies can be out of date.
+    if source.get("source") == "directory" and (relative := string(entry, "source")):
+        root = os.path.join(location, relative)
+    else:
+        root = _install_path(place, folder, key) if known else ""
+    if not os.path.isdir(root):
+        return None
+    return _open(place.files, os.path.abspath(root), market, entry)
+
+
+def read_plugins(place: Place) -> list[Plugin]:
+    plugins = [_open(place.files, os.path.abspath(root), "inline", {}) for root in place.options.plugin_dirs]
+    if not place.personal:
+        return plugins
+    enabled = place.settings.table("enabledPlugins")
+    for key in (key for key, value in enabled.items() if value):
+        if plugin := _from_marketplace(place, key):
+            plugins.append(plugin)
+        elif not key.endswith(("@builtin", "@skills-dir", "@inline")):
+            path = next(
+                each.path for each in place.settings.layers if key in table(each.values, "enabledPlugins")
+            )
+            place.files.warn(path, f"enables the plugin {key}, which is not installed")
+    for root, _ in place.files.children(os.path.join(place.config, "skills")):
+        if os.path.isfile(os.path.join(root, _MANIFEST)):
+            plugins.append(_open(place.files, root, "skills-dir", {}))
+    by_name: dict[str, Plugin] = {}
+    for plugin in plugins:
+        if enabled.get(plugin.id, True):
+            by_name.setdefault(plugin.name, plugin)
+    return list(by_name.values())
