@@ -1,0 +1,1 @@
+"""The dashboard: one page, served on loopback or saved as a file."""

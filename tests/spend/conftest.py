@@ -1,0 +1,3 @@
+from tests.rig.fixtures import box
+
+__all__ = ["box"]
