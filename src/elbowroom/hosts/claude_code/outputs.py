@@ -1,0 +1,200 @@
+"""Replace a long result of Bash, an MCP tool or a web tool with a short one of the same shape."""
+
+from __future__ import annotations
+
+import os
+
+from elbowroom.hosts.claude_code.faults import Guard
+from elbowroom.hosts.claude_code.payload import Fields, Payload
+from elbowroom.hosts.claude_code.session import Editing, read_session
+from elbowroom.hosts.claude_code.tools import SHELLS, own_tool
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+# `compress.SMALL_CHARS`, whose import a hook cannot afford.
+SMALL_CHARS = 2_000
+MAX_FILE_BYTES = 32 << 20
+
+# What the client would have shown is the most that can count as saved.
+_SHELL_CAP_CHARS = 30_000
+_OTHER_CAP_CHARS = 50_000
+_PREVIEW_CHARS = 2_200
+_OWN_SUBCOMMANDS = ("recall", "search", "handoff", "audit", "cost")
+_READERS = ("cat", "sed", "head", "tail", "nl")
+_SOURCE_ENDINGS = (
+    ".py",
+    ".js",
+    ".ts",
+    ".tsx",
+    ".jsx",
+    ".go",
+    ".rs",
+    ".java",
+    ".c",
+    ".h",
+    ".cpp",
+    ".cs",
+    ".rb",
+    ".php",
+)
+_SPILL_NOTICE = "Output has been saved to "
+
+
+def _runs_own(command: str) -> str:
+    """The subcommand, if this runs `elbowroom`, whose output is what was asked for or is short already."""
+    words = command[:SMALL_CHARS].replace("'", "").replace('"', "").split()
+    after = (
+        words[index + 1] for index, word in enumerate(words[:-1]) if os.path.basename(word) == "elbowroom"
+    )
+    return next((word for word in after if word in _OWN_SUBCOMMANDS), "")
+
+
+def _prints_source(command: str) -> bool:
+    """Source stays exact, and reading it is so common that the engine should not be loaded to say so."""
+    words = (
+        command[:SMALL_CHARS].rpartition("&&")[2].split() if command.startswith("cd ") else command.split()
+    )
+    is_plain = (
+        not any(mark in " ".join(words) for mark in "|;&<>`$")
+        and command.count("&&") <= 1
+        and "\n" not in command
+    )
+    return (
+        is_plain
+        and len(words) > 1
+        and words[0] in _READERS
+        and words[-1].strip("'\"").endswith(_SOURCE_ENDINGS)
+    )
+
+
+def compress(
+    text: str, *, session: str, project: str, tool: str, command: str, failed: bool, cap: int, shown: int
+) -> str | None:
+    """None if the text stays as it is. It has to fit `cap`, and the client would have shown `shown` of it."""
+    if len(text) < SMALL_CHARS or _runs_own(command):
+        return None
+    if not failed and len(text) <= cap and _prints_source(command):
+        return None
+    from elbowroom.engine import Engine
+
+    model = read_session(session).model
+    with Engine(project=project) as engine:
+        short = engine.compress(
+            text, "", tool, command, session=session, failed=failed, max_chars=cap, host_cap_chars=shown
+        )
+        if short.text == text:
+            return None
+        saved = engine.count(text[:shown], model) - engine.count(short.text, model)
+    _credit(session, saved)
+    return short.text
+
+
+def _credit(session: str, tokens: int) -> None:
+    with Guard("state"), Editing(session) as state:
+        state.saved_tokens += tokens
+
+
+def _spilled(payload: Payload, path: str) -> str | None:
+    """A tool can name any path, so only the client's own folder for this session is read."""
+    from elbowroom.decoding import decode_text
+
+    path, folder = os.path.realpath(path), os.path.realpath(payload.session_folder)
+    if not path.startswith(os.path.join(folder, "")) or not os.path.isfile(path):
+        return None
+    with open(path, "rb") as file:
+        data = file.read(MAX_FILE_BYTES + 1)
+    return decode_text(data) if len(data) <= MAX_FILE_BYTES else None
+
+
+def _shorter(payload: Payload, text: str, cap: int, *, spilled: bool = False) -> str | None:
+    arguments, tool = payload.table("tool_input"), payload.text("tool_name")
+    return compress(
+        text,
+        session=payload.session,
+        project=payload.project,
+        tool=tool,
+        command=arguments.text("command")
+        if tool in SHELLS
+        else arguments.text("url") or arguments.text("path"),
+        failed=False,
+        # What the client would have replaced by a preview must not come back many times as long.
+        cap=cap // 3 if spilled or len(text) > cap else cap,
+        shown=_PREVIEW_CHARS if spilled or len(text) > cap else cap,
+    )
+
+
+def _shell_recall() -> str:
+    """A subagent may have been given Bash and no MCP tools."""
+    import shlex
+
+    from elbowroom.hosts.program import program
+
+    return f"\n[elbowroom: with no recall tool, run {shlex.join(program())} recall REF --lines A-B]"
+
+
+def _shell(payload: Payload, response: Fields) -> object:
+    if response.raw.get("isImage") or response.text("backgroundTaskId"):
+        return None
+    path, text = response.text("persistedOutputPath"), response.text("stdout")
+    whole = _spilled(payload, path) if path else text
+    # Without the whole output, the client's own preview at least says where that is.
+    if whole is None or not (short := _shorter(payload, whole, _SHELL_CAP_CHARS, spilled=bool(path))):
+        return None
+    if payload.text("agent_id"):
+        short += _shell_recall()
+    kept = {key: value for key, value in response.raw.items() if not key.startswith("persistedOutput")}
+    return {"stderr": "", "interrupted": False, **kept, "stdout": short}
+
+
+def _text(payload: Payload, text: str) -> str:
+    if text.startswith("Error: result (") and _SPILL_NOTICE in text[:400]:
+        path = text.partition(_SPILL_NOTICE)[2].partition("\n")[0].removesuffix(".")
+        whole = _spilled(payload, path)
+        return (whole and _shorter(payload, whole, _OTHER_CAP_CHARS, spilled=True)) or text
+    return _shorter(payload, text, _OTHER_CAP_CHARS) or text
+
+
+def _content(payload: Payload, value: Any) -> Any:
+    """Text is shortened wherever it stands. Images, links and unknown blocks stay."""
+    if isinstance(value, str):
+        return _text(payload, value)
+    if isinstance(value, list):
+        return [_content(payload, item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    keys = (
+        ("text",)
+        if value.get("type") == "text"
+        else ()
+        if "type" in value
+        else ("content", "result", "results")
+    )
+    return {key: _content(payload, item) if key in keys else item for key, item in value.items()}
+
+
+def _charge_recall(payload: Payload) -> None:
+    from elbowroom.settings import model_table
+    from elbowroom.tokens import count
+
+    response = payload.raw.get("tool_response")
+    blocks = (
+        response if isinstance(response, list) else [{"text": Fields(response).text("stdout") or response}]
+    )
+    text = "\n".join(Fields(block).text("text") for block in blocks)
+    _credit(payload.session, -count(text, model_table().tokenizer(payload.model)))
+
+
+def replacement_for(payload: Payload) -> dict[str, Any]:
+    """The fields of a PostToolUse answer; none if the result stays."""
+    tool, response = payload.text("tool_name"), payload.raw.get("tool_response")
+    replaced = None
+    if own := own_tool(tool) or (tool in SHELLS and _runs_own(payload.table("tool_input").text("command"))):
+        if own in ("recall", "search"):
+            _charge_recall(payload)
+    elif tool in SHELLS:
+        replaced = _shell(payload, Fields(response))
+    elif tool.startswith("mcp__") or tool in ("WebFetch", "WebSearch"):
+        replaced = _content(payload, response)
+    return {} if replaced is None or replaced == response else {"updatedToolOutput": replaced}

@@ -1,0 +1,96 @@
+"""Shorten a failed command's output before the client cuts its ending off. The shell prefix runs this.
+
+The client gives each command a file as its output, and reads that file once the command has ended. So the
+command runs untouched, and this program, which inherits the file, replaces what it holds.
+"""
+
+from __future__ import annotations
+
+import os
+import stat
+import sys
+
+from elbowroom.decoding import decode_text
+from elbowroom.hosts.claude_code import background
+from elbowroom.hosts.claude_code.facts import Facts
+from elbowroom.hosts.claude_code.faults import Guard
+from elbowroom.hosts.claude_code.outputs import MAX_FILE_BYTES, SMALL_CHARS, compress
+from elbowroom.hosts.claude_code.session import read_session
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import IO
+
+_OUTPUT = 1
+# The client shows this much of a failure, after a line with the exit status.
+_SHOWN_CHARS = 10_000
+_FITTING_CHARS = 9_500
+
+
+def _path_of(descriptor: int) -> str:
+    if sys.platform == "darwin":
+        import fcntl
+
+        return os.fsdecode(fcntl.fcntl(descriptor, fcntl.F_GETPATH, bytes(1024)).rstrip(b"\0"))
+    return os.readlink(f"/proc/self/fd/{descriptor}")
+
+
+def command_in(script: str) -> str:
+    """The model's command, which the client wraps as `… && eval 'COMMAND' && pwd -P`."""
+    import shlex
+
+    try:
+        words = shlex.split(script)
+    except ValueError:
+        return ""
+    starts = [index for index in range(1, len(words) - 1) if words[index - 1 : index + 1] == ["&&", "eval"]]
+    return words[starts[-1] + 1] if starts else ""
+
+
+def _read(file: IO[bytes], size: int) -> str:
+    if size <= MAX_FILE_BYTES:
+        return decode_text(file.read(size))
+    head = file.read(MAX_FILE_BYTES // 4)
+    file.seek(size - MAX_FILE_BYTES // 4)
+    tail = file.read(MAX_FILE_BYTES // 4)
+    missing = size - len(head) - len(tail)
+    gap = f"\nelbowroom: error: the log is too large; {missing:,} bytes here were not kept\n"
+    return decode_text(head) + gap + tail.decode("utf-8", "replace")
+
+
+def rescue(script: str) -> None:
+    status = os.fstat(_OUTPUT)
+    if (
+        not stat.S_ISREG(status.st_mode)
+        or status.st_size < SMALL_CHARS
+        or not Facts().options.compress_outputs
+    ):
+        return
+    path, name = _path_of(_OUTPUT), os.environ.get("CLAUDE_CODE_SESSION_ID", "")
+    session = read_session(name)
+    if background.may_own(session, path):
+        return
+    with open(path, "r+b") as file:
+        short = compress(
+            _read(file, status.st_size),
+            session=name,
+            project=session.project or os.path.realpath("."),
+            tool="Bash",
+            command=command_in(script),
+            failed=True,
+            cap=_FITTING_CHARS,
+            shown=_SHOWN_CHARS,
+        )
+        if short is None:
+            return
+        # A job that the command left running may have written more meanwhile.
+        file.seek(status.st_size)
+        later = file.read()
+        file.seek(0)
+        file.write(short.encode("utf-8", "backslashreplace") + (b"\n" + later if later else b""))
+        file.truncate()
+
+
+if __name__ == "__main__":
+    with Guard("shell prefix"):
+        rescue(sys.argv[1])

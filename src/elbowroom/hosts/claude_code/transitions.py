@@ -1,0 +1,149 @@
+"""Carry the work across compaction and /clear."""
+
+from __future__ import annotations
+
+import json
+import os
+import time
+
+from elbowroom.hosts.claude_code.faults import Guard
+from elbowroom.hosts.claude_code.files import (
+    checksum,
+    files_in,
+    handoff_path,
+    remove,
+    safe_name,
+    state_path,
+    write_private,
+)
+from elbowroom.hosts.claude_code.payload import Fields, Payload
+from elbowroom.hosts.claude_code.retention import remove_unused
+from elbowroom.hosts.claude_code.session import Editing, read_session
+from elbowroom.hosts.claude_code.watching import locate
+from elbowroom.watch.options import Options
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from elbowroom.hosts.handoff import Work
+
+# The client turns anything longer into a preview, and counts in UTF-16 units.
+CONTEXT_CHARS = 10_000
+# The new session starts at once, so an older marker belongs to a client that died in between.
+_CLEAR_SECONDS = 120
+_EARLIER_SESSIONS = 3
+_RESUME_BYTES = 32 << 20
+_DAY_SECONDS = 86_400
+
+_STEERING = (
+    "Keep, word for word, every instruction and constraint of the user's that still applies, and say which "
+    "were cancelled. Keep decisions with their reasons, approaches that failed, open errors, the files in "
+    "play and the next step."
+)
+_STEERING_IF_ARCHIVED = (
+    " Leave out file contents and command output: they are archived, so give the reference (er_ and 16 "
+    "digits) of any that is still needed."
+)
+_AFTER_CLEAR = (
+    "[elbowroom] The user ran /clear. This is the hand-off from before. If their next message is about "
+    "something else, ignore it.\n\n"
+)
+
+
+def _work(payload: Payload, earlier: list[str] | None = None) -> Work:
+    from elbowroom.hosts.handoff import Work
+
+    if earlier is None:
+        earlier = [*read_session(payload.session).earlier, payload.transcript]
+    is_subagent = bool(payload.text("agent_id"))
+    work = Work([payload.transcript] if is_subagent else earlier, payload.project)
+    # Without the archive the references are missing, but the rest still carries the work.
+    with Guard("archive"):
+        work.archive(parent=payload.session if is_subagent else "")
+    return work
+
+
+def _save(payload: Payload, work: Work) -> str:
+    path = handoff_path(payload.session, payload.text("agent_id"))
+    write_private(path, work.handoff(CONTEXT_CHARS))
+    return path
+
+
+def hand_off(payload: Payload) -> str:
+    """Save the state, and return what to tell the user."""
+    with Guard("hand-off"):
+        path = _save(payload, _work(payload))
+        how = "" if payload.text("agent_id") else " Run /clear to go on from it in an empty window."
+        return f"The hand-off is saved in {path}.{how}"
+    return "The hand-off could not be saved; `elbowroom doctor` says why."
+
+
+def before_compaction(payload: Payload) -> str:
+    """Only plain text joins the client's instructions for the summary."""
+    steering = _STEERING
+    with Guard("hand-off"):
+        work = _work(payload)
+        steering += _STEERING_IF_ARCHIVED if work.is_archived else ""
+        _save(payload, work)
+    return steering
+
+
+def _marker_prefix(payload: Payload) -> str:
+    """/clear gives no link to the old session, but both run in one process and one project."""
+    return f"{checksum(payload.project):08x}-{safe_name(os.environ.get('CLAUDE_PID', '0'))}."
+
+
+def end(payload: Payload) -> None:
+    """The client allows this event little time, so the reading is left to the session that follows."""
+    if payload.text("reason") == "clear":
+        marker = {"project": payload.project, "session": payload.session, "transcript": payload.transcript}
+        write_private(
+            state_path("cleared", _marker_prefix(payload) + safe_name(payload.session)), json.dumps(marker)
+        )
+
+
+def _cleared_transcripts(payload: Payload) -> list[str]:
+    prefix, now = _marker_prefix(payload), time.time()
+    markers = [entry for entry in files_in(state_path("cleared")) if entry.name.startswith(prefix)]
+    fresh = []
+    for entry in markers:
+        with Guard(None):
+            age = now - entry.stat().st_mtime
+            with open(entry.path, "rb") as file:
+                marker = Fields(json.load(file))
+            if remove(entry.path) and age < _CLEAR_SECONDS and marker.text("project") == payload.project:
+                fresh.append(marker)
+    # Two markers mean a client that gives no process id, cleared in two windows at once: no guessing.
+    if len(fresh) != 1 or not os.path.exists(fresh[0].text("transcript")):
+        return []
+    return [*read_session(fresh[0].text("session")).earlier, fresh[0].text("transcript")][-_EARLIER_SESSIONS:]
+
+
+def _after_clear(payload: Payload) -> tuple[str, str]:
+    earlier = _cleared_transcripts(payload)
+    # A second /clear with no work in between asks for an empty window.
+    if not earlier or not (work := _work(payload, earlier)).was_continued:
+        return "", ""
+    with Guard("state"), Editing(payload.session) as session:
+        session.earlier = earlier
+    told = "The hand-off from before /clear is loaded. Run /clear again to drop it."
+    return told, _AFTER_CLEAR + work.handoff(CONTEXT_CHARS - len(_AFTER_CLEAR))
+
+
+def start(payload: Payload, options: Options) -> tuple[str, str]:
+    """What to tell the user, and what to give the model."""
+    source, compactions = payload.text("source"), 1
+    with Guard("state"), Editing(payload.session, payload.text("agent_id")) as session:
+        locate(session, payload)
+        if source == "compact":
+            compactions = session.compactions = session.compactions + 1
+            session.watcher.compacted()
+        elif source == "resume":
+            session.meter.advance(session.transcript, _RESUME_BYTES)
+            session.compact_window_tokens = 0
+    if source == "compact" and os.path.exists(payload.transcript):
+        heading = f"[elbowroom] This is compaction {compactions} of this session.\n"
+        return "", heading + _work(payload).resume_note(CONTEXT_CHARS - len(heading))
+    if source == "clear" and options.resume_after_clear:
+        return _after_clear(payload)
+    remove_unused(time.time() - options.state_ttl_days * _DAY_SECONDS)
+    return "", ""
