@@ -1,0 +1,1 @@
+"""Codex gets recall, search and notes through the MCP server."""

@@ -1,0 +1,60 @@
+"""The refusals from upstream that the proxy can do something about."""
+
+import re
+from typing import NamedTuple
+
+_READ_BYTES = 8_192
+
+_TOO_LONG = re.compile(
+    r"context_length_exceeded|request_too_large|(?:prompt|input) is too long|maximum context length"
+    r"|exceeds? (?:the )?(?:model's |available |maximum )?context (?:window|limit|size|length)"
+    r"|exceeds the maximum number of tokens|maximum prompt length"
+)
+_NUMBER = r"(\d[\d,]{2,11})"
+_SENT_THEN_LIMIT = re.compile(rf"{_NUMBER} tokens > {_NUMBER}")
+_LIMIT_THEN_SENT = re.compile(rf"length is {_NUMBER} tokens.{{0,60}}?{_NUMBER}")
+_STALE_THINKING = re.compile(
+    r"thinking.{0,200}(?:signature|prefix|cannot be modified)|(?:signature|prefix).{0,200}thinking"
+    r"|invalid_encrypted_content|encrypted content.{0,200}could not be|type 'reasoning' was provided without"
+)
+_NO_TOOLS = re.compile(
+    r"not support (?:tool|function)|tool (?:use|calling) is not supported|enable-auto-tool-choice"
+)
+
+
+class TooLong(NamedTuple):
+    share: float | None  # how much of the request would have fitted, if upstream said
+
+
+class StaleThinking(NamedTuple):
+    """Thinking that was signed under another prefix, as when a conversation began without the proxy."""
+
+
+class NoTools(NamedTuple):
+    """The model cannot call tools, and so cannot recall."""
+
+
+Complaint = TooLong | StaleThinking | NoTools
+
+
+def _share(text: str) -> float | None:
+    if match := _SENT_THEN_LIMIT.search(text):
+        sent, limit = match.groups()
+    elif match := _LIMIT_THEN_SENT.search(text):
+        limit, sent = match.groups()
+    else:
+        return None
+    allowed, used = (int(number.replace(",", "")) for number in (limit, sent))
+    return allowed / used if 0 < allowed < used else None
+
+
+def complaint_of(status: int, body: bytes) -> Complaint | None:
+    """An error inside a stream has the status 200."""
+    if status not in (200, 400, 413, 422):
+        return None
+    text = body[:_READ_BYTES].decode(errors="replace").lower().replace(r"\u003e", ">")
+    if status == 413 or _TOO_LONG.search(text):
+        return TooLong(_share(text))
+    if _STALE_THINKING.search(text):
+        return StaleThinking()
+    return NoTools() if _NO_TOOLS.search(text) else None

@@ -1,0 +1,47 @@
+"""Prometheus metrics. No label names a tenant, a session or a model, so any token may read them."""
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
+from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4 as CONTENT_TYPE
+
+__all__ = ["CONTENT_TYPE", "Metrics"]
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_UPSTREAM_ERRORS = ("4xx", "5xx", "stream", "unreachable", "cut_off", "malformed")
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        self.requests = self._counter("requests", "Requests from clients", "api", "handling")
+        self.tokens_before = self._counter("tokens_before", "Estimated tokens in requests as they came")
+        self.tokens_after = self._counter("tokens_after", "Estimated tokens sent, recall rounds included")
+        self.folds = self._counter("folds", "Requests at which old turns became a digest")
+        self.repairs = self._counter("repairs", "Calls and results that had to be paired up")
+        self.recalls = self._counter("recalls", "Recall and search calls that the proxy answered")
+        self.recall_hits = self._counter("recall_hits", "Those of them that found something")
+        self.retries = self._counter("retries", "Requests mended and sent again after a refusal")
+        self.faults = self._counter("faults", "Internal faults that a request was carried past")
+        self.upstream_errors = self._counter("upstream_errors", "Failures of upstream", "kind")
+        self.fit_seconds = self._histogram("fit_seconds", "Time to fit one request")
+        self.recall_seconds = self._histogram("recall_seconds", "Time to answer one recall or search")
+        self.open = Gauge("elbowroom_open_requests", "Requests being served", registry=self._registry)
+        for kind in _UPSTREAM_ERRORS:
+            self.upstream_errors.labels(kind)
+
+    def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
+        return Counter(f"elbowroom_{name}", meaning, labels, registry=self._registry)
+
+    def _histogram(self, name: str, meaning: str) -> Histogram:
+        return Histogram(f"elbowroom_{name}", meaning, buckets=_SECONDS, registry=self._registry)
+
+    def count_status(self, status: int) -> None:
+        if status >= 400:
+            self.upstream_errors.labels("4xx" if status < 500 else "5xx").inc()
+
+    def exposition(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def total(self, name: str) -> int:
+        wanted = f"elbowroom_{name}_total"
+        samples = (sample for family in self._registry.collect() for sample in family.samples)
+        return int(sum(sample.value for sample in samples if sample.name == wanted))
