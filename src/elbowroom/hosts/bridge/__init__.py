@@ -1,0 +1,1 @@
+"""What the adapters for agents and frameworks share. Nothing here is public."""

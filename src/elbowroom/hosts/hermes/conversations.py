@@ -1,0 +1,131 @@
+"""What all the agents of one Hermes process share: the engine, and the state of each conversation.
+
+Every request is fitted on its way out, which compresses results and holds the budget without touching
+Hermes' history. Folds go through Hermes' own compression step instead, because only there does it consult
+memory providers, restate its to-do list and forget which files the model has already read.
+"""
+
+from __future__ import annotations
+
+from collections import OrderedDict
+from dataclasses import dataclass
+from threading import Lock
+from typing import Any, Self
+
+from elbowroom.conversation import Json, Message
+from elbowroom.conversation.values import compact_json
+from elbowroom.engine import Engine, Fitted
+from elbowroom.fold import planner
+from elbowroom.hosts.bridge.faults import passing_faults, within_first
+from elbowroom.hosts.bridge.options import budgets_for, configured_budget
+from elbowroom.hosts.bridge.translation import Translation
+from elbowroom.hosts.hermes.messages import Hermes
+from elbowroom.references import is_own_tool
+from elbowroom.wire import codec_for
+
+FORMATS = {"chat_completions": "openai", "anthropic_messages": "anthropic", "codex_responses": "responses"}
+
+_MOST_CONVERSATIONS = 4_096
+_SMALLEST_WINDOW = 64_000  # Hermes refuses a model with less
+_STATE_KEY = "hermes/1/session/"
+# Hermes does not write a message that has this key to its database again.
+_PERSISTED = "_db_persisted"
+
+
+@dataclass
+class _Conversation:
+    fixed_tokens: int = 0
+    fold_due: bool = False
+    memory: str = ""
+
+
+def _can_recall(request: Json) -> bool:
+    """Not so where another context engine is chosen, or the toolsets leave out `context_engine`."""
+    tools = request.get("tools") or ()
+    return any(is_own_tool(tool.get("function", tool).get("name", "")) for tool in tools)
+
+
+def _fixed_text(request: Json, format: str) -> str:
+    codec = codec_for(request, format)
+    opening = [raw for raw in codec.history(request)[:1] if raw.get("role") in ("system", "developer")]
+    system = [codec.system_text(request), *(codec.decode(raw).text for raw in opening)]
+    return "\n".join([*system, compact_json(request["tools"])])
+
+
+class Conversations:
+    def __init__(self) -> None:
+        self.engine = Engine(before_fold=self._memory)
+        self.windows: dict[str, int] = {}
+        self._budget = configured_budget("hermes")
+        self._recent: OrderedDict[str, _Conversation] = OrderedDict()
+        self._lock = Lock()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        return self
+
+    def budgets(self, model: str) -> list[int]:
+        return budgets_for(self._budget, self.windows.get(model) or _SMALLEST_WINDOW)
+
+    def session(self, hermes_id: str) -> str:
+        """Hermes may start a new session at each compression. The archive keeps the first one's id."""
+        with passing_faults(self.engine, "a Hermes session lookup", hermes_id):
+            if first := self.engine.store.state(_STATE_KEY + hermes_id):
+                return first.decode()
+        return hermes_id or "default"
+
+    def follow(self, old_id: str, new_id: str) -> None:
+        first = self.session(old_id)
+        with passing_faults(self.engine, "a Hermes session change", first):
+            self.engine.store.update_state(_STATE_KEY + new_id, lambda _: first.encode(), session=first)
+
+    def is_fold_due(self, session: str) -> bool:
+        return self._conversation(session).fold_due
+
+    def fit_request(
+        self, request: Json, session_id: str = "", model: str = "", api_mode: str = "", **_: Any
+    ) -> Json | None:
+        if api_mode not in FORMATS or not _can_recall(request):
+            return None
+        session = self.session(session_id)
+
+        def fit(budget: int) -> Fitted:
+            return self.engine.fit(request, session, budget=budget, format=FORMATS[api_mode])
+
+        with passing_faults(self.engine, "a Hermes request", session):
+            fitted = within_first(self.budgets(model), fit, self.engine, session)
+            conversation = self._conversation(session)
+            fixed = conversation.fixed_tokens = self.engine.count(_fixed_text(request, fitted.format), model)
+            # Hermes folds at the earliest moment that the engine might. If one large step got there
+            # first, Hermes still has its own part of a fold to do.
+            conversation.fold_due = fitted.folded or planner.is_due(
+                fitted.tokens_after - fixed, fitted.budget - fixed, new_turn=True, cold_cache=True
+            )
+            return {"request": fitted.request, "source": "elbowroom"}
+        return None
+
+    def fold(self, messages: list[Json], session: str, model: str, memory: str) -> list[Json] | None:
+        """The history that Hermes is to keep; `None` if it stays as it is."""
+        conversation = self._conversation(session)
+        conversation.fold_due, conversation.memory = False, memory
+
+        def fit(budget: int) -> tuple[list[Json], Fitted]:
+            translation = Translation(Hermes(), messages, model=model)
+            return translation.fit(
+                self.engine, session, budget=budget, reserve=conversation.fixed_tokens, fold=True
+            )
+
+        with passing_faults(self.engine, "a Hermes compression", session):
+            kept, fitted = within_first(self.budgets(model), fit, self.engine, session)
+            if fitted.digest:
+                return [{key: value for key, value in one.items() if key != _PERSISTED} for one in kept]
+        return None
+
+    def _memory(self, session: str, _: list[Message]) -> str:
+        return self._conversation(session).memory
+
+    def _conversation(self, session: str) -> _Conversation:
+        with self._lock:
+            conversation = self._recent[session] = self._recent.pop(session, _Conversation())
+            if len(self._recent) > _MOST_CONVERSATIONS:
+                self._recent.popitem(last=False)
+            return conversation

@@ -1,0 +1,102 @@
+"""One errand for every host: read many files, then find a fact from the first, which has been folded away."""
+
+import itertools
+import random
+import re
+
+from tests.hosts.adapters.provider import Reply
+
+GATE_WORD = "pomegranate"
+TASK = "Read the field notes in order."
+QUESTION = "What is the password?"
+LOG_ERROR = "ERROR ledger refused batch 7731: checksum mismatch"
+
+_WORDS = (
+    "river stone morning survey marsh heron willow slope gravel boundary meadow culvert fence orchard ridge "
+    "drainage lantern harvest footpath quarry measured crossed flooded repaired sketched beside under toward"
+)
+
+
+def notes(number, lines):
+    """Prose that differs from line to line, about 20 tokens to each."""
+    rng = random.Random(number)
+    text = [" ".join(rng.choices(_WORDS.split(), k=16)).capitalize() + "." for _ in range(lines)]
+    if number == 0:
+        text[lines // 2] = f"The keeper says that the east gate opens to the word {GATE_WORD} after dusk."
+    return "\n".join(text) + "\n"
+
+
+def log():
+    lines = [
+        f"2026-03-01T10:{n // 60:02}:{n % 60:02}Z INFO synced batch {n} in {n % 37} ms" for n in range(240)
+    ]
+    lines[150] = f"2026-03-01T10:02:30Z {LOG_ERROR}"
+    return "\n".join(lines) + "\n"
+
+
+def write_files(folder, count, lines):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in range(count):
+        (folder / f"notes{number}.txt").write_text(notes(number, lines))
+    (folder / "sync.log").write_text(log())
+
+
+class Errand:
+    """The scripted model. It knows the gate word only if a tool's result shows it.
+
+    `turns` holds, for each of the user's turns, the rounds of calls to make. After the last it answers the
+    question.
+    """
+
+    def __init__(self, *turns):
+        self.asked = self.answer = None
+        self._script = self._play(turns)
+        next(self._script)
+
+    def __call__(self, seen):
+        return self._script.send(seen)
+
+    def _play(self, turns):
+        seen = yield
+        for number, rounds in enumerate(turns):
+            if number:
+                seen = yield Reply("I have read those.")
+            for calls in rounds:
+                seen = yield Reply(calls=calls)
+        self.asked = seen
+        seen = yield Reply("Looking it up.", [("elbowroom_search", {"query": "keeper east gate"})])
+        hit = re.search(r"ref=(er_\w+) line \d+ \(result", seen.results[-1] if seen.results else seen.text)
+        seen = yield Reply(calls=[("elbowroom_recall", {"ref": hit and hit[1], "grep": "keeper"})])
+        found = re.search(
+            r"recall er_.*?opens to the word (\w+)", seen.results[-1] if seen.results else seen.text, re.S
+        )
+        self.answer = found and found[1]
+        while True:
+            yield Reply(f"The word is {self.answer}.")
+
+
+def reading(count, read=lambda name: ("read_file", {"path": name}), show_log=("show_log", {})):
+    """Rounds of calls: the first file, the log beside the second, then the rest."""
+    rounds = [[read(f"notes{number}.txt")] for number in range(count)]
+    rounds[1].append(show_log)
+    return rounds
+
+
+def rewrites(requests):
+    """How many requests do not start with the whole of the one before."""
+    pairs = itertools.pairwise([item for item in seen.items if item[0] != "passing"] for seen in requests)
+    return sum(later[: len(earlier)] != earlier for earlier, later in pairs)
+
+
+def assert_done(provider, budget, *, most_rewrites):
+    errand, requests = provider.model, provider.requests
+    assert provider.invalid == []
+    assert max(seen.tokens for seen in requests) <= budget
+    assert any(GATE_WORD in seen.text for seen in requests[: requests.index(errand.asked)])
+    assert GATE_WORD not in errand.asked.text
+    assert TASK in errand.asked.text
+    assert errand.answer == GATE_WORD
+    assert 1 <= rewrites(requests) <= most_rewrites
+    shown = next(seen for seen in requests if "synced batch" in seen.text)
+    assert LOG_ERROR in shown.text
+    assert shown.text.count("synced batch") < 60
