@@ -1,0 +1,72 @@
+"""`elbowroom handoff`: print one block that carries the work into a new session."""
+
+import argparse
+import os
+import sys
+
+from elbowroom.cli._common import add_json_option, positive_int, print_json
+from elbowroom.errors import BadInput, StoreError
+from elbowroom.hosts.claude_code.files import handoff_path, write_private
+from elbowroom.hosts.claude_code.session import read_session
+from elbowroom.hosts.claude_code.transitions import CONTEXT_CHARS
+from elbowroom.hosts.handoff import Work
+from elbowroom.transcripts import Transcript, find_transcripts, project_of
+
+_LEAST_CHARS = 4_000
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "session", nargs="?", help="a session's id or transcript (default: the newest in this project)"
+    )
+    parser.add_argument(
+        "--max-chars", type=positive_int, default=CONTEXT_CHARS, metavar="N", help="default: %(default)s"
+    )
+    add_json_option(parser)
+
+
+def _newest_here() -> Transcript:
+    folder = os.getcwd()
+    while not (found := find_transcripts(project=folder, subagents=False)):
+        is_root = os.path.exists(os.path.join(folder, ".git")) or os.path.dirname(folder) == folder
+        folder = os.path.dirname(folder)
+        if is_root or folder == os.path.expanduser("~"):
+            raise BadInput(f"no Claude Code or Codex session was found for {os.getcwd()}; name one")
+    return found[0]
+
+
+def _find(named: str | None) -> Transcript:
+    if named and os.path.isfile(named):
+        return Transcript(named, "", 0, 0)
+    wanted = named or os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID")
+    if not wanted:
+        return _newest_here()
+    if os.path.isfile(known := read_session(wanted).transcript):
+        return Transcript(known, "", 0, 0)
+    found = [transcript for transcript in find_transcripts() if transcript.id.startswith(wanted)]
+    if len({transcript.id for transcript in found}) != 1:
+        raise BadInput(f"{wanted} is {'the start of several ids' if found else 'no file and no session id'}")
+    return found[0]
+
+
+def run(args: argparse.Namespace) -> int:
+    if args.max_chars < _LEAST_CHARS:
+        raise BadInput(f"--max-chars must be at least {_LEAST_CHARS}")
+    transcript = _find(args.session)
+    state = read_session(transcript.id)
+    project = state.project or os.path.realpath(project_of(transcript.path) or ".")
+    work = Work([*state.earlier, transcript.path], project)
+    path: str | None = handoff_path(transcript.id)
+    try:
+        work.archive()
+        write_private(handoff_path(transcript.id), work.handoff(args.max_chars))
+    except (StoreError, OSError) as error:
+        path = None
+        print(f"elbowroom: the hand-off is not saved, and its references may fail: {error}", file=sys.stderr)
+    if args.json:
+        print_json(
+            {"session": transcript.id, "project": project, "path": path, "text": work.handoff(args.max_chars)}
+        )
+    else:
+        print(work.handoff(args.max_chars), end="")
+    return 0

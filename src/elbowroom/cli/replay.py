@@ -1,0 +1,195 @@
+"""`elbowroom replay`."""
+
+from __future__ import annotations
+
+import argparse
+import os
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from elbowroom.cli._common import add_json_option, positive_int, print_json, read_input
+from elbowroom.cli._replay_chart import short, window_chart
+from elbowroom.cli._replay_tables import conversations_table, printable, scores_table
+from elbowroom.engine import Engine
+from elbowroom.errors import BadInput, BudgetError
+from elbowroom.hosts.dashboard.export import replay_page
+from elbowroom.hosts.dashboard.replays import ReplayView
+from elbowroom.models import TOKENIZERS
+from elbowroom.replay import recordings
+from elbowroom.replay.billing import CACHE_SECONDS
+from elbowroom.replay.playback import DEFAULT_BUDGET, Options, replay
+from elbowroom.replay.scores import Conversation, Report, Turn, report_of
+from elbowroom.settings import model_table
+from elbowroom.store import open_store
+from elbowroom.transcripts import Recording, find_transcripts
+
+_MEANING = (
+    "A miss is a step that used a name, or edited a line, that was no longer in view. Repeated work is the "
+    "tokens that it would have had to fetch again. No model is in the loop, and costs are estimates."
+)
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "files",
+        nargs="*",
+        metavar="FILE",
+        help="a request, a recording, a Claude Code or Codex transcript, a folder of them, or - for stdin",
+    )
+    parser.add_argument("--example", action="store_true", help="replay the bundled, scripted example")
+    parser.add_argument("--latest", action="store_true", help="replay this directory's newest transcript")
+    parser.add_argument(
+        "--budget", type=positive_int, default=DEFAULT_BUDGET, metavar="N", help="in tokens (default: 64k)"
+    )
+    parser.add_argument(
+        "--model", default="", help="count and price as this model (default: the recorded one)"
+    )
+    parser.add_argument("--tokenizer", choices=("auto", *TOKENIZERS), default="auto")
+    parser.add_argument(
+        "--cache", choices=CACHE_SECONDS, default="5m", help="how long the prompt cache lasts (default: 5m)"
+    )
+    parser.add_argument(
+        "--store", metavar="PATH_OR_URL", help="also archive the originals, for search and recall"
+    )
+    parser.add_argument("--html", metavar="FILE", help="also write the dashboard's views as one file")
+    add_json_option(parser)
+
+
+def _paths(args: argparse.Namespace) -> list[tuple[str, bool]]:
+    """Each file, and whether the user named it. A missing one is reported before any work is done."""
+    paths = []
+    for name in args.files:
+        if os.path.isdir(name):
+            paths += [(path, False) for path in recordings.files_below(name)]
+        elif name == "-" or os.path.exists(name):
+            paths.append((name, True))
+        else:
+            raise BadInput(f"{name} does not exist")
+    if args.latest:
+        transcripts = find_transcripts(project=os.getcwd(), subagents=False)
+        if not transcripts:
+            raise BadInput(f"neither Claude Code nor Codex has a transcript for {os.getcwd()}")
+        paths.append((transcripts[0].path, True))
+    if not (args.files or paths or args.example):
+        raise BadInput("name a file to replay, or use --latest or --example")
+    return paths
+
+
+def _check_page_path(page: str, paths: Sequence[tuple[str, bool]]) -> None:
+    if os.path.isdir(page) or not os.path.isdir(os.path.dirname(page) or "."):
+        raise BadInput(f"cannot write {page}: give a file's name in a folder that exists")
+    if os.path.exists(page) and any(path != "-" and os.path.samefile(path, page) for path, _ in paths):
+        raise BadInput(f"--html would overwrite {page}, which is being replayed")
+
+
+class _Batch:
+    """Replays one file after another, and keeps only what the output needs."""
+
+    def __init__(self, args: argparse.Namespace, count: int, bar: Progress) -> None:
+        self.conversations: list[Conversation] = []
+        self.last_turns: list[Turn] = []
+        self.view = ReplayView(count)
+        self._args, self._count, self._bar = args, count, bar
+        self._options = Options(args.budget, args.model, args.tokenizer, args.cache)
+        self._models = model_table()
+        self._task = bar.add_task("Reading", total=None)
+
+    def add(self, recording: Recording, name: str) -> None:
+        place = f" ({len(self.conversations) + 1} of {self._count})" if self._count > 1 else ""
+        self._bar.reset(self._task, description=f"{printable(recording.id[:36])}{place}")
+        # Never the user's store: `cost` would credit savings that nobody made.
+        with closing(open_store(":memory:")) as scratch:
+            try:
+                replayed = replay(recording, self._options, scratch, self._models, self._progress)
+            except (BadInput, BudgetError) as error:
+                raise type(error)(f"{name}: {error}") from None
+            if self._args.html:
+                self.view.add(replayed, scratch)
+        if self._args.store:
+            with Engine(self._args.store, project=recording.project) as engine:
+                ref = engine.archive(recording.request, recording.id)
+            replayed.summary.notes.append(
+                f"Archived as the session {recording.id}; {ref} leads to all of it."
+            )
+        self.conversations.append(replayed.summary)
+        self.last_turns = replayed.windows["elbowroom"]
+
+    def _progress(self, done: int, total: int) -> None:
+        self._bar.update(self._task, completed=done, total=total)
+
+
+def _load(path: str) -> Recording:
+    if path == "-":
+        return recordings.parse(read_input(path, recordings.MAX_BYTES), "stdin")
+    return recordings.load(path)
+
+
+def run(args: argparse.Namespace) -> int:
+    paths = _paths(args)
+    if args.html:
+        _check_page_path(args.html, paths)
+    errors = Console(stderr=True)
+    title = TextColumn("{task.description}", markup=False)
+    columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
+    with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
+        batch = _Batch(args, len(paths) + args.example, bar)
+        if args.example:
+            batch.add(recordings.example(), "the example")
+        for path, is_named in paths:
+            try:
+                batch.add(_load(path), path)
+            except (BadInput, OSError) as error:
+                if is_named:
+                    raise
+                errors.print(printable(f"Skipped: {error}"), soft_wrap=True)
+    if not batch.conversations:
+        raise BadInput(f"found no conversation in {', '.join(args.files)}")
+
+    report = report_of(batch.conversations, args.budget)
+    if args.json:
+        print_json(report)
+    else:
+        _show(report, batch.last_turns)
+    if args.html:
+        Path(args.html).write_text(replay_page(batch.view.answer(report)), encoding="utf-8")
+        errors.print(printable(f"Wrote {args.html}"), soft_wrap=True)
+    elif args.example and not args.json:
+        print("Add --html FILE to explore it in a browser, or try --latest in your project.")
+    return 0
+
+
+def _show(report: Report, turns: Sequence[Turn]) -> None:
+    console = Console(highlight=False)
+    conversations, first = report.conversations, report.conversations[0]
+    is_alone = len(conversations) == 1
+    facts = [
+        first.id if is_alone else f"{len(conversations):,} conversations",
+        *([first.model or "no model named", f"{first.tokenizer} tokens"] if is_alone else []),
+        f"{report.scores[0].requests:,} request{'s' * (report.scores[0].requests != 1)}",
+        f"budget {report.budget:,}",
+    ]
+    console.print(printable(", ".join(facts)), style="bold")
+    for conversation in conversations:
+        for note in conversation.notes:
+            console.print(printable(note if is_alone else f"{conversation.id}: {note}"), style="yellow")
+    console.print()
+    if is_alone:
+        console.print("The window under Elbowroom", style="bold")
+        console.print(
+            window_chart(turns, report.budget, console.width, ascii_only=console.options.ascii_only)
+        )
+    else:
+        console.print(conversations_table(conversations))
+    console.print()
+    console.print(scores_table(report.scores))
+    console.print()
+    if calls := sum(each.repeated_calls for each in conversations):
+        tokens = short(sum(each.repeated_call_tokens for each in conversations))
+        console.print(
+            f"As recorded, {calls:,} of the calls only repeated an earlier output ({tokens} tokens)."
+        )
+    console.print(_MEANING, style="dim", width=min(console.width, 100))
