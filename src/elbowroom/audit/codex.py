@@ -6,10 +6,11 @@ import os
 from collections.abc import Iterator
 
 from elbowroom.audit.components import Component, Kind, Load, Scope, Setup, State
-from elbowroom.audit.files import Files, Json, ancestry, items, repository_root, string, strings, table
+from elbowroom.audit.files import Files, Json, ancestry, repository_root
 from elbowroom.audit.frontmatter import load_yaml
 from elbowroom.audit.options import Options
 from elbowroom.audit.servers import CatalogueSource, Server, safe_name
+from elbowroom.fields import items_at, table_at, text_at, texts_at
 from elbowroom.home import codex_home
 from elbowroom.models import ModelTable
 
@@ -38,9 +39,9 @@ class _Reader:
         own = os.path.join(self.home, "config.toml")
         user = (self.personal and self.files.toml(own)) or {}
         yield Scope.USER, own, user
-        projects = table(user, "projects")
+        projects = table_at(user, "projects")
         trusted = any(
-            string(projects.get(each), "trust_level") == "trusted" for each in (root, self.directory)
+            text_at(projects.get(each), "trust_level") == "trusted" for each in (root, self.directory)
         )
         for folder in self.chain:
             path = os.path.join(folder, ".codex", "config.toml")
@@ -70,7 +71,7 @@ class _Reader:
         limit = self.setting("project_doc_max_bytes")[2].get("project_doc_max_bytes")
         room = limit = limit if type(limit) is int else _PROJECT_DOC_BYTES
         key = "project_doc_fallback_filenames"
-        names = [*_NAMES, *map(os.path.basename, strings(self.setting(key)[2], key))]
+        names = [*_NAMES, *map(os.path.basename, texts_at(self.setting(key)[2], key))]
         for folder in self.chain:
             if not (component := self._instructions_in(folder, self._scope(folder), names)):
                 continue
@@ -92,7 +93,7 @@ class _Reader:
             room -= len(data)
             yield component
         scope, path, values = self.setting(key := "developer_instructions")
-        if text := string(values, key):
+        if text := text_at(values, key):
             lines = len(text.splitlines())
             yield Component(
                 Kind.INSTRUCTIONS, key, scope, path, State.RESIDENT, Load(text), body=text, lines=lines
@@ -101,7 +102,7 @@ class _Reader:
     def _is_explicit_only(self, folder: str) -> bool:
         path = os.path.join(folder, "agents", "openai.yaml")
         try:
-            policy = table(load_yaml(self.files.text(path, _LIMIT_BYTES) or ""), "policy")
+            policy = table_at(load_yaml(self.files.text(path, _LIMIT_BYTES) or ""), "policy")
         except ValueError as error:
             self.files.warn(path, f"is ignored: {error}")
             return False
@@ -116,9 +117,11 @@ class _Reader:
         if self.personal:
             for folder in (self.home, os.path.join(os.path.expanduser("~"), ".agents")):
                 roots[os.path.join(folder, "skills")] = Scope.USER
-        entries = (entry for _, _, values in self.layers for entry in items(values.get("skills"), "config"))
+        entries = (
+            entry for _, _, values in self.layers for entry in items_at(values.get("skills"), "config")
+        )
         off = {
-            string(entry, "path")
+            text_at(entry, "path")
             for entry in entries
             if isinstance(entry, dict) and entry.get("enabled") is False
         }
@@ -144,9 +147,9 @@ class _Reader:
     def servers(self, source: CatalogueSource) -> Iterator[Component]:
         declared: dict[str, Server] = {}
         for scope, path, values in self.layers:
-            for name in (servers := table(values, "mcp_servers")):
+            for name in (servers := table_at(values, "mcp_servers")):
                 earlier = declared[name].config if name in declared else {}
-                declared[name] = Server(name, scope, path, earlier | table(servers, name))
+                declared[name] = Server(name, scope, path, earlier | table_at(servers, name))
         running = [
             each for each in declared.values() if each.launch and each.config.get("enabled") is not False
         ]
@@ -162,8 +165,8 @@ class _Reader:
                     self.files.warn(server.path, f"the server {name!r} did not start: {catalogue.failure}")
                 else:
                     wanted, barred = (
-                        strings(server.config, "enabled_tools"),
-                        strings(server.config, "disabled_tools"),
+                        texts_at(server.config, "enabled_tools"),
+                        texts_at(server.config, "disabled_tools"),
                     )
                     short = ((tool, tool.name.split("__", 2)[-1]) for tool in catalogue.tools)
                     tools = tuple(
@@ -177,6 +180,6 @@ class _Reader:
 
 def read_setup(directory: str, files: Files, options: Options, catalogues: CatalogueSource) -> Setup:
     reader = _Reader(directory, files, options)
-    model = options.model or string(reader.setting("model")[2], "model") or _DEFAULT_MODEL
+    model = options.model or text_at(reader.setting("model")[2], "model") or _DEFAULT_MODEL
     components = [*reader.instructions(), *reader.skills(), *reader.servers(catalogues)]
     return Setup(model, ModelTable().window(model), components)

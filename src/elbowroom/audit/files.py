@@ -22,25 +22,6 @@ LIMIT_SETTINGS_BYTES = 64 << 20
 LIMIT_ENTRIES_IN_A_TREE = 100_000
 
 
-def table(value: object, key: str) -> Json:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
-def items(value: object, key: str) -> list[Any]:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, list) else []
-
-
-def strings(value: object, key: str) -> list[str]:
-    return [item for item in items(value, key) if isinstance(item, str)]
-
-
-def string(value: object, key: str) -> str:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, str) else ""
-
-
 def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(os.path.join(folder, ""))
 

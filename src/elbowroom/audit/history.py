@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from elbowroom.audit.components import Tool
-from elbowroom.audit.files import items, string, table
 from elbowroom.audit.servers import Catalogue, Server, assumed_catalogue, define_tool, tool_prefix
+from elbowroom.fields import items_at, table_at, text_at
 from elbowroom.transcripts import Inventory, find_transcripts, read_inventory
 from elbowroom.transcripts.rows import Lines, open_log, parse_row
 
@@ -42,11 +42,11 @@ def _logged_catalogue(inventory: Inventory, server: Server) -> Catalogue | None:
     tools = {name: Tool(name, "") for name in inventory.deferred_tools if name.startswith(prefix)}
     for logged, inline in ((inventory.loaded_tools, False), (inventory.tool_definitions, True)):
         for tool in logged:
-            if (name := string(tool, "name")).startswith(prefix):
+            if (name := text_at(tool, "name")).startswith(prefix):
                 # Inline beside deferred ones, a tool has asked to be loaded always.
                 always = inline and bool(inventory.deferred_tools) and not server.config.get("alwaysLoad")
                 tools[name] = define_tool(
-                    name, string(tool, "description"), table(tool, "input_schema"), always
+                    name, text_at(tool, "description"), table_at(tool, "input_schema"), always
                 )
     instructions = inventory.mcp_instructions.get(server.name, "").removeprefix(f"## {server.name}\n")
     if not tools and not instructions:
@@ -61,11 +61,11 @@ def _hook_output(path: str) -> dict[str, str]:
     try:
         with open_log(path) as file:
             for row in map(parse_row, islice(Lines(file), _OPENING_ROWS)):
-                if string(row, "type") == "assistant":
+                if text_at(row, "type") == "assistant":
                     break
-                if event := string(table(row, "attachment"), "hookEvent"):
-                    for block in items(row, "rendered"):
-                        text = string(block, "content").removeprefix("<system-reminder>")
+                if event := text_at(table_at(row, "attachment"), "hookEvent"):
+                    for block in items_at(row, "rendered"):
+                        text = text_at(block, "content").removeprefix("<system-reminder>")
                         output[event] = output.get(event, "") + text.removesuffix("</system-reminder>")
     except OSError:
         return {}

@@ -18,8 +18,8 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from elbowroom.audit.components import Tool
-from elbowroom.audit.files import string, strings, table
 from elbowroom.audit.servers import Catalogue, Server, clipped, define_tool, safe_name, tool_prefix
+from elbowroom.fields import table_at, text_at, texts_at
 
 LIMIT_TOOLS = 10_000
 
@@ -37,19 +37,19 @@ async def _transport(server: Server, directory: str, stack: AsyncExitStack) -> A
         return {key: expand(value) for key, value in values.items()}
 
     config = server.config
-    if url := expand(string(config, "url")):
-        headers = expand_all(table(config, "headers") | table(config, "http_headers"))
-        if token := variables.get(string(config, "bearer_token_env_var")):
+    if url := expand(text_at(config, "url")):
+        headers = expand_all(table_at(config, "headers") | table_at(config, "http_headers"))
+        if token := variables.get(text_at(config, "bearer_token_env_var")):
             headers["Authorization"] = f"Bearer {token}"
         if config.get("type") == "sse":
             return sse_client(url, headers)
         http = await stack.enter_async_context(httpx2.AsyncClient(headers=headers, timeout=None))
         return streamable_http_client(url, http_client=http)
     parameters = StdioServerParameters(
-        command=expand(string(config, "command")),
-        args=[expand(word) for word in strings(config, "args")],
-        env=variables | expand_all(table(config, "env")),
-        cwd=os.path.join(directory, expand(string(config, "cwd"))),
+        command=expand(text_at(config, "command")),
+        args=[expand(word) for word in texts_at(config, "args")],
+        env=variables | expand_all(table_at(config, "env")),
+        cwd=os.path.join(directory, expand(text_at(config, "cwd"))),
     )
     return stdio_client(parameters, stack.enter_context(open(os.devnull, "w")))
 

@@ -8,7 +8,8 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from elbowroom.audit.components import Scope, Tool
-from elbowroom.audit.files import Json, string, strings
+from elbowroom.audit.files import Json
+from elbowroom.fields import text_at, texts_at
 
 ASSUMED_TOOL_COUNT = 10
 
@@ -25,8 +26,8 @@ class Server(NamedTuple):
 
     @property
     def launch(self) -> str:
-        command = [string(self.config, "command"), *strings(self.config, "args")]
-        return string(self.config, "url") or " ".join(command).strip()
+        command = [text_at(self.config, "command"), *texts_at(self.config, "args")]
+        return text_at(self.config, "url") or " ".join(command).strip()
 
 
 class Catalogue(NamedTuple):

@@ -6,9 +6,10 @@ from typing import Any
 
 from msgspec import Struct
 
+from elbowroom.fields import count_at, table_at, tables_at, text_at
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.recording import Recording
-from elbowroom.transcripts.rows import count_at, list_at, seconds, table_at, text_at
+from elbowroom.transcripts.rows import seconds
 
 Json = dict[str, Any]
 
@@ -29,7 +30,7 @@ class _Entry(Struct):
 def _blocks(holder: Json, key: str) -> list[Json]:
     if text := text_at(holder, key):
         return [{"type": "text", "text": text}]
-    return [block for block in list_at(holder, key) if text_at(block, "type")]
+    return [block for block in tables_at(holder, key) if text_at(block, "type")]
 
 
 def _entry(row: Json) -> _Entry:
@@ -50,7 +51,7 @@ def _entry(row: Json) -> _Entry:
         is_prompt = not row.get("isMeta") and all(block["type"] != "tool_result" for block in blocks)
         return _Entry("user", blocks, time, is_prompt=is_prompt)
     if kind == "attachment":
-        blocks = [block for piece in list_at(row, "rendered") for block in _blocks(piece, "content")]
+        blocks = [block for piece in tables_at(row, "rendered") for block in _blocks(piece, "content")]
         attachment = table_at(row, "attachment")
         if not blocks and attachment.get("type") == "queued_command":
             return _Entry("user", _blocks(attachment, "prompt"), time)
@@ -64,7 +65,7 @@ def _typed(row: Json, entry: _Entry) -> dict[str, str]:
     if attachment.get("type") == "queued_command" and attachment.get("commandMode") == "prompt":
         words = "\n".join(text_at(block, "text") for block in _blocks(attachment, "prompt")).strip()
         is_human = (text_at(attachment.get("origin"), "kind") or "human") == "human"
-        if list_at(row, "rendered") and is_human and not attachment.get("isMeta"):
+        if tables_at(row, "rendered") and is_human and not attachment.get("isMeta"):
             return dict.fromkeys(sent[:1], words)
     return dict.fromkeys(sent, "") if row.get("isMeta") else {}
 
@@ -92,7 +93,7 @@ class History:
             self._is_subagent = True
         if row.get("isSidechain") and not self._is_subagent:
             return
-        if row.get("type") == "api-request-shape" and list_at(row.get("shape"), "tools"):
+        if row.get("type") == "api-request-shape" and tables_at(row.get("shape"), "tools"):
             self._shape = row["shape"]
         uuid, entry = text_at(row, "uuid"), _entry(row)
         if uuid in self._positions or not (uuid or entry.role):
@@ -161,6 +162,6 @@ class History:
                 entry.role = "user" if entry.role == "summary" else entry.role
                 waiting.append(entry)
         send_waiting()
-        fixed = {key: self._shape[key] for key in ("system", "tools") if list_at(self._shape, key)}
+        fixed = {key: self._shape[key] for key in ("system", "tools") if tables_at(self._shape, key)}
         recording.request = {"model": recording.model, **fixed, "messages": messages}
         return recording

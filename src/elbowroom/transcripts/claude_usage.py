@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
+from elbowroom.fields import table_at, text_at
 from elbowroom.transcripts.bookkeeping import Bookkeeper, name_of
 from elbowroom.transcripts.ledger import (
     MAX_REQUEST_TOKENS,
@@ -21,7 +22,6 @@ from elbowroom.transcripts.ledger import (
     Request,
     Tally,
 )
-from elbowroom.transcripts.rows import table_at, text_at
 
 _Count = Annotated[int, Meta(ge=0, le=MAX_REQUEST_TOKENS)] | None
 _Running = Annotated[int, Meta(ge=0, le=MAX_RUNNING_TOKENS)]

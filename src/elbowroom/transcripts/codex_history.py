@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from elbowroom.fields import count_at, table_at, tables_at, text_at
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.recording import Recording
-from elbowroom.transcripts.rows import count_at, list_at, seconds, table_at, text_at
+from elbowroom.transcripts.rows import seconds
 
 Json = dict[str, Any]
 
@@ -70,7 +71,7 @@ class History:
                 break
             item = self._items[index]
             # What the client adds in the user's name is wrapped in a tag or headed as its instruction file.
-            opening = "".join(text_at(block, "text") for block in list_at(item, "content")[:1])
+            opening = "".join(text_at(block, "text") for block in tables_at(item, "content")[:1])
             if item.get("role") == "user" and not opening.startswith(("<", "# AGENTS.md")):
                 end, turns = index, turns - 1
         del self._items[end:], recording.times[end:], recording.prompt_tokens[end:]

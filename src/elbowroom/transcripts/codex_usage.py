@@ -7,9 +7,9 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
+from elbowroom.fields import table_at, text_at
 from elbowroom.transcripts.bookkeeping import Bookkeeper, name_of
 from elbowroom.transcripts.ledger import MADE_UP_ID, MAX_REQUEST_TOKENS, MAX_RUNNING_TOKENS, Part, Request
-from elbowroom.transcripts.rows import table_at, text_at
 
 _Count = Annotated[int, Meta(ge=0, le=MAX_RUNNING_TOKENS)]
 

@@ -8,7 +8,8 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from elbowroom.transcripts.rows import Lines, Path, list_at, open_log, parse_row, seconds, table_at, text_at
+from elbowroom.fields import table_at, tables_at, text_at, texts_at
+from elbowroom.transcripts.rows import Lines, Path, open_log, parse_row, seconds
 
 Json = dict[str, Any]
 
@@ -46,16 +47,16 @@ def _note_call(inventory: Inventory, call: Json) -> None:
 
 
 def _apply_delta(listing: dict[str, str], attachment: Json, noun: str, texts: str) -> None:
-    names = list_at(attachment, f"added{noun}", str)
-    listing.update(zip(names, list_at(attachment, texts, str) or names, strict=False))
-    for name in list_at(attachment, f"removed{noun}", str):
+    names = texts_at(attachment, f"added{noun}")
+    listing.update(zip(names, texts_at(attachment, texts) or names, strict=False))
+    for name in texts_at(attachment, f"removed{noun}"):
         listing.pop(name, None)
 
 
 def _note_attachment(inventory: Inventory, deferred: dict[str, str], attachment: Json) -> None:
     kind = attachment.get("type")
     if kind == "instructions":
-        for file in list_at(attachment, "files"):
+        for file in tables_at(attachment, "files"):
             inventory.instructions[text_at(file, "path")] = text_at(file, "content")
     elif kind == "skill_listing":
         earlier = "" if attachment.get("isInitial") else inventory.skill_listing
@@ -70,10 +71,10 @@ def _note_attachment(inventory: Inventory, deferred: dict[str, str], attachment:
 
 def _note_shape(inventory: Inventory, shape: Json) -> None:
     # A request for a title has no tools, and says nothing about the conversation's window.
-    if tools := list_at(shape, "tools"):
+    if tools := tables_at(shape, "tools"):
         inventory.tool_definitions = [tool for tool in tools if not tool.get("defer_loading")]
         inventory.loaded_tools = [tool for tool in tools if tool.get("defer_loading")]
-        inventory.system = [text_at(block, "text") for block in list_at(shape, "system")]
+        inventory.system = [text_at(block, "text") for block in tables_at(shape, "system")]
 
 
 def read_inventory(path: Path) -> Inventory:
@@ -94,11 +95,11 @@ def read_inventory(path: Path) -> Inventory:
                 inventory.last_active = seconds(row.get("timestamp")) or inventory.last_active
                 if kind == "assistant":
                     inventory.model = text_at(message, "model") or inventory.model
-                    for block in list_at(message, "content"):
+                    for block in tables_at(message, "content"):
                         if block.get("type") == "tool_use":
                             _note_call(inventory, block)
                 elif kind == "user":
-                    blocks = list_at(message, "content")
+                    blocks = tables_at(message, "content")
                     for text in (text_at(message, "content"), *(text_at(block, "text") for block in blocks)):
                         if text.lstrip().startswith("<command-"):
                             inventory.skills.update(_TYPED_COMMAND.findall(text))

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
+from elbowroom.fields import table_at, text_at
 from elbowroom.home import claude_home, codex_home
 
 CLIENTS = ("claude-code", "codex")
@@ -88,7 +89,7 @@ def _project_folders(root: str, project: str) -> list[str]:
 
 def project_of(path: str | os.PathLike[str]) -> str:
     """The directory that a session started in, or "" if its first rows do not say."""
-    from elbowroom.transcripts.rows import Lines, parse_row, table_at, text_at
+    from elbowroom.transcripts.rows import Lines, parse_row
 
     try:
         with open(path, "rb") as file:

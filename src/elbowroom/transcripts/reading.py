@@ -7,12 +7,13 @@ from collections import Counter
 from itertools import islice
 
 from elbowroom.errors import BadInput
+from elbowroom.fields import text_at
 from elbowroom.transcripts import claude_history, codex_history
 from elbowroom.transcripts.claude_usage import ClaudeBookkeeper
 from elbowroom.transcripts.codex_usage import CodexBookkeeper
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.recording import Recording
-from elbowroom.transcripts.rows import Lines, Path, client_of, open_log, parse_row, text_at
+from elbowroom.transcripts.rows import Lines, Path, client_of, open_log, parse_row
 
 MAX_RECORDING_BYTES = 2 << 30
 

@@ -81,27 +81,6 @@ def seconds(timestamp: object) -> float | None:
     return time if 0 <= time < _LATEST_TIME else None
 
 
-def table_at(value: object, key: str) -> dict[str, Any]:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
-def text_at(value: object, key: str) -> str:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, str) else ""
-
-
-def count_at(value: object, key: str) -> int:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if type(found) is int and found > 0 else 0
-
-
-def list_at(value: object, key: str, kind: type = dict) -> list[Any]:
-    """The items of one type in a list."""
-    found = value.get(key) if isinstance(value, dict) else None
-    return [item for item in found if isinstance(item, kind)] if isinstance(found, list) else []
-
-
 def client_of(row: dict[str, Any]) -> str | None:
     """Which client wrote a row, if the row shows it."""
     kind = row.get("type")

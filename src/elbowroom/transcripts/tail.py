@@ -1,9 +1,11 @@
-"""The newest usage in a transcript, read from its end. Hooks call this, so it imports only `json`."""
+"""The newest usage in a transcript, read from its end. Hooks call this, so it imports little."""
 
 from __future__ import annotations
 
 import json
 import os
+
+from elbowroom.fields import count_at, table_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,42 +45,32 @@ def _lines_backwards(path: str | os.PathLike[str]) -> Iterator[bytes]:
             yield partial
 
 
-def _table(value: Any, key: str) -> dict[str, Any]:
-    found = value.get(key) if isinstance(value, dict) else None
-    return found if isinstance(found, dict) else {}
-
-
-def _count(table: dict[str, Any], key: str) -> int:
-    value = table.get(key)
-    return value if type(value) is int and value > 0 else 0
-
-
 def _from_row(row: dict[str, Any]) -> LatestUsage | None:
     latest = LatestUsage()
     if isinstance(row.get("timestamp"), str):
         latest.timestamp = row["timestamp"]
     if row.get("subtype") == "compact_boundary" or row.get("type") == "compacted":
         latest.compacted = True
-        latest.context_tokens = _count(_table(row, "compactMetadata"), "postTokens") or None
+        latest.context_tokens = count_at(table_at(row, "compactMetadata"), "postTokens") or None
         return latest
     if row.get("type") == "assistant":
-        message = _table(row, "message")
-        usage = _table(message, "usage")
+        message = table_at(row, "message")
+        usage = table_at(message, "usage")
         if isinstance(message.get("model"), str):
             latest.model = message["model"]
-        latest.input = _count(usage, "input_tokens")
-        latest.cache_read = _count(usage, "cache_read_input_tokens")
-        latest.cache_write = _count(usage, "cache_creation_input_tokens")
+        latest.input = count_at(usage, "input_tokens")
+        latest.cache_read = count_at(usage, "cache_read_input_tokens")
+        latest.cache_write = count_at(usage, "cache_creation_input_tokens")
         if latest.cache_write:
-            long_lived = _count(_table(usage, "cache_creation"), "ephemeral_1h_input_tokens")
+            long_lived = count_at(table_at(usage, "cache_creation"), "ephemeral_1h_input_tokens")
             latest.cache_seconds = 3600 if long_lived else 300
     else:
-        info = _table(_table(row, "payload"), "info")
-        usage = _table(info, "last_token_usage")
-        latest.cache_read = _count(usage, "cached_input_tokens")
-        latest.input = max(0, _count(usage, "input_tokens") - latest.cache_read)
-        latest.window = _count(info, "model_context_window") or None
-    latest.output = _count(usage, "output_tokens")
+        info = table_at(table_at(row, "payload"), "info")
+        usage = table_at(info, "last_token_usage")
+        latest.cache_read = count_at(usage, "cached_input_tokens")
+        latest.input = max(0, count_at(usage, "input_tokens") - latest.cache_read)
+        latest.window = count_at(info, "model_context_window") or None
+    latest.output = count_at(usage, "output_tokens")
     prompt = latest.input + latest.cache_read + latest.cache_write
     latest.context_tokens = prompt + latest.output
     # The client logs its own error messages as answers that used nothing.

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.components import Scope
-from elbowroom.audit.files import strings
+from elbowroom.fields import texts_at
 
 _GLOB_SIGNS = re.compile(r"[*?\[\]{}()|]")
 _SECONDS_FOR_A_MATCH = 0.05
@@ -29,7 +29,7 @@ def denied_reads(place: Place) -> Iterator[str]:
             "/": place.config if layer.scope is Scope.USER else place.directory,
             "./": place.directory,
         }
-        for rule in strings(layer.values.get("permissions"), "deny"):
+        for rule in texts_at(layer.values.get("permissions"), "deny"):
             if not (read := re.fullmatch(r"Read\((.+?)/?\)", rule)):
                 continue
             anchor = next((each for each in anchors if read[1].startswith(each)), "")

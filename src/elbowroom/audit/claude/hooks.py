@@ -9,7 +9,8 @@ from typing import NamedTuple
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State
-from elbowroom.audit.files import Json, items, string, strings, table
+from elbowroom.audit.files import Json
+from elbowroom.fields import items_at, table_at, text_at, texts_at
 
 _OPENING_EVENTS = ("SessionStart", "UserPromptSubmit")
 _ROOT = re.compile(r"\$\{?CLAUDE_(PLUGIN_ROOT|PROJECT_DIR)\}?/?|(?<![\w.])\./|[\"']")
@@ -26,14 +27,14 @@ class Hook(NamedTuple):
 
 def _in(events: Json, scope: Scope, path: str, plugin: str = "") -> Iterator[Hook]:
     for event in events:
-        for group in items(events, event):
-            for hook in items(group, "hooks"):
+        for group in items_at(events, event):
+            for hook in items_at(group, "hooks"):
                 words = [
-                    *(string(hook, key) for key in ("command", "url", "prompt", "if")),
-                    *strings(hook, "args"),
+                    *(text_at(hook, key) for key in ("command", "url", "prompt", "if")),
+                    *texts_at(hook, "args"),
                 ]
                 if action := " ".join(" ".join(words).split()):
-                    yield Hook(event, string(group, "matcher").strip("*"), action, scope, path, plugin)
+                    yield Hook(event, text_at(group, "matcher").strip("*"), action, scope, path, plugin)
 
 
 def registered_hooks(place: Place, plugins: list[Plugin]) -> list[Hook]:
@@ -42,7 +43,7 @@ def registered_hooks(place: Place, plugins: list[Plugin]) -> list[Hook]:
     hooks = [
         hook
         for layer in place.settings.layers
-        for hook in _in(table(layer.values, "hooks"), layer.scope, layer.path)
+        for hook in _in(table_at(layer.values, "hooks"), layer.scope, layer.path)
     ]
     for plugin in plugins:
         for path, events in plugin.tables(place.files, "hooks", "hooks/hooks.json"):

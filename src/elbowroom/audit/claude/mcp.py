@@ -11,9 +11,10 @@ from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.claude.settings import is_true
 from elbowroom.audit.components import Component, Kind, Load, Scope, State, Tool
-from elbowroom.audit.files import Json, string, strings, table
+from elbowroom.audit.files import Json
 from elbowroom.audit.servers import Catalogue, CatalogueSource, Server, tool_prefix
 from elbowroom.audit.weighing import CHARS_PER_FRAMING_TOKEN, TOKENS_FOR_AN_UNKNOWN_TOOL
+from elbowroom.fields import table_at, text_at, texts_at
 
 _UNKNOWN_TOOL_CHARS = round(TOKENS_FOR_AN_UNKNOWN_TOOL * CHARS_PER_FRAMING_TOKEN)
 _BUILT_IN_DEFERRED_CHARS = 30_700
@@ -26,9 +27,9 @@ _RESOURCE_TOOLS_CHARS = {True: 64, False: 2080}
 
 def _in(servers: Json, scope: Scope, path: str, place: Place) -> Iterator[Server]:
     for name in servers:
-        server = Server(name, scope, path, table(servers, name), variables=_variables(place))
+        server = Server(name, scope, path, table_at(servers, name), variables=_variables(place))
         is_remote = "url" in server.config and "command" not in server.config
-        if not server.launch or (is_remote and not string(server.config, "type")):
+        if not server.launch or (is_remote and not text_at(server.config, "type")):
             place.files.warn(
                 path, f"the server {name!r} is ignored: it needs a `command`, or a `type` and `url`"
             )
@@ -42,14 +43,14 @@ def _variables(place: Place) -> dict[str, str]:
 
 def _declared(place: Place, plugins: list[Plugin]) -> Iterator[Server]:
     """Where names clash, the first wins."""
-    yield from _in(table(place.project_state, "mcpServers"), Scope.LOCAL, place.state_path, place)
+    yield from _in(table_at(place.project_state, "mcpServers"), Scope.LOCAL, place.state_path, place)
     for folder in reversed(place.chain()):
         path = os.path.join(folder, ".mcp.json")
         values = place.files.json(path)
         if values and "mcpServers" not in values:
             place.files.warn(path, "is ignored: it has no `mcpServers`")
-        yield from _in(table(values, "mcpServers"), place.scope_of(folder), path, place)
-    yield from _in(table(place.state, "mcpServers"), Scope.USER, place.state_path, place)
+        yield from _in(table_at(values, "mcpServers"), place.scope_of(folder), path, place)
+    yield from _in(table_at(place.state, "mcpServers"), Scope.USER, place.state_path, place)
     for plugin in plugins:
         for path, servers in plugin.tables(place.files, "mcpServers", ".mcp.json"):
             for server in _in(servers, Scope.PLUGIN, path, place):
@@ -59,17 +60,17 @@ def _declared(place: Place, plugins: list[Plugin]) -> Iterator[Server]:
 
 
 def _matches(rule: object, server: Server) -> bool:
-    command = [string(server.config, "command"), *strings(server.config, "args")]
-    url, pattern = string(server.config, "url"), string(rule, "serverUrl")
+    command = [text_at(server.config, "command"), *texts_at(server.config, "args")]
+    url, pattern = text_at(server.config, "url"), text_at(rule, "serverUrl")
     by_url = bool(url and pattern) and fnmatchcase(url, pattern)
-    return string(rule, "serverName") == server.name or strings(rule, "serverCommand") == command or by_url
+    return text_at(rule, "serverName") == server.name or texts_at(rule, "serverCommand") == command or by_url
 
 
 def _why_off(place: Place, server: Server) -> str:
     settings, state = place.settings, place.project_state
-    if server.name in strings(state, "disabledMcpServers"):
+    if server.name in texts_at(state, "disabledMcpServers"):
         return "in disabledMcpServers"
-    refused = [*settings.items("disabledMcpjsonServers"), *strings(state, "disabledMcpjsonServers")]
+    refused = [*settings.items("disabledMcpjsonServers"), *texts_at(state, "disabledMcpjsonServers")]
     if server.scope in (Scope.PROJECT, Scope.PARENT) and server.name in refused:
         return "in disabledMcpjsonServers"
     if any(_matches(rule, server) for rule in settings.items("deniedMcpServers")):

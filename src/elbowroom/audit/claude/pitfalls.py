@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.settings import Layer
 from elbowroom.audit.components import Component, Issue, Kind
-from elbowroom.audit.files import strings, table
+from elbowroom.fields import table_at, texts_at
 
 _WITHOUT_EFFECT = {
     "disabledMcpServers": "Use `disabledMcpjsonServers` or `deniedMcpServers`.",
@@ -25,7 +25,7 @@ def _in_layer(place: Place, layer: Layer, components: list[Component]) -> Iterat
     instructing = {
         f"mcp__{each.name}" for each in components if each.kind is Kind.SERVER and "\n## " in each.load.text
     }
-    for rule in strings(layer.values.get("permissions"), "deny"):
+    for rule in texts_at(layer.values.get("permissions"), "deny"):
         if rule.startswith("Skill("):
             yield f"Denying `{rule}` blocks the skill but leaves it in the list.", "Use `skillOverrides`."
         elif rule.removesuffix("__*") in instructing:
@@ -36,17 +36,17 @@ def _in_layer(place: Place, layer: Layer, components: list[Component]) -> Iterat
     from_plugins = {
         each.name for each in components if each.plugin and each.kind in (Kind.SKILL, Kind.COMMAND)
     }
-    for name in table(layer.values, "skillOverrides"):
+    for name in table_at(layer.values, "skillOverrides"):
         if name in from_plugins:
             yield (
                 f"`skillOverrides` has no effect on {name}, which a plugin brings.",
                 "Switch the plugin off.",
             )
-    for pattern in strings(layer.values, "claudeMdExcludes"):
+    for pattern in texts_at(layer.values, "claudeMdExcludes"):
         if not pattern.startswith(("**", "/", "{")) and not os.path.isabs(pattern):
             message = f"`claudeMdExcludes` is matched against absolute paths, so {pattern!r} matches nothing."
             yield message, "Start the pattern with **/."
-    percent = str(table(layer.values, "env").get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", ""))
+    percent = str(table_at(layer.values, "env").get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", ""))
     if percent.isdecimal() and len(percent) <= 3 and place.window > _OVERRIDE_BASE_TOKENS:
         starts = int(percent) * _OVERRIDE_BASE_TOKENS // 100
         if starts > _USUAL_COMPACTION_TOKENS:
@@ -62,9 +62,13 @@ def find_pitfalls(place: Place, components: list[Component]) -> Iterator[Issue]:
         for message, advice in _in_layer(place, layer, components):
             yield Issue("ineffective-setting", layer.path, message, advice)
     path = os.path.join(place.directory, ".mcp.json")
-    servers = table(place.files.json(path), "mcpServers")
+    servers = table_at(place.files.json(path), "mcpServers")
     for server in components:
-        if server.path == path and server.is_active and table(servers, server.name).get("disabled") is True:
+        if (
+            server.path == path
+            and server.is_active
+            and table_at(servers, server.name).get("disabled") is True
+        ):
             message = f"`disabled` does not stop the server {server.name}."
             yield Issue("ineffective-setting", path, message, "Put it in `disabledMcpjsonServers`.", server)
     if os.path.exists(path := os.path.join(place.directory, ".claudeignore")):

@@ -9,8 +9,9 @@ from collections.abc import Iterator
 
 from elbowroom.audit.claude.settings import Layer, Settings, fatal_flaw, is_true
 from elbowroom.audit.components import Issue, Scope
-from elbowroom.audit.files import Files, Json, ancestry, repository_root, string, table
+from elbowroom.audit.files import Files, Json, ancestry, repository_root
 from elbowroom.audit.options import Options
+from elbowroom.fields import table_at, text_at
 from elbowroom.home import claude_home
 from elbowroom.models import ModelTable, canonical_name
 
@@ -52,11 +53,11 @@ class Place:
         beside = self.config if os.environ.get("CLAUDE_CONFIG_DIR") else os.path.dirname(self.config)
         self.state_path = os.path.join(beside, ".claude.json")
         self.state = (self.personal and files.json(self.state_path)) or {}
-        projects = table(self.state, "projects")
+        projects = table_at(self.state, "projects")
         keys = (
             spelling for each in (self.checkout, directory) for spelling in (each, each.replace("\\", "/"))
         )
-        self.project_state = next((table(projects, key) for key in keys if key in projects), {})
+        self.project_state = next((table_at(projects, key) for key in keys if key in projects), {})
 
         chosen = options.model or self.settings.variable("ANTHROPIC_MODEL") or self.settings.get("model")
         self.model: str = chosen or "default"
@@ -116,7 +117,7 @@ class Place:
 
     def memory_folder(self) -> str:
         for layer in reversed(self.settings.layers):
-            if layer.scope is not Scope.PROJECT and (chosen := string(layer.values, "autoMemoryDirectory")):
+            if layer.scope is not Scope.PROJECT and (chosen := text_at(layer.values, "autoMemoryDirectory")):
                 return os.path.expanduser(chosen)
         return os.path.join(self.config, "projects", _slug(self.checkout), "memory")
 

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.components import Scope
-from elbowroom.audit.files import Files, Json, is_inside, items, string, table
+from elbowroom.audit.files import Files, Json, is_inside
+from elbowroom.fields import items_at, table_at, text_at
 
 _MANIFEST = os.path.join(".claude-plugin", "plugin.json")
 
@@ -42,8 +43,8 @@ class Plugin(NamedTuple):
         """Commands that the manifest declares one by one, each with a `source` or its `content`."""
         for commands in self.declared("commands"):
             for name in commands if isinstance(commands, dict) else ():
-                declaration = table(commands, name)
-                path = os.path.normpath(os.path.join(self.root, string(declaration, "source") or _MANIFEST))
+                declaration = table_at(commands, name)
+                path = os.path.normpath(os.path.join(self.root, text_at(declaration, "source") or _MANIFEST))
                 if declaration and is_inside(path, self.root):
                     yield name, path, declaration
 
@@ -51,43 +52,45 @@ class Plugin(NamedTuple):
         """The `mcpServers` or `hooks` tables from the default file, declared files and the manifest."""
         for path in dict.fromkeys([os.path.join(self.root, default), *self.paths(key)]):
             if values := files.json(path):
-                yield path, table(values, key) or values
+                yield path, table_at(values, key) or values
         for inline in self.declared(key):
             if isinstance(inline, dict):
-                yield os.path.join(self.root, _MANIFEST), table(inline, key) or inline
+                yield os.path.join(self.root, _MANIFEST), table_at(inline, key) or inline
 
 
 def _open(files: Files, root: str, source: str, entry: Json) -> Plugin:
     manifest = files.json(os.path.join(root, _MANIFEST)) or {}
-    listed_as = string(entry, "name")
-    name = string(manifest, "name") or listed_as or os.path.basename(root)
-    shares_root = os.path.normpath(string(entry, "source") or "elsewhere") == "."
+    listed_as = text_at(entry, "name")
+    name = text_at(manifest, "name") or listed_as or os.path.basename(root)
+    shares_root = os.path.normpath(text_at(entry, "source") or "elsewhere") == "."
     return Plugin(f"{listed_as or name}@{source}", name, root, (manifest, entry), shares_root)
 
 
 def _install_path(place: Place, folder: str, key: str) -> str:
-    installed = table(place.files.json(os.path.join(folder, "installed_plugins.json")), "plugins")
-    records = items(installed, key) or [table(installed, key)]
+    installed = table_at(place.files.json(os.path.join(folder, "installed_plugins.json")), "plugins")
+    records = items_at(installed, key) or [table_at(installed, key)]
     here = (place.directory, place.checkout)
     record = max(
-        records, key=lambda each: (string(each, "projectPath") in here, string(each, "scope") == "user")
+        records, key=lambda each: (text_at(each, "projectPath") in here, text_at(each, "scope") == "user")
     )
-    return string(record, "installPath")
+    return text_at(record, "installPath")
 
 
 def _from_marketplace(place: Place, key: str) -> Plugin | None:
     folder = os.path.join(place.config, "plugins")
     name, _, market = key.partition("@")
-    known = table(place.files.json(os.path.join(folder, "known_marketplaces.json")), market)
+    known = table_at(place.files.json(os.path.join(folder, "known_marketplaces.json")), market)
     for layer in place.settings.layers:
         if layer.scope is not Scope.PROJECT:  # a repository cannot add a marketplace unasked
-            known = known or table(table(layer.values, "extraKnownMarketplaces"), market)
-    source = table(known, "source")
-    location = string(known, "installLocation") or string(source, "path")
+            known = known or table_at(table_at(layer.values, "extraKnownMarketplaces"), market)
+    source = table_at(known, "source")
+    location = text_at(known, "installLocation") or text_at(source, "path")
     listing = location and place.files.json(os.path.join(location, ".claude-plugin", "marketplace.json"))
-    entry = next((each for each in items(listing, "plugins") if string(each, "name") == name), {"name": name})
+    entry = next(
+        (each for each in items_at(listing, "plugins") if text_at(each, "name") == name), {"name": name}
+    )
     # A marketplace on disk is read in place, so its plugins' cached copies can be out of date.
-    if source.get("source") == "directory" and (relative := string(entry, "source")):
+    if source.get("source") == "directory" and (relative := text_at(entry, "source")):
         root = os.path.join(location, relative)
     else:
         root = _install_path(place, folder, key) if known else ""
@@ -106,7 +109,7 @@ def read_plugins(place: Place) -> list[Plugin]:
             plugins.append(plugin)
         elif not key.endswith(("@builtin", "@skills-dir", "@inline")):
             path = next(
-                each.path for each in place.settings.layers if key in table(each.values, "enabledPlugins")
+                each.path for each in place.settings.layers if key in table_at(each.values, "enabledPlugins")
             )
             place.files.warn(path, f"enables the plugin {key}, which is not installed")
     for root, _ in place.files.children(os.path.join(place.config, "skills")):

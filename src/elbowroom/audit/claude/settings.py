@@ -8,7 +8,8 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 import msgspec
 
 from elbowroom.audit.components import Scope
-from elbowroom.audit.files import Json, items, strings, table
+from elbowroom.audit.files import Json
+from elbowroom.fields import items_at, table_at, texts_at
 
 
 class _Permissions(TypedDict, total=False):
@@ -46,7 +47,7 @@ def fatal_flaw(values: Json) -> str:
         msgspec.convert(values, _Checked)
     except (msgspec.ValidationError, UnicodeError) as error:
         return str(error)
-    for group in items(table(values, "hooks"), "PreToolUse"):
+    for group in items_at(table_at(values, "hooks"), "PreToolUse"):
         if not isinstance(group, dict) or not isinstance(group.get("hooks"), list):
             return "an entry of `hooks.PreToolUse` has no `hooks` list"
     return ""
@@ -69,7 +70,7 @@ class Settings:
         self.layers = list(layers)
         self._environment = environment
         self.denied = {
-            rule for each in self.layers for rule in strings(each.values.get("permissions"), "deny")
+            rule for each in self.layers for rule in texts_at(each.values.get("permissions"), "deny")
         }
         self.variables = self.table("env")
 
@@ -80,13 +81,13 @@ class Settings:
         return layer.values[key] if (layer := self.source(key)) else None
 
     def items(self, key: str) -> list[Any]:
-        return [item for layer in self.layers for item in items(layer.values, key)]
+        return [item for layer in self.layers for item in items_at(layer.values, key)]
 
     def table(self, key: str) -> Json:
-        return {name: value for layer in self.layers for name, value in table(layer.values, key).items()}
+        return {name: value for layer in self.layers for name, value in table_at(layer.values, key).items()}
 
     def variable_source(self, name: str) -> Layer | None:
-        return next((layer for layer in reversed(self.layers) if name in table(layer.values, "env")), None)
+        return next((layer for layer in reversed(self.layers) if name in table_at(layer.values, "env")), None)
 
     def variable(self, name: str) -> str:
         value = self.variables.get(name, self._environment.get(name, ""))

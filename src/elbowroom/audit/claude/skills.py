@@ -13,8 +13,9 @@ from elbowroom.audit.claude.instructions import waits_for_paths
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.components import Component, Kind, Load, Scope, SkillList, State
-from elbowroom.audit.files import Json, string, table
+from elbowroom.audit.files import Json
 from elbowroom.audit.frontmatter import Document, parse_document
+from elbowroom.fields import table_at, text_at
 from elbowroom.models import ModelTable
 
 _LIMIT_BYTES = 1_000_000
@@ -171,8 +172,8 @@ def _rules(place: Place, built_in: dict[str, int]) -> SkillList:
 def recorded_uses(place: Place) -> dict[str, tuple[int, float]]:
     """How often and when last each skill was used, by the client's own record."""
     uses = {}
-    for name in (records := table(place.state, "skillUsage")):
-        count, last = table(records, name).get("usageCount"), table(records, name).get("lastUsedAt")
+    for name in (records := table_at(place.state, "skillUsage")):
+        count, last = table_at(records, name).get("usageCount"), table_at(records, name).get("lastUsedAt")
         if type(count) is int and isinstance(last, int | float) and max(abs(count), abs(last)) < 1e18:
             uses[name] = count, last / 1000
     return uses
@@ -203,7 +204,7 @@ def hidden_built_in_chars(place: Place) -> int:
 
 
 def _read(place: Place, source: _Source) -> tuple[_Source, Document | None]:
-    content = string(source.declaration, "content")
+    content = text_at(source.declaration, "content")
     document = parse_document(content) if content else place.files.document(source.path, _LIMIT_BYTES)
     if document and source.declaration:
         return source, document._replace(fields=document.fields | source.declaration)

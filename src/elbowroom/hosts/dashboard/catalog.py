@@ -14,10 +14,11 @@ from msgspec import Struct
 
 from elbowroom.conversation.actions import one_line
 from elbowroom.errors import BadInput
+from elbowroom.fields import table_at, tables_at, text_at
 from elbowroom.fold.steps import speakers
 from elbowroom.store import Store
 from elbowroom.transcripts import Transcript, find_transcripts, project_of
-from elbowroom.transcripts.rows import Lines, list_at, parse_row, table_at, text_at
+from elbowroom.transcripts.rows import Lines, parse_row
 
 ARCHIVED = "store:"
 MOST_LISTED = 5_000
@@ -51,7 +52,7 @@ def _user_texts(path: str) -> Iterator[str]:
             message = table_at(row, "message") or table_at(row, "payload")
             if row and message.get("role") == "user" and not row.get("isMeta"):
                 yield text_at(message, "content")
-                yield from (text_at(block, "text") for block in list_at(message, "content"))
+                yield from (text_at(block, "text") for block in tables_at(message, "content"))
 
 
 def _first_prompt(path: str) -> str:

@@ -8,6 +8,7 @@ from itertools import dropwhile
 from typing import Any, ClassVar
 
 from elbowroom.conversation import Json
+from elbowroom.fields import count_at
 from elbowroom.hosts.proxy.bodies import parse_object
 from elbowroom.hosts.proxy.dialects.base import (
     Dialect,
@@ -16,7 +17,6 @@ from elbowroom.hosts.proxy.dialects.base import (
     Splice,
     ToolCall,
     Usage,
-    number,
     total_usage,
     untouched,
     without,
@@ -62,12 +62,12 @@ def _is_hidden(block: Json, hidden: Collection[str]) -> bool:
 def _usage(usage: Any) -> Usage | None:
     if not isinstance(usage, dict):
         return None
-    written = number(usage, "cache_creation_input_tokens")
-    for_an_hour = min(written, number(usage.get("cache_creation"), "ephemeral_1h_input_tokens"))
+    written = count_at(usage, "cache_creation_input_tokens")
+    for_an_hour = min(written, count_at(usage.get("cache_creation"), "ephemeral_1h_input_tokens"))
     return Usage(
-        number(usage, "input_tokens"),
-        number(usage, "output_tokens"),
-        number(usage, "cache_read_input_tokens"),
+        count_at(usage, "input_tokens"),
+        count_at(usage, "output_tokens"),
+        count_at(usage, "cache_read_input_tokens"),
         written,
         for_an_hour,
     )

@@ -15,6 +15,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from msgspec import Struct
 
 from elbowroom.conversation import Json
+from elbowroom.fields import count_at
 from elbowroom.hosts.proxy.bodies import parse_object
 from elbowroom.hosts.proxy.failures import malformed
 from elbowroom.hosts.proxy.sse import Event
@@ -70,11 +71,6 @@ def _well_formed(what: str) -> Iterator[None]:
         raise malformed(f"{what} of the wrong shape ({type(error).__name__})") from error
 
 
-def number(source: Any, key: str) -> int:
-    value = source.get(key) if isinstance(source, dict) else None
-    return value if type(value) is int and value > 0 else 0
-
-
 def without(mapping: Json, *keys: str) -> Json:
     return {key: value for key, value in mapping.items() if key not in keys}
 
@@ -88,8 +84,8 @@ def text_of(content: Any) -> str:
 def openai_usage(usage: Any, prompt_key: str, output_key: str) -> Usage | None:
     if not isinstance(usage, dict):
         return None
-    cached = number(usage.get(f"{prompt_key}_details"), "cached_tokens")
-    return Usage(max(0, number(usage, prompt_key) - cached), number(usage, output_key), cached)
+    cached = count_at(usage.get(f"{prompt_key}_details"), "cached_tokens")
+    return Usage(max(0, count_at(usage, prompt_key) - cached), count_at(usage, output_key), cached)
 
 
 def total_usage(replies: Sequence[Reply], output_key: str) -> Json | None:
@@ -98,7 +94,9 @@ def total_usage(replies: Sequence[Reply], output_key: str) -> Json | None:
     if not isinstance(usage, dict):
         return None
     earlier = sum(reply.usage.output for reply in replies[:-1] if reply.usage)
-    return usage | {key: number(usage, key) + earlier for key in (output_key, "total_tokens") if key in usage}
+    return usage | {
+        key: count_at(usage, key) + earlier for key in (output_key, "total_tokens") if key in usage
+    }
 
 
 class Splice(ABC):
