@@ -15,6 +15,7 @@ from elbowroom.audit.history import History
 from elbowroom.audit.options import Options
 from elbowroom.audit.overlap import Overlap
 from elbowroom.audit.servers import safe_name
+from elbowroom.plurals import counted
 
 _CALLABLE = (Kind.AGENT, Kind.SKILL, Kind.COMMAND, Kind.SERVER)
 _NAME = re.compile(r"[a-z0-9]+(?:[-_:]+[a-z0-9]+)*")
@@ -126,7 +127,7 @@ class _Judge:
         if component.kind is Kind.AGENT and component.state is State.RESIDENT:
             yield component.note
         if uses := self.uses(component):
-            yield f"used {uses:,} time{'s' * (uses != 1)}"
+            yield f"used {counted(uses, 'time')}"
         if component.kind in _CALLABLE and (source := instructions.of(component)):
             yield f"named in {source.name}"
         for stack in self.stacks(component):
@@ -135,9 +136,7 @@ class _Judge:
 
     def unreferenced(self, component: Component) -> Need:
         sessions = self.history.sessions
-        unused = (
-            f"not used in {sessions:,} session{'s' * (sessions != 1)}" if sessions else "no record of use"
-        )
+        unused = f"not used in {counted(sessions, 'session')}" if sessions else "no record of use"
         stacks = self.stacks(component) or project.stacks_described_by(component.description)
         subject = (
             stacks[0] if stacks else project.domain_of(f"{safe_name(component.name)} {component.description}")

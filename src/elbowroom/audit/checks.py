@@ -12,6 +12,7 @@ from elbowroom.audit.options import Thresholds
 from elbowroom.audit.overlap import Overlap
 from elbowroom.audit.switching import Switch
 from elbowroom.audit.weighing import Weights
+from elbowroom.plurals import counted
 
 # Chinese and Japanese have no spaces; a word there is about two characters.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]+")
@@ -37,10 +38,6 @@ class Problem:
     excess: list[str] = field(default_factory=list)  # text that would no longer be loaded on use
     switches: list[Switch] = field(default_factory=list)
     built_in_chars: int = 0  # saved on the client's own part
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def _has(number: int, noun: str) -> str:

@@ -8,13 +8,14 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from elbowroom.audit.buckets import Bucket, Ground, Need
-from elbowroom.audit.checks import Problem, counted
+from elbowroom.audit.checks import Problem
 from elbowroom.audit.claude.exclusions import pattern_for
 from elbowroom.audit.components import Component, Kind, Load, Scope, Setup, State
 from elbowroom.audit.history import History
 from elbowroom.audit.options import Options
 from elbowroom.audit.overlap import Overlap
 from elbowroom.audit.switching import Switch
+from elbowroom.plurals import counted
 
 # Fewer sessions than this say too little about what someone never uses.
 _SESSIONS_TO_CALL_IDLE = 10

@@ -8,6 +8,7 @@ from msgspec import structs
 
 from elbowroom.cli._common import add_store_option
 from elbowroom.home import default_store
+from elbowroom.plurals import counted
 from elbowroom.store import Removed, Store, open_store
 
 
@@ -31,6 +32,6 @@ def removal_report(removed: Removed, hook_files: int) -> dict[str, object]:
 
 
 def describe(removed: Removed, hook_files: int) -> str:
-    sessions = f"{removed.sessions:,} session{'s' * (removed.sessions != 1)} and " if removed.sessions else ""
-    originals = f"{removed.documents:,} original{'s' * (removed.documents != 1)} ({removed.bytes:,} bytes)"
+    sessions = f"{counted(removed.sessions, 'session')} and " if removed.sessions else ""
+    originals = f"{counted(removed.documents, 'original')} ({removed.bytes:,} bytes)"
     return sessions + originals + (f" and {hook_files:,} of the hooks' files" if hook_files else "")

@@ -19,6 +19,7 @@ from elbowroom.errors import BadInput, BudgetError
 from elbowroom.hosts.dashboard.export import replay_page
 from elbowroom.hosts.dashboard.replays import ReplayView
 from elbowroom.models import TOKENIZERS
+from elbowroom.plurals import counted
 from elbowroom.replay import recordings
 from elbowroom.replay.billing import CACHE_SECONDS
 from elbowroom.replay.playback import DEFAULT_BUDGET, Options, replay
@@ -169,7 +170,7 @@ def _show(report: Report, turns: Sequence[Turn]) -> None:
     facts = [
         first.id if is_alone else f"{len(conversations):,} conversations",
         *([first.model or "no model named", f"{first.tokenizer} tokens"] if is_alone else []),
-        f"{report.scores[0].requests:,} request{'s' * (report.scores[0].requests != 1)}",
+        counted(report.scores[0].requests, "request"),
         f"budget {report.budget:,}",
     ]
     console.print(printable(", ".join(facts)), style="bold")

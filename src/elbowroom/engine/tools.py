@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from elbowroom.engine.recall import select
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
+from elbowroom.plurals import counted
 from elbowroom.references import MARK, RECALL_TOOL, REFERENCE, SEARCH_TOOL
 from elbowroom.store import Event, Hit, Store
 from elbowroom.tokens import count
@@ -193,7 +194,7 @@ def _recall(store: Store, ref: str, given: Mapping[str, Any]) -> tuple[str, bool
     if number > len(pages):
         raise BadInput(f"there is no page {number}; the last is {len(pages)}")
     start, end = pages[number - 1]
-    extent = f"{total:,} line{'s' * (total != 1)}"
+    extent = counted(total, "line")
     if selectors:
         extent = f"from an original of {extent}"
     elif len(pages) > 1:
@@ -231,7 +232,7 @@ def _search(
     for entry in (_hit_text(hit, session) for hit in hits):
         if (room := room - len(_sendable(entry))) >= 0:
             entries.append(entry)
-    header = f"{MARK} search: {len(entries)} hit{'s' * (len(entries) != 1)}, best first. Scope: {scope}.]"
+    header = f"{MARK} search: {counted(len(entries), 'hit')}, best first. Scope: {scope}.]"
     return "\n".join([header, *entries]), True
 
 

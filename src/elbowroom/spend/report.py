@@ -9,6 +9,7 @@ from datetime import date
 from typing import TYPE_CHECKING, get_args
 
 from elbowroom.errors import BadInput
+from elbowroom.plurals import counted
 from elbowroom.settings import model_table
 from elbowroom.spend.events import Events, Note, read_events
 from elbowroom.spend.index import Session, load_sessions
@@ -103,7 +104,7 @@ def _skipped_rows(sessions: Sequence[Session]) -> tuple[Json, list[str]]:
         return counts, []
     kinds = ", ".join(f"{count:,} {kind.replace('_', ' ')}" for kind, count in counts.items() if count)
     example = next(session.summary.damaged_log for session in sessions if session.summary.damaged_log)
-    return counts, [f"skipped {total:,} row{'s' * (total > 1)} ({kinds}), for example in {example}"]
+    return counts, [f"skipped {counted(total, 'row')} ({kinds}), for example in {example}"]
 
 
 def _gather(source: str | None, events: Events, prices: PriceList, warnings: list[str]) -> list[Session]:

@@ -11,6 +11,7 @@ import os
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from elbowroom.plurals import counted
 from elbowroom.spend.usage import Json
 
 _COUNTS = ("requests", "input", "output", "cache_read", "cache_write")
@@ -48,10 +49,6 @@ def _money(cost: float | None) -> str:
         return "unpriced"
     sign = "-" * (cost < 0)
     return f"{sign}${abs(cost):,.{4 if 0 < abs(cost) < 0.1 else 2}f}" if not 0 < cost < 5e-5 else "<$0.0001"
-
-
-def _times(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _table(rows: Sequence[Sequence[str]], aligns: str, indent: str = "") -> Iterator[str]:
@@ -105,7 +102,7 @@ def _usage_table(report: Json) -> Iterator[str]:
 
 
 def _sum(found: Json) -> list[str]:
-    return [_money(found["cost"]), _times(found["tokens"], "token")]
+    return [_money(found["cost"]), counted(found["tokens"], "token")]
 
 
 def _when(found: Json) -> str:
@@ -131,18 +128,20 @@ def _saved(saved: Json) -> Iterator[str]:
     verb = "cost" if net is not None and net < 0 else "saved"
     amount = "an unpriced amount" if net is None else _money(abs(net))
     yield f"Elbowroom {verb} {amount}, net. Tokens left out, less those recalled: {saved['net_tokens']:,}"
-    cuts = f"left out by {_times(saved['compressions'], 'compression')} and {_times(saved['folds'], 'fold')}"
+    cuts = (
+        f"left out by {counted(saved['compressions'], 'compression')} and {counted(saved['folds'], 'fold')}"
+    )
     lines = [
         (saved["gross_cost"], saved["removed_tokens"], cuts),
         (
             saved["recall_cost"],
             saved["recalled_tokens"],
-            f"read back by {_times(saved['recalls'], 'recall')}",
+            f"read back by {counted(saved['recalls'], 'recall')}",
         ),
         (saved["rewrite_cost"], saved["rewritten_tokens"], "written to the cache again after folds"),
     ]
     rows = [
-        [_money(cost and (-cost if index else cost)), _times(tokens, "token"), label]
+        [_money(cost and (-cost if index else cost)), counted(tokens, "token"), label]
         for index, (cost, tokens, label) in enumerate(lines)
     ]
     if (cost := saved["summary_cost"]) != 0:

@@ -8,6 +8,7 @@ from itertools import islice
 
 from elbowroom.errors import BadInput
 from elbowroom.fields import text_at
+from elbowroom.plurals import counted
 from elbowroom.transcripts import claude_history, codex_history
 from elbowroom.transcripts.claude_usage import ClaudeBookkeeper
 from elbowroom.transcripts.codex_usage import CodexBookkeeper
@@ -29,10 +30,6 @@ def detect_client(path: Path) -> str | None:
 
 def is_transcript(path: Path) -> bool:
     return detect_client(path) is not None
-
-
-def _rows(count: int, adjective: str) -> str:
-    return f"skipped {count:,} {adjective} row{'s' * (count > 1)}"
 
 
 def read_recording(path: Path) -> Recording:
@@ -67,8 +64,10 @@ def read_recording(path: Path) -> Recording:
         raise BadInput(f"cannot read {name}: {error.strerror}") from error
     recording = history.finish()
     if damaged:
-        recording.warnings.append(_rows(damaged, "cut-off or corrupt"))
+        recording.warnings.append(f"skipped {counted(damaged, 'cut-off or corrupt row')}")
     if unknown:
         kinds = ", ".join(repr(kind) for kind, _ in unknown.most_common(_NAMED_TYPES))
-        recording.warnings.append(f"{_rows(unknown.total(), 'unknown')}, of types such as {kinds}")
+        recording.warnings.append(
+            f"skipped {counted(unknown.total(), 'unknown row')}, of types such as {kinds}"
+        )
     return recording
