@@ -250,7 +250,8 @@ class Engine:
         before = after = self.count(text)
         if shrunk.text != text:
             after = self.count(shrunk.text)
-            credited = before if host_cap_chars is None else self.count(text[:host_cap_chars])
+            sent = text[:host_cap_chars]
+            credited = before if len(sent) == len(text) else self.count(sent)
             outbox.note_saving(
                 text, shrunk, tool=tool, command=command, before=credited, after=after, via="compress"
             )
