@@ -5,13 +5,14 @@ import selectors
 import signal
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from typing import IO, BinaryIO
+
+from elbowroom.cli._children import handling_signals, shell_status
 
 _CHUNK_BYTES = 1 << 20  # no pipe holds more, so one read empties it
 _POLL_SECONDS = 0.05
-_SIGNALLED = 128
 _RELAY = "import os\nwhile data := os.read(0, 65536):\n    while data: data = data[os.write(1, data):]"
 
 
@@ -44,20 +45,13 @@ class Stream:
         self.pipe.close()
 
 
-@contextmanager
-def _forwarding_signals(process: subprocess.Popen[bytes]) -> Iterator[None]:
+def _forwarding_signals(process: subprocess.Popen[bytes]) -> AbstractContextManager[None]:
     def forward(number: int, _: object) -> None:
         # A terminal sends Ctrl-C to the command as well, and many tools give up at a second one.
         if number != signal.SIGINT or not any(map(os.isatty, (0, 1, 2))):
             process.send_signal(number)
 
-    numbers = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    before = [signal.signal(number, forward) for number in numbers]
-    try:
-        yield
-    finally:
-        for number, handler in zip(numbers, before, strict=True):
-            signal.signal(number, handler)
+    return handling_signals(dict.fromkeys(("SIGINT", "SIGTERM", "SIGHUP"), forward))
 
 
 def _collect(process: subprocess.Popen[bytes], streams: Sequence[Stream]) -> None:
@@ -88,4 +82,4 @@ def capture(command: Sequence[str], *, merged: bool, limit_bytes: int) -> tuple[
     with _forwarding_signals(process):
         _collect(process, streams)
         status = process.wait()
-    return (status if status >= 0 else _SIGNALLED - status), streams
+    return shell_status(status), streams

@@ -5,19 +5,17 @@ import logging
 import os
 import secrets
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
+from elbowroom.cli._children import Handler, handling_signals, shell_status
 from elbowroom.cli._serving import add_engine_options, require_extra
 from elbowroom.errors import BadInput
 from elbowroom.hosts.proxy.access import Access, fingerprint
 from elbowroom.hosts.proxy.agents import agent_for
-
-_KILLED_BY_SIGNAL = 128
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -44,18 +42,10 @@ def _bypassing_loopback(environment: Mapping[str, str]) -> dict[str, str]:
 def _wait_for(command: list[str], environment: Mapping[str, str]) -> int:
     with subprocess.Popen(command, env=environment) as child:
         # The terminal sends its keys to the agent too, which decides what they mean.
-        handlers = {name: lambda *_: None for name in ("SIGINT", "SIGQUIT")}
+        handlers: dict[str, Handler] = {name: lambda *_: None for name in ("SIGINT", "SIGQUIT")}
         handlers |= {name: lambda number, _: child.send_signal(number) for name in ("SIGTERM", "SIGHUP")}
-        known = {
-            getattr(signal, name): handler for name, handler in handlers.items() if hasattr(signal, name)
-        }
-        before = {number: signal.signal(number, handler) for number, handler in known.items()}
-        try:
-            status = child.wait()
-        finally:
-            for number, handler in before.items():
-                signal.signal(number, handler)
-    return status if status >= 0 else _KILLED_BY_SIGNAL - status
+        with handling_signals(handlers):
+            return shell_status(child.wait())
 
 
 def run(args: argparse.Namespace) -> int:
