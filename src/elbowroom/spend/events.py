@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from elbowroom.errors import StoreError
-from elbowroom.home import default_store
+from elbowroom.home import default_store, store_exists
 from elbowroom.transcripts.ledger import MAX_REQUEST_TOKENS
 
 if TYPE_CHECKING:
@@ -72,8 +72,7 @@ _KINDS: dict[str, type[Note]] = {"usage": Reply, "fit": Fit, "compress": Compres
 def _read(store: Store | str | os.PathLike[str], since: float) -> list[Event]:
     if not isinstance(store, str | os.PathLike):
         return store.events(kinds=list(_KINDS), since=since)
-    # A report must not create an archive, and most of its readers have none.
-    if "://" not in os.fspath(store) and not os.path.exists(os.path.expanduser(store)):
+    if not store_exists(store):
         return []
     from contextlib import closing
 

@@ -12,7 +12,7 @@ from elbowroom.audit.components import Issue, Scope
 from elbowroom.audit.files import Files, Json, ancestry, repository_root
 from elbowroom.audit.options import Options
 from elbowroom.fields import table_at, text_at
-from elbowroom.home import claude_home
+from elbowroom.home import claude_home, claude_state_path
 from elbowroom.models import ModelTable, canonical_name
 
 _MANAGED_FOLDER = {
@@ -50,8 +50,7 @@ class Place:
         self.issues: list[Issue] = []
         self.settings = Settings(self._layers(local), os.environ if self.personal else {})
 
-        beside = self.config if os.environ.get("CLAUDE_CONFIG_DIR") else os.path.dirname(self.config)
-        self.state_path = os.path.join(beside, ".claude.json")
+        self.state_path = claude_state_path()
         self.state = (self.personal and files.json(self.state_path)) or {}
         projects = table_at(self.state, "projects")
         keys = (

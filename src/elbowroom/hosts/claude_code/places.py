@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import Any
 
 from elbowroom.errors import BadInput
-from elbowroom.home import claude_home
+from elbowroom.home import claude_home, claude_state_path
 from elbowroom.hosts.claude_code.client import settings_files
 from elbowroom.hosts.claude_code.files import checksum
 from elbowroom.hosts.claude_code.registration import Json
@@ -41,8 +41,7 @@ class Places:
         self.settings_path = paths[scope]
         # A prefix that does not exist breaks every command, so it never goes into a file that others share.
         self.prefix_settings_path = paths["user" if scope == "user" else "local"]
-        beside = config if os.environ.get("CLAUDE_CONFIG_DIR") else os.path.dirname(config)
-        self.servers_path = os.path.join(beside, ".claude.json")
+        self.servers_path = claude_state_path()
         if scope == "project":
             self.servers_path = os.path.join(self.project, ".mcp.json")
         self.servers_keys = ["projects", self.project, "mcpServers"] if scope == "local" else ["mcpServers"]

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections.abc import Mapping
 from contextlib import closing
@@ -11,7 +10,7 @@ from typing import Any
 
 from elbowroom.audit import audit_json
 from elbowroom.errors import BadInput, StoreError
-from elbowroom.home import default_store
+from elbowroom.home import default_store, store_exists
 from elbowroom.hosts.dashboard import catalog
 from elbowroom.hosts.dashboard.replays import ReplayView
 from elbowroom.hosts.dashboard.server import Question
@@ -47,7 +46,7 @@ def _one_of(parameters: Parameters, name: str, choices: tuple[str, ...]) -> str:
 class Answers:
     def __init__(self, store: str | None, directory: str) -> None:
         self._location = store or default_store()
-        if store and not self._store_exists():
+        if store and not store_exists(self._location):
             raise BadInput(f"there is no store at {store}")
         self._directory = directory
         self._store: Store | None = None
@@ -63,13 +62,10 @@ class Answers:
             "audit": self._audit,
         }
 
-    def _store_exists(self) -> bool:
-        return "://" in self._location or os.path.exists(os.path.expanduser(self._location))
-
     def _archive(self) -> Store:
         """Looking does not create an archive, but one that appears later is picked up."""
         with self._lock:
-            if self._store is None and self._store_exists():
+            if self._store is None and store_exists(self._location):
                 self._store = open_store(self._location)
             return self._store or self._nothing
 
