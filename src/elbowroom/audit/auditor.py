@@ -5,7 +5,6 @@ from __future__ import annotations
 import heapq
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import partial
 from itertools import islice
 
@@ -110,7 +109,7 @@ class Audit:
         )
 
     def _read_project_alone(self) -> Setup:
-        options = replace(Options(self.options.client), project_only=True)
+        options = Options(self.options.client, project_only=True)
         if options.client == "codex":
             return codex.read_setup(self.directory, self._files, options, assume_all)
         return claude.read_setup(Place(self.directory, self._files, options), assume_all)

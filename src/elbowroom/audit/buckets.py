@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections.abc import Iterable, Iterator
 from enum import Enum, StrEnum, auto
-from fnmatch import fnmatchcase
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -93,9 +92,6 @@ class _Judge:
     def __init__(self, setup: Setup, survey: project.Survey, history: History, options: Options) -> None:
         self.setup, self.survey, self.history, self.options = setup, survey, history, options
 
-    def is_kept(self, component: Component) -> bool:
-        return any(fnmatchcase(component.name, pattern) for pattern in self.options.keep)
-
     def uses(self, component: Component) -> int:
         if component.kind is Kind.SERVER:
             return self.history.calls_to(component.name)
@@ -120,7 +116,7 @@ class _Judge:
         return f"is for {' and '.join(stacks)}, which this project does not use"
 
     def firm_evidence(self, component: Component, instructions: _Mentions) -> Iterator[str]:
-        if self.is_kept(component):
+        if self.options.keeps(component.name):
             yield "kept on request"
         if component.kind is Kind.SERVER and "elbowroom" in component.name:
             yield "brings back what Elbowroom has cut"
@@ -170,7 +166,7 @@ def sort_into_buckets(
     for component in setup.components:
         evidence = list(judge.firm_evidence(component, instructions)) if component.is_active else []
         overlap = overlaps.get(component)
-        repeats = component.kind is Kind.RULE and not judge.is_kept(component)
+        repeats = component.kind is Kind.RULE and not judge.options.keeps(component.name)
         if overlap and repeats and overlap.percent >= options.thresholds.overlap_percent:
             needs[component] = _repeating(overlap)
         elif evidence:

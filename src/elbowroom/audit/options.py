@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from fnmatch import fnmatchcase
 
 from elbowroom.errors import BadInput
 from elbowroom.settings import load_settings, settings_path
@@ -44,6 +45,9 @@ class Options:
     probe_seconds: float = 30
     keep: tuple[str, ...] = ()  # patterns of names that always count as needed
     thresholds: Thresholds = Thresholds()
+
+    def keeps(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.keep)
 
 
 def configured_options(client: str) -> Options:

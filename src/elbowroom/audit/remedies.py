@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from collections import defaultdict
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from elbowroom.audit.buckets import Bucket, Ground, Need
 from elbowroom.audit.checks import Problem
@@ -76,8 +75,7 @@ def _idle_plugins(setup: Setup, needs: dict[Component, Need]) -> Iterator[Proble
 
 def _idle_tools(setup: Setup, history: History, options: Options) -> Iterator[Problem]:
     for name, chars in setup.idle_tools.items():
-        is_kept = any(fnmatchcase(name, pattern) for pattern in options.keep)
-        if history.sessions >= _SESSIONS_TO_CALL_IDLE and not history.tools[name] and not is_kept:
+        if history.sessions >= _SESSIONS_TO_CALL_IDLE and not history.tools[name] and not options.keeps(name):
             yield Problem(
                 "idle-tool",
                 f"The built-in {name} tool was not used in {history.sessions:,} sessions.",

@@ -62,6 +62,11 @@ class Action(Struct, frozen=True):
     first_line: int | None = None  # where a read starts, if that is known
     is_whole: bool = False  # a read that asks for all of its file
 
+    @property
+    def subject(self) -> str:
+        """What was run or, failing that, read: the hint that compression takes."""
+        return self.command or " ".join(self.paths)
+
 
 def one_line(text: str, limit: int) -> str:
     line = " ".join(text[: 4 * limit].split())

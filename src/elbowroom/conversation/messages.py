@@ -64,6 +64,10 @@ class Message(Struct, frozen=True):
         return [part for part in self.parts if isinstance(part, Result)]
 
     @property
+    def has_thinking(self) -> bool:
+        return any(isinstance(part, Thinking) for part in self.parts)
+
+    @property
     def text(self) -> str:
         """What the speaker said, without calls, results and thinking."""
         return "\n".join(part.text for part in self.parts if isinstance(part, Text))

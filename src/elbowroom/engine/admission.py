@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from elbowroom.compress import MAX_CHARS, SMALL_CHARS, Earlier, Shrunk
-from elbowroom.conversation import Call, Message, Result, Text, Thinking
+from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.engine.history import History
@@ -27,10 +27,6 @@ class Admitted(Struct, frozen=True):
     entries: list[Entry]
     repairs: int
     ends_open: bool
-
-
-def _thinks(message: Message) -> bool:
-    return any(isinstance(part, Thinking) for part in message.parts)
 
 
 def _is_bulky(result: Result) -> bool:
@@ -84,7 +80,9 @@ class Admission:
                 entries.append(written(history, source, raw))
 
         # Thinking is bound to what stood before it, so only what follows the last of it may be shortened.
-        unbound = next((at + 1 for at in reversed(range(len(entries))) if _thinks(entries[at].message)), 0)
+        unbound = next(
+            (at + 1 for at in reversed(range(len(entries))) if entries[at].message.has_thinking), 0
+        )
         newest = planner.newest_input([entry.message for entry in entries])
         left, outputs = self._room - tokens_in(in_view), _Outputs(in_view)
         for index, entry in enumerate(entries):
@@ -120,7 +118,7 @@ class Admission:
             query=f"{asked}\n{self._said}".strip(),
             asked=False,
             tool=call.name,
-            command=_subject(call),
+            command=action_of(call).subject,
             failed=result.failed,
             max_chars=cap,
             earlier=earlier,
@@ -143,7 +141,7 @@ class Admission:
                         part.text,
                         shrunk,
                         tool=call.name,
-                        command=_subject(call),
+                        command=action_of(call).subject,
                         before=before,
                         after=after,
                         via="fit",
@@ -192,8 +190,3 @@ class Admission:
         self._outbox.keep(part.text, "shown")
         self._outbox.keep(short, "shown")
         return short
-
-
-def _subject(call: Call) -> str:
-    action = action_of(call)
-    return action.command or " ".join(action.paths)

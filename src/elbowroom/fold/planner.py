@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from elbowroom.conversation import Message, Thinking
+from elbowroom.conversation import Message
 from elbowroom.fold.steps import typed_text
 
 # A good moment is worth a fold before the room runs out.
@@ -61,7 +61,7 @@ def is_new_turn(messages: Sequence[Message]) -> bool:
 
 def open_turn_thinks(messages: Sequence[Message]) -> bool:
     for message in reversed(messages):
-        if any(isinstance(part, Thinking) for part in message.parts):
+        if message.has_thinking:
             return True
         if message.role == "user" and not message.results:
             break

@@ -6,7 +6,7 @@ import time as clock
 from collections.abc import Sequence
 from typing import Any
 
-from elbowroom.conversation import Json, Thinking
+from elbowroom.conversation import Json
 from elbowroom.engine import Engine
 from elbowroom.references import ref_of
 from elbowroom.replay.billing import Billing
@@ -26,8 +26,9 @@ class Managed:
         self._engine = Engine(store, budget, tokenizer, clock=lambda: self._now)
         self._raws = history.codec.history(history.recording.request)
         self._fields: dict[str, Any] = dict(history.recording.request)
-        parts = (part for entry in history.entries for part in entry.message.parts)
-        if history.codec.format == "anthropic" and any(isinstance(part, Thinking) for part in parts):
+        if history.codec.format == "anthropic" and any(
+            entry.message.has_thinking for entry in history.entries
+        ):
             # Logs leave this setting out, and the engine folds differently under it.
             self._fields.setdefault("thinking", {"type": "adaptive"})
         self._originals = {id(raw): entry for raw, entry in zip(self._raws, history.entries, strict=True)}

@@ -7,7 +7,6 @@ from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
-from elbowroom.conversation import Thinking
 from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable
 from elbowroom.replay.billing import Billing
@@ -97,8 +96,9 @@ class _Player:
 
     def _resends_thinking(self, update: Update) -> bool:
         """Anthropic signs thinking together with all that came before it."""
-        parts = (part for entry in update.added for part in entry.message.parts)
-        return self._history.codec.format == "anthropic" and any(isinstance(part, Thinking) for part in parts)
+        return self._history.codec.format == "anthropic" and any(
+            entry.message.has_thinking for entry in update.added
+        )
 
     def _count_misses(self, request: _Request) -> None:
         score, needs = self.score, request.needs

@@ -85,8 +85,7 @@ class Service:
     ) -> Json:
         """A live result's short form, and by how many tokens OpenClaw's estimate of that falls short."""
         if cut and not is_own_tool(name):
-            action = action_of(Call("", name, arguments, ""))
-            command = action.command or " ".join(action.paths)
+            command = action_of(Call("", name, arguments, "")).subject
             text = self.engine.compress(text, tool=name, command=command, session=session, failed=failed).text
         tokens = self.engine.count(text, model) + _EXCHANGE_FRAME_TOKENS
         return {"text": text, "uncounted": tokens - len(text) // _HOST_CHARS_PER_TOKEN}
