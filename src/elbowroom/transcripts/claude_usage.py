@@ -101,7 +101,6 @@ class _Row(Struct, rename="camel", gc=False):
     version: Any = None
     effort: Any = None
     is_sidechain: Any = None
-    is_meta: Any = None
     session_id: Any = None
     request_id: Any = None
     request_session_id: Any = None

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import io
 import json
 import os
@@ -23,19 +24,16 @@ _LATEST_TIME = 221_845_392_000
 
 
 class Lines:
-    """The lines of a file from a byte offset, as UTF-8. A line past the limit comes cut short."""
+    """The lines of a file, as UTF-8. A line past the limit comes cut short."""
 
-    def __init__(self, file: IO[bytes], start: int = 0) -> None:
+    def __init__(self, file: IO[bytes]) -> None:
         file.seek(0)
         self._file = file
         self._encoding = encoding_of(file.read(512))
-        # Only in UTF-8 is a line's length here its length in the file.
-        self.resumable = self._encoding.startswith("utf-8")
-        self.start = start or (3 if self._encoding == "utf-8-sig" else 0)
 
     def __iter__(self) -> Iterator[bytes]:
-        self._file.seek(self.start)
-        if not self.resumable:
+        self._file.seek(len(codecs.BOM_UTF8) if self._encoding == "utf-8-sig" else 0)
+        if not self._encoding.startswith("utf-8"):
             text = io.TextIOWrapper(self._file, self._encoding, "replace")
             try:
                 while piece := text.readline(MAX_LINE_BYTES):
