@@ -7,6 +7,7 @@ import pytest
 from elbowroom.audit.claude import place
 from elbowroom.cli import main
 from tests.audit.first_request import write_files
+from tests.home import slug
 
 
 class Project:
@@ -42,7 +43,6 @@ class Project:
         return [each for each in self.audit(*arguments)["findings"] if each["check"] == check]
 
     def log_session(self, *rows, name="s", directory=None):
-        slug = "".join(c if c.isalnum() else "-" for c in str(directory or self.path))
         rows = [
             *rows,
             {
@@ -50,7 +50,13 @@ class Project:
                 "message": {"model": "claude-opus-5-6", "content": [{"type": "tool_use", "name": "Read"}]},
             },
         ]
-        self.write({f".claude/projects/{slug}/{name}.jsonl": "".join(json.dumps(row) + "\n" for row in rows)})
+        self.write(
+            {
+                f".claude/projects/{slug(directory or self.path)}/{name}.jsonl": "".join(
+                    json.dumps(row) + "\n" for row in rows
+                )
+            }
+        )
 
 
 def call(tool, **arguments):

@@ -1,9 +1,10 @@
 """Set-ups for tests and benchmarks. Each is a table of files below a home directory."""
 
 import random
-import re
 import sys
 from pathlib import Path
+
+from tests.home import slug
 
 SERVER = Path(__file__).resolve().parents[1] / "rig" / "mcp_server.py"
 SETTINGS = "project/.claude/settings.json"
@@ -33,7 +34,7 @@ def server(tools=3, text_chars=100, **extra):
 
 
 def memory_path(home):
-    return f".claude/projects/{re.sub('[^A-Za-z0-9]', '-', str(home / 'project'))}/memory/MEMORY.md"
+    return f".claude/projects/{slug(home / 'project')}/memory/MEMORY.md"
 
 
 def marketplace(*names):

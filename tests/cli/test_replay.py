@@ -10,6 +10,7 @@ import pytest
 
 from elbowroom.cli import main
 from elbowroom.store import open_store
+from tests.home import slug
 from tests.replay.samples import MODEL, claude_rows, codex_rows, conversation, reads, source, write_rows
 
 
@@ -51,7 +52,7 @@ def test_both_clients_transcripts_are_replayed_and_added_up(capsys, tmp_path):
 def test_latest_takes_this_directorys_newest_transcript(capsys, tmp_path, scratch_home, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["replay", "--latest"]) == 2
-    folder = scratch_home / ".claude" / "projects" / re.sub(r"[^A-Za-z0-9]", "-", str(tmp_path))
+    folder = scratch_home / ".claude" / "projects" / slug(tmp_path)
     os.utime(write_rows(folder / "old.jsonl", claude_rows(conversation(reads(1)))), (1, 1))
     write_rows(folder / "new.jsonl", claude_rows(conversation(reads(2))))
     assert [each["id"] for each in report(capsys, "--latest")["conversations"]] == ["new"]

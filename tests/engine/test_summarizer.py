@@ -9,6 +9,7 @@ from elbowroom.fold.summary import NoSummary
 from elbowroom.store import open_store
 from elbowroom.wire import read_messages
 from tests.engine.summary_server import agent_history, good_notes, summary_server
+from tests.home import write_settings
 
 KEY = "dummy-key-123"
 SPAN = read_messages({"messages": [*agent_history(5), {"role": "user", "content": "lone \ud800"}]})
@@ -146,10 +147,7 @@ def test_bad_settings_are_named_and_keys_are_not_repeated(store, settings, cause
 def test_the_engine_follows_the_settings_file_unless_told_not_to(server, scratch_home, monkeypatch):
     monkeypatch.setenv("SUMMARY_KEY", KEY)
     home = scratch_home / ".elbowroom"
-    home.mkdir()
-    (home / "settings.toml").write_text(
-        f'[summaries]\nurl = "{server.url}"\nmodel = "small"\napi_key_env = "SUMMARY_KEY"\n'
-    )
+    write_settings(f'[summaries]\nurl = "{server.url}"\nmodel = "small"\napi_key_env = "SUMMARY_KEY"\n')
     request = {"model": "gpt-5", "messages": agent_history(30)}
     with Engine(":memory:", 6000, compress=False, summarizer=False) as engine:
         assert engine.fit(request).folded and not server.requests

@@ -1,7 +1,5 @@
 from contextlib import closing
-from pathlib import Path
 
-from elbowroom.settings import settings_path
 from elbowroom.spend import cost_report
 from elbowroom.store import Event, open_store
 from tests.transcripts.logs import OPUS, START
@@ -21,11 +19,6 @@ def totals(**options):
 
 def inputs(by, **options):
     return {row[by]: row["input"] for row in report(by, **options)["rows"]}
-
-
-def settings(text):
-    Path(settings_path()).parent.mkdir(exist_ok=True)
-    Path(settings_path()).write_text(text)
 
 
 def record(kind, session="main", at=0, **data):

@@ -6,7 +6,8 @@ from genai_prices.types import TieredPrices
 
 from elbowroom.errors import BadInput
 from elbowroom.spend.summary import PRICE_STEPS
-from tests.spend.reports import counts, inputs, report, settings, totals
+from tests.home import write_settings
+from tests.spend.reports import counts, inputs, report, totals
 from tests.transcripts.logs import DAY, OPUS, ClaudeLog, CodexLog, stamp, usage
 
 HAIKU = "claude-haiku-4-5"
@@ -57,7 +58,7 @@ def test_an_unknown_model_is_unpriced_until_the_user_prices_it():
     assert [(row["model"], row["cost"]) for row in result["rows"]] == [(OPUS, 5), ("house", None)]
     assert (result["unpriced_models"], result["totals"]["unpriced_requests"]) == (["house"], 1)
     for price in (2, 3):
-        settings(f"[models.house]\ninput = {price}\noutput = 1\n")
+        write_settings(f"[models.house]\ninput = {price}\noutput = 1\n")
         assert report()["totals"]["cost"] == 5 + price
 
 

@@ -6,6 +6,8 @@ import os
 from datetime import UTC, datetime
 from pathlib import Path
 
+from tests.home import slug
+
 START = datetime(2026, 7, 1, 12, tzinfo=UTC).timestamp()
 DAY = 86_400
 
@@ -54,8 +56,7 @@ class Log:
 class ClaudeLog(Log):
     def __init__(self, session="main", project="/home/dev/app", agent=None):
         name = f"{session}/subagents/agent-{agent}.jsonl" if agent else f"{session}.jsonl"
-        slug = "".join(char if char.isascii() and char.isalnum() else "-" for char in project)
-        super().__init__(Path(os.environ["CLAUDE_CONFIG_DIR"], "projects", slug, name))
+        super().__init__(Path(os.environ["CLAUDE_CONFIG_DIR"], "projects", slug(project), name))
         self.common = {"sessionId": session, "cwd": project, "isSidechain": bool(agent), "version": "2.1.0"}
         self.last = None
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.request import Request, urlopen
 
-from elbowroom import Engine
+from tests.home import stored_events
 from tests.rig.network import require_loopback_only
 
 ROOT = Path(__file__).parents[3]
@@ -75,8 +75,7 @@ class Host:
         return self.run("bash", str(ROOT / "examples" / f"{self.name}.sh"), *prompts)
 
     def events(self, kind):
-        with Engine(self.home / ".elbowroom" / "store.db") as engine:
-            return engine.store.events(kinds=[kind])
+        return stored_events(self.home / ".elbowroom" / "store.db", kinds=[kind])
 
 
 class OpenClaw(Host):

@@ -6,6 +6,7 @@ import pytest
 
 from elbowroom.hosts.openclaw.__main__ import answers
 from elbowroom.hosts.openclaw.service import Service
+from tests.home import write_settings
 from tests.hosts.adapters.errand import TASK, log, notes
 
 WINDOW = 16_000
@@ -119,9 +120,8 @@ def test_source_code_that_is_read_arrives_exact(service):
     assert answer["text"] == source
 
 
-def test_a_budget_with_no_room_gives_way_to_the_default(scratch_home):
-    (scratch_home / ".elbowroom").mkdir()
-    (scratch_home / ".elbowroom" / "settings.toml").write_text("[openclaw]\nbudget = 500\n")
+def test_a_budget_with_no_room_gives_way_to_the_default():
+    write_settings("[openclaw]\nbudget = 500\n")
     service = Service()
     with service.engine:
         assert len(assembled(service, history(14))) < 14

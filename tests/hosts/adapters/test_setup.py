@@ -1,5 +1,4 @@
 import json
-import os
 import sys
 from pathlib import Path
 
@@ -13,6 +12,7 @@ from elbowroom import BadInput
 from elbowroom.hosts.hermes import setup as hermes
 from elbowroom.hosts.openclaw import json5_edit
 from elbowroom.hosts.openclaw import setup as openclaw
+from tests.home import write_settings
 
 OPENCLAW = """\
 // Ändern auf eigene Gefahr
@@ -183,8 +183,7 @@ def test_there_is_no_project_scope(case):
 def test_check_names_a_bad_budget(case):
     case.setup.install()
     host = case.relative[1:].partition("/")[0]
-    Path(os.environ["ELBOWROOM_HOME"]).mkdir(exist_ok=True)
-    Path(os.environ["ELBOWROOM_HOME"], "settings.toml").write_text(f"[{host}]\nbudget = '64k'\n")
+    write_settings(f"[{host}]\nbudget = '64k'\n")
 
     assert any(not passed and f"{host}.budget" in text for passed, text in case.setup.check())
 

@@ -10,8 +10,8 @@ import pytest
 from elbowroom.hosts.claude_code.client import compaction_point
 from elbowroom.hosts.claude_code.registration import PLUGIN
 from elbowroom.references import REFERENCE
-from elbowroom.store import open_store
 from elbowroom.tokens import count
+from tests.home import stored_events
 from tests.hosts.claude_code.client import ENDING, ROOT_CAUSE, failing_log
 from tests.rig import hook_probe, mcp_server
 from tests.rig.mock_api import MockAPI, Reply, script, text, tool_use
@@ -33,11 +33,7 @@ def said(body):
 
 
 def events(box, kind):
-    store = open_store(box.home / ".elbowroom/store.db")
-    try:
-        return store.events(kinds=[kind])
-    finally:
-        store.close()
+    return stored_events(box.home / ".elbowroom/store.db", kinds=[kind])
 
 
 def assert_no_fault(box):

@@ -8,6 +8,7 @@ from elbowroom.cli import main
 from elbowroom.hosts.claude_code.files import state_path
 from elbowroom.hosts.mcp import Archive
 from elbowroom.references import REFERENCE
+from tests.home import slug
 from tests.hosts.claude_code.client import Client, context, faults, told
 
 INSTRUCTION = "Add coupons to checkout, and never touch billing."
@@ -239,8 +240,7 @@ def test_old_state_is_removed_after_its_time(client, monkeypatch):
 
 
 def test_the_command_prints_goal_state_checks_and_next_action(client, capsys, monkeypatch):
-    slug = "".join(c if c.isalnum() else "-" for c in str(client.project))
-    client.transcript = client.root / "claude/projects" / slug / client.transcript.name
+    client.transcript = client.root / "claude/projects" / slug(client.project) / client.transcript.name
     client.transcript.parent.mkdir(parents=True)
     work(client)
     monkeypatch.setenv("CLAUDE_CONFIG_DIR", str(client.root / "claude"))

@@ -11,6 +11,7 @@ import httpx2
 import pytest
 
 from elbowroom.cli import main
+from tests.home import write_settings
 from tests.hosts.proxy.bodies import hello, post
 from tests.hosts.proxy.clients import AGENTS
 from tests.hosts.proxy.errand import DETAIL, Errand, files
@@ -73,9 +74,8 @@ def test_a_port_in_use_is_named(provider, capsys):
     assert f"cannot listen on 127.0.0.1 port {port}" in capsys.readouterr().err
 
 
-def test_bad_settings_stop_the_proxy_at_its_start(provider, scratch_home, capsys):
-    (scratch_home / ".elbowroom").mkdir()
-    (scratch_home / ".elbowroom/settings.toml").write_text("[")
+def test_bad_settings_stop_the_proxy_at_its_start(provider, capsys):
+    write_settings("[")
     assert main(["run", "--upstream", provider.url, "--", sys.executable, "-c", ""]) == 2
     assert "not valid TOML" in capsys.readouterr().err
 

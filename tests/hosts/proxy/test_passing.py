@@ -10,7 +10,7 @@ import pytest
 import zstandard
 
 from elbowroom.hosts.proxy.bodies import BODY_LIMIT_BYTES
-from elbowroom.store import open_store
+from tests.home import stored_events
 from tests.hosts.proxy.bodies import hello, long_history, post
 from tests.hosts.proxy.errand import source
 from tests.hosts.proxy.provider import PATHS, Raw, error, reply, script
@@ -104,7 +104,7 @@ def test_requests_that_cannot_be_managed_go_as_they_are_and_their_usage_is_kept(
     assert http.post(serve().url + PATHS[api], content=raw, headers=headers).status_code == 200
     assert provider.requests[0].raw == raw
     serve.stop()
-    assert [event.kind for event in open_store(tmp_path / "store.db").events()] == ["usage"]
+    assert [event.kind for event in stored_events(tmp_path / "store.db")] == ["usage"]
 
 
 @each_api
@@ -214,4 +214,4 @@ def test_observing_changes_nothing_and_reports_what_would_be_saved(serve, provid
     assert server.metrics.total("tokens_after") <= 4_000 < server.metrics.total("tokens_before")
     assert "would have been sent" in server.summary()
     # No saving may show in the reports, and nothing may pass for having been sent.
-    assert [event.kind for event in open_store(tmp_path / "store.db").events()] == ["usage"]
+    assert [event.kind for event in stored_events(tmp_path / "store.db")] == ["usage"]

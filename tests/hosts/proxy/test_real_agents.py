@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from elbowroom.store import open_store
+from tests.home import stored_events
 from tests.hosts.proxy.agents import ClaudeCode, Codex
 from tests.hosts.proxy.bodies import server_log
 from tests.hosts.proxy.errand import DETAIL, REF, Errand, assert_done_well, digest_of, files, kills, search
@@ -134,7 +134,7 @@ def test_with_the_hooks_an_output_is_compressed_once_and_the_client_recalls_it(b
         arguments=["-p", "Is it well?", "--allowedTools", "Bash"],
     )
     assert ["worker 200 took" in result for result in provider.turns[-1].results] == [False, True]
-    compressions = open_store(box.home / ".elbowroom/store.db").events(kinds=["compress"])
+    compressions = stored_events(box.home / ".elbowroom/store.db", kinds=["compress"])
     assert [event.data["via"] for event in compressions] == ["compress"]
     assert len([name for name in provider.turns[0].tools if name.endswith("recall")]) == 1
     assert (provider.rejections, provider.breaks) == ([], [])

@@ -6,8 +6,8 @@ from elbowroom.engine import Engine
 from elbowroom.errors import StoreError
 from elbowroom.hosts.proxy.calibration import Calibration
 from elbowroom.hosts.proxy.complaints import NoTools, StaleThinking, TooLong, complaint_of
-from elbowroom.store import open_store
 from elbowroom.store.archive import Archive
+from tests.home import stored_events, write_settings
 from tests.hosts.proxy.bodies import hello, long_history, post, tool_round, with_history
 from tests.hosts.proxy.clients import Messages, Responses
 from tests.hosts.proxy.errand import digest_of, search
@@ -16,9 +16,8 @@ from tests.hosts.proxy.replies import sse
 from tests.hosts.proxy.serving import metric
 
 
-def test_with_no_budget_the_window_of_the_model_sets_one(serve, provider, scratch_home):
-    (scratch_home / ".elbowroom").mkdir()
-    (scratch_home / ".elbowroom/settings.toml").write_text('[models."small"]\nwindow = 6000\n')
+def test_with_no_budget_the_window_of_the_model_sets_one(serve, provider):
+    write_settings('[models."small"]\nwindow = 6000\n')
     url = serve().url
     for model in ("small", "gpt-5"):
         post(url, "chat", long_history("chat", 12, model=model), headers={"x-elbowroom-session": model})
@@ -111,7 +110,7 @@ def test_a_conversation_that_began_without_the_proxy_loses_its_old_thinking_once
         agent.ask(prompt)
     assert len(provider.rejections) == 1
     assert [step[0] for step in provider.turns[-1].steps].count("thought") == 2
-    assert len(open_store(tmp_path / "store.db").events(kinds=["fault"])) == 1
+    assert len(stored_events(tmp_path / "store.db", kinds=["fault"])) == 1
 
 
 def test_a_model_that_takes_no_tools_is_sent_the_request_unchanged(serve, provider):
@@ -136,7 +135,7 @@ def test_when_the_engine_fails_the_last_request_is_extended(serve, provider, mon
     for rounds in (21, 22):
         assert post(url, api, long_history(api, rounds)).status_code == 200
     assert provider.breaks == []
-    fault = open_store(tmp_path / "store.db").events(kinds=["fault"])[0]
+    fault = stored_events(tmp_path / "store.db", kinds=["fault"])[0]
     assert fault.data == {"where": "proxy: fitting", "error": "ZeroDivisionError: a bug"}
 
 

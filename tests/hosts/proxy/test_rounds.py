@@ -4,7 +4,7 @@ import pytest
 
 from elbowroom.engine import Engine
 from elbowroom.hosts.proxy.dialogue import MOST_ROUNDS
-from elbowroom.store import open_store
+from tests.home import stored_events
 from tests.hosts.proxy import rules
 from tests.hosts.proxy.bodies import post, with_history
 from tests.hosts.proxy.clients import AGENTS, API_ERRORS, Chat, Messages, Responses
@@ -156,7 +156,7 @@ def test_usage_is_kept_for_each_round_and_summed_for_the_client(serve, provider,
     usage = agent.replies[0].usage
     assert (usage.completion_tokens if kind is Chat else usage.output_tokens) == 40
     serve.stop()
-    kept = [event.data for event in open_store(tmp_path / "store.db").events(kinds=["usage"], session="s")]
+    kept = [event.data for event in stored_events(tmp_path / "store.db", kinds=["usage"], session="s")]
     assert [u["input"] + u["cache_read"] + u["cache_write"] for u in kept] == [
         t.tokens for t in provider.turns
     ]
