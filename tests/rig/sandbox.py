@@ -69,13 +69,13 @@ class Sandbox:
         }
         return {name: value for name, value in variables.items() if value is not None}
 
-    def execute(self, command, api=None, *, env=None, stdin="", timeout=120, cwd=None):
+    def execute(self, command, api=None, *, env=None, timeout=120):
         """Run any program in the project, with the sandbox's environment."""
         return subprocess.run(
             [str(word) for word in command],
             env=self.environment(api, env),
-            cwd=cwd or self.project,
-            input=stdin,
+            cwd=self.project,
+            input="",
             text=True,
             capture_output=True,
             timeout=timeout,
@@ -92,7 +92,7 @@ class Sandbox:
         """
         streams = ["--input-format", "stream-json", "--output-format", "stream-json", "--verbose"]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
-        command, events = [self.binary, "-p", *streams, *args], []
+        command = [self.binary, "-p", *streams, *args]
         with subprocess.Popen(command, env=self.environment(api, env), cwd=self.project, **pipes) as client:
             deadline = threading.Timer(180, client.kill)
             deadline.start()
@@ -105,7 +105,6 @@ class Sandbox:
                 for prompt in prompts:
                     send(prompt)
                     for event in map(json.loads, client.stdout):
-                        events.append(event)
                         if event["type"] == "assistant" and meanwhile:
                             send(meanwhile)
                             meanwhile = None
@@ -114,15 +113,9 @@ class Sandbox:
                 client.communicate()
             finally:
                 deadline.cancel()
-        return events
 
     def elbowroom(self, *args, **options):
         return self.execute([ELBOWROOM, *args], **options)
-
-    def transcripts(self):
-        """The rows of every transcript that the client wrote, subagents included, by path."""
-        paths = sorted((self.config / "projects").rglob("*.jsonl"))
-        return {p: [json.loads(line) for line in p.read_text().split("\n") if line] for p in paths}
 
 
 def tool_results(body):

@@ -14,13 +14,13 @@ READ = {"name": "read", "description": "Read a file."}
 class Agent:
     """`step` makes one request, and returns the reply's text and its calls as (id, name, arguments)."""
 
-    def __init__(self, url, *, stream=True, files=None, headers=None, retries=0):
+    def __init__(self, url, *, stream=True, files=None, headers=None):
         self.stream, self.files, self.history, self.replies = stream, files or {}, [], []
         self.tools = list(self.tools)
         self._options = {
             "api_key": KEY,
             "default_headers": headers,
-            "max_retries": retries,
+            "max_retries": 0,
             "http_client": http,
         }
         self.point_at(url)
