@@ -50,13 +50,8 @@ class Project:
                 "message": {"model": "claude-opus-5-6", "content": [{"type": "tool_use", "name": "Read"}]},
             },
         ]
-        self.write(
-            {
-                f".claude/projects/{slug(directory or self.path)}/{name}.jsonl": "".join(
-                    json.dumps(row) + "\n" for row in rows
-                )
-            }
-        )
+        path = f".claude/projects/{slug(directory or self.path)}/{name}.jsonl"
+        self.write({path: "".join(json.dumps(row) + "\n" for row in rows)})
 
 
 def call(tool, **arguments):
