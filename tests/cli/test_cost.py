@@ -6,7 +6,7 @@ import time
 import pytest
 
 from elbowroom.cli import main
-from tests.spend.reports import record
+from tests.spend.reports import proxied, record
 from tests.transcripts.logs import DAY, OPUS, START, ClaudeLog
 
 
@@ -81,6 +81,12 @@ def test_names_cannot_steer_the_terminal_and_wide_ones_line_up(cost):
     assert "\x1b" not in text
     first, second = text.splitlines()[2:4]
     assert first.replace("项目", "abcd") == second.replace("项目", "abcd")
+
+
+def test_a_store_can_be_named_from_the_home_folder(cost):
+    """A shell leaves the tilde alone after an equals sign."""
+    proxied("a", input=7)
+    assert json.loads(cost("--json", "--store=~/.elbowroom/store.db").out)["totals"]["input"] == 7
 
 
 def test_days_can_be_relative(cost):

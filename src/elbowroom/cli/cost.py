@@ -2,7 +2,6 @@
 
 import argparse
 import json
-import os
 import re
 import sys
 from datetime import date, datetime, timedelta
@@ -11,6 +10,7 @@ import msgspec
 
 from elbowroom.cli._common import add_store_option
 from elbowroom.errors import BadInput
+from elbowroom.home import store_exists
 from elbowroom.spend import GROUPS, SOURCES, cost_report
 from elbowroom.spend.selection import time_zone
 from elbowroom.spend.tables import as_csv, as_text, shown
@@ -49,7 +49,7 @@ def _day(text: str | None, timezone: str | None) -> date | None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if args.store and "://" not in args.store and not os.path.exists(args.store):
+    if args.store and not store_exists(args.store):
         raise BadInput(f"there is no archive at {args.store}")
     report = cost_report(
         args.by,
