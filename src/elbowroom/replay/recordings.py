@@ -16,6 +16,7 @@ from elbowroom.conversation import Json
 from elbowroom.conversation.values import MAX_NESTING
 from elbowroom.decoding import decode_text
 from elbowroom.errors import BadInput
+from elbowroom.fields import text_at
 from elbowroom.transcripts import Recording, is_transcript, read_recording
 
 MAX_BYTES = 512 << 20
@@ -95,11 +96,9 @@ def _recording(value: Json, name: str) -> Recording:
         request["messages"] = [{"role": "system", "content": request.pop("system")}, *history]
         times = times and [None, *times]
 
-    def text(key: str) -> str:
-        return value[key] if isinstance(value.get(key), str) else ""
-
-    title = text("id") or _SUFFIX.sub("", os.path.basename(name))
-    return Recording(title, text("model"), request, times, warnings=[text("note")] if text("note") else [])
+    title = text_at(value, "id") or _SUFFIX.sub("", os.path.basename(name))
+    note = text_at(value, "note")
+    return Recording(title, text_at(value, "model"), request, times, warnings=[note] if note else [])
 
 
 def _times(times: Any, history: Any, name: str) -> list[float | None]:

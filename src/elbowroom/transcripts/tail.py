@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from elbowroom.fields import count_at, table_at
+from elbowroom.fields import count_at, table_at, text_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -47,8 +47,7 @@ def _lines_backwards(path: str | os.PathLike[str]) -> Iterator[bytes]:
 
 def _from_row(row: dict[str, Any]) -> LatestUsage | None:
     latest = LatestUsage()
-    if isinstance(row.get("timestamp"), str):
-        latest.timestamp = row["timestamp"]
+    latest.timestamp = text_at(row, "timestamp")
     if row.get("subtype") == "compact_boundary" or row.get("type") == "compacted":
         latest.compacted = True
         latest.context_tokens = count_at(table_at(row, "compactMetadata"), "postTokens") or None
@@ -56,8 +55,7 @@ def _from_row(row: dict[str, Any]) -> LatestUsage | None:
     if row.get("type") == "assistant":
         message = table_at(row, "message")
         usage = table_at(message, "usage")
-        if isinstance(message.get("model"), str):
-            latest.model = message["model"]
+        latest.model = text_at(message, "model")
         latest.input = count_at(usage, "input_tokens")
         latest.cache_read = count_at(usage, "cache_read_input_tokens")
         latest.cache_write = count_at(usage, "cache_creation_input_tokens")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 
+from elbowroom.fields import items_at, text_at
 from elbowroom.home import claude_home
 from elbowroom.hosts.claude_code.facts import Facts
 from elbowroom.hosts.claude_code.faults import Guard
@@ -50,9 +51,7 @@ def is_own_command(command: object, subcommand: str) -> bool:
 
 
 def own_hooks_in(group: object) -> list[dict[str, str]]:
-    hooks = Fields(group).raw.get("hooks")
-    listed = hooks if isinstance(hooks, list) else []
-    return [hook for hook in listed if is_own_command(Fields(hook).text("command"), "hook")]
+    return [hook for hook in items_at(group, "hooks") if is_own_command(text_at(hook, "command"), "hook")]
 
 
 def own_hooks(settings: Fields) -> list[tuple[str, str]]:

@@ -6,6 +6,7 @@ import json
 import os
 
 from elbowroom.errors import BadInput
+from elbowroom.fields import text_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,8 +21,7 @@ class Fields:
         self.raw: dict[str, Any] = value if isinstance(value, dict) else {}
 
     def text(self, key: str) -> str:
-        value = self.raw.get(key)
-        return value if isinstance(value, str) else ""
+        return text_at(self.raw, key)
 
     def number(self, key: str) -> float | None:
         value: Any = self.raw.get(key)

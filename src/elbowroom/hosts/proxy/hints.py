@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 
 from elbowroom.conversation import Json
+from elbowroom.fields import text_at
 from elbowroom.references import to_bytes
 
 _CLAUDE_CODE_SESSION = "x-claude-code-session-id"
@@ -13,10 +14,8 @@ _LONGEST_ID = 100
 
 def _own_session(request: Json, root: str) -> str:
     """An application's users may all begin alike, and must not find each other's words by searching."""
-    metadata = request.get("metadata")
-    users = [request.get("safety_identifier"), request.get("user")]
-    users.append(metadata.get("user_id") if isinstance(metadata, dict) else None)
-    user = next((each for each in users if each and isinstance(each, str)), "")
+    named = text_at(request, "safety_identifier") or text_at(request, "user")
+    user = named or text_at(request.get("metadata"), "user_id")
     return f"proxy-{hashlib.sha256(to_bytes(root + user)).hexdigest()[:16]}"
 
 
