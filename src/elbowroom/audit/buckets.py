@@ -166,7 +166,7 @@ def sort_into_buckets(
     for component in setup.components:
         evidence = list(judge.firm_evidence(component, instructions)) if component.is_active else []
         overlap = overlaps.get(component)
-        repeats = component.kind is Kind.RULE and not judge.options.keeps(component.name)
+        repeats = component.kind is Kind.RULE and not options.keeps(component.name)
         if overlap and repeats and overlap.percent >= options.thresholds.overlap_percent:
             needs[component] = _repeating(overlap)
         elif evidence:
