@@ -23,9 +23,9 @@ from functools import lru_cache
 from pathlib import Path
 
 from elbowroom import Engine
-from elbowroom.references import REFERENCE, ref_of
+from elbowroom._base.references import REFERENCE, ref_of
+from elbowroom.formats import read_messages
 from elbowroom.tokens import count
-from elbowroom.wire import read_messages
 
 BUDGET = 64_000
 FIELDS = {

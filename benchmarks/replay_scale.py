@@ -47,8 +47,8 @@ def write_transcript(path: Path, history: list[dict]) -> None:
 
 def measure_here(job: str, transcript: str) -> None:
     from elbowroom.cli import main
-    from elbowroom.hosts.dashboard.answers import Answers
-    from elbowroom.hosts.dashboard.page import to_json
+    from elbowroom.dashboard.answers import Answers
+    from elbowroom.dashboard.page import to_json
 
     questions, parameters = Answers(None, ".").questions, {}
     if job == "conversation":

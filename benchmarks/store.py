@@ -22,12 +22,12 @@ import zlib
 from contextlib import closing
 from pathlib import Path
 
+from elbowroom._base.references import ref_of, to_bytes
 from elbowroom.conversation import Call, Result, Text
-from elbowroom.engine import tools
-from elbowroom.references import ref_of, to_bytes
+from elbowroom.formats import read_messages
+from elbowroom.recall import tools
 from elbowroom.store import Document, Event, open_store, terms
 from elbowroom.tokens import count
-from elbowroom.wire import read_messages
 
 SESSIONS_A_PROJECT = 50
 SLOT = "\ue000"

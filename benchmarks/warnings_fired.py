@@ -14,7 +14,8 @@ from collections import Counter
 from pathlib import Path
 
 from elbowroom.conversation import Media
-from elbowroom.fold.steps import Did, StepReader
+from elbowroom.digest.steps import Did, StepReader
+from elbowroom.formats import read_messages
 from elbowroom.hosts.claude_code.client import compaction_point
 from elbowroom.hosts.claude_code.payload import Payload
 from elbowroom.hosts.claude_code.tools import call_of
@@ -24,7 +25,6 @@ from elbowroom.transcripts import read_recording
 from elbowroom.watch.options import Options
 from elbowroom.watch.watcher import Reading, Watcher
 from elbowroom.watch.window import Window
-from elbowroom.wire import read_messages
 
 KINDS = ("advice", "context", "handoff", "cost", "scope", "loop")
 MODELS = ModelTable()

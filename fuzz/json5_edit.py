@@ -6,7 +6,7 @@ import sys
 import atheris
 
 with atheris.instrument_imports(include=["elbowroom.hosts.openclaw"]):
-    from elbowroom.hosts.openclaw import json5_edit
+    from elbowroom.configfiles import json5_edit
 
 GAPS = [
     "",

@@ -6,12 +6,12 @@ from contextlib import closing, suppress
 
 import atheris
 
-with atheris.instrument_imports(include=["elbowroom.engine", "elbowroom.store", "elbowroom.fold.summary"]):
+with atheris.instrument_imports(include=["elbowroom.engine", "elbowroom.store", "elbowroom.digest.summary"]):
+    from elbowroom._base.references import ref_of
     from elbowroom.conversation import Message, Text
-    from elbowroom.engine import recall, tools
+    from elbowroom.digest.summary import SECTIONS, Answer, Limits, NoSummary, write_summary
     from elbowroom.errors import BadInput
-    from elbowroom.fold.summary import SECTIONS, Answer, Limits, NoSummary, write_summary
-    from elbowroom.references import ref_of
+    from elbowroom.recall import parts, tools
     from elbowroom.store import Document, open_store, search  # noqa: F401
 
 JSON = json.dumps({"items": [1, {"a.b": "x\ny", "": [[], {}]}, None], "n": -1e5}, indent=1)
@@ -31,7 +31,7 @@ def check_selectors(source):
     name = source.PickValueInList(["lines", "grep", "path"])
     selector, text = text_from(source, 10), JSON if source.ConsumeBool() else text_from(source, 20)
     with suppress(BadInput):
-        part = recall.select(text, **{name: selector})
+        part = parts.select(text, **{name: selector})
         if name == "lines":
             assert set(part.split("\n")) <= set(text.split("\n"))
 

@@ -8,10 +8,10 @@ from contextlib import closing, suppress
 
 import atheris
 
-with atheris.instrument_imports(include=["elbowroom.replay", "elbowroom.hosts.dashboard"]):
+with atheris.instrument_imports(include=["elbowroom.replay", "elbowroom.dashboard"]):
+    from elbowroom.dashboard.export import replay_page
+    from elbowroom.dashboard.replays import ReplayView
     from elbowroom.errors import BadInput, BudgetError
-    from elbowroom.hosts.dashboard.export import replay_page
-    from elbowroom.hosts.dashboard.replays import ReplayView
     from elbowroom.models import ModelTable
     from elbowroom.replay import recordings
     from elbowroom.replay.playback import Options, replay

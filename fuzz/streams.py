@@ -9,16 +9,16 @@ from contextlib import suppress
 
 import atheris
 
-with atheris.instrument_imports(include=["elbowroom.hosts.proxy"]):
-    from elbowroom.hosts.proxy import dialects
-    from elbowroom.hosts.proxy.bodies import parse_object, serialize
-    from elbowroom.hosts.proxy.complaints import complaint_of
-    from elbowroom.hosts.proxy.dialects.base import OWN_TOOLS
-    from elbowroom.hosts.proxy.failures import BadUpstream
-    from elbowroom.hosts.proxy.sse import EventReader
-    from elbowroom.hosts.proxy.turns import chain_of
+with atheris.instrument_imports(include=["elbowroom.proxy"]):
+    from elbowroom.proxy import dialects
+    from elbowroom.proxy.bodies import parse_object, serialize
+    from elbowroom.proxy.dialects.base import OWN_TOOLS
+    from elbowroom.proxy.failures import BadUpstream
+    from elbowroom.proxy.recovery import complaint_of
+    from elbowroom.proxy.sse import EventReader
+    from elbowroom.proxy.turns import chain_of
 
-from tests.hosts.proxy.replies import SHAPES, Call
+from tests.proxy.replies import SHAPES, Call
 
 DIALECTS = {"anthropic": dialects.ANTHROPIC, "chat": dialects.CHAT, "responses": dialects.RESPONSES}
 PARTS = ["Some text.", Call("elbowroom_search", {"query": "q"}), Call("read", {"path": "a"})]

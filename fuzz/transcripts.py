@@ -17,9 +17,9 @@ import atheris
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 with atheris.instrument_imports(include=["elbowroom"]):
+    from elbowroom.cost import cost_report
+    from elbowroom.cost.tables import as_csv, as_text
     from elbowroom.errors import BadInput
-    from elbowroom.spend import cost_report
-    from elbowroom.spend.tables import as_csv, as_text
     from elbowroom.transcripts import claude_usage, codex_usage, inventory, reading, tail  # noqa: F401
     from elbowroom.transcripts.locations import project_of
 

@@ -7,7 +7,7 @@ import sys
 import atheris
 
 with atheris.instrument_imports(
-    include=["elbowroom.wire", "elbowroom.conversation", "elbowroom.fold", "elbowroom.engine"]
+    include=["elbowroom.formats", "elbowroom.conversation", "elbowroom.digest", "elbowroom.engine"]
 ):
     from elbowroom import BudgetError, Engine, InvalidRequest
     from elbowroom.engine import fitters  # noqa: F401

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from elbowroom._base.home import elbowroom_home
 from elbowroom.errors import BadInput
-from elbowroom.home import elbowroom_home
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -35,7 +35,7 @@ def load_settings() -> dict[str, Any]:
 
     import tomllib
 
-    from elbowroom.decoding import decode_text
+    from elbowroom._base.decoding import decode_text
 
     try:
         return tomllib.loads(decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))

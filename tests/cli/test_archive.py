@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
+from elbowroom._base.home import default_store
+from elbowroom._base.references import ref_of, to_bytes
 from elbowroom.cli import main
-from elbowroom.home import default_store
-from elbowroom.references import ref_of, to_bytes
 from elbowroom.store import open_store
 from tests.store.saving import keep
 

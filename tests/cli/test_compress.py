@@ -7,9 +7,9 @@ import sys
 import pytest
 
 from elbowroom import Engine
+from elbowroom._base.references import REFERENCE
 from elbowroom.cli import compress, main
 from elbowroom.cli import exec as exec_command
-from elbowroom.references import REFERENCE
 
 LOG = (
     "".join(f"test_café_{n} PASSED\n" for n in range(400)) + "error: 订单 77 is lost\n1 failed, 400 passed\n"

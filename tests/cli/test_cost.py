@@ -6,7 +6,7 @@ import time
 import pytest
 
 from elbowroom.cli import main
-from tests.spend.reports import proxied, record
+from tests.cost.reports import proxied, record
 from tests.transcripts.logs import DAY, OPUS, START, ClaudeLog
 
 

@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from elbowroom._base.references import REFERENCE
 from elbowroom.cli import main
-from elbowroom.references import REFERENCE
 from tests.engine.agent import Agent, check_pairing
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from elbowroom.compress import json_data
 from elbowroom.compress.json_layout import MAX_DEPTH, Layout
-from elbowroom.engine.recall import select
+from elbowroom.recall.parts import select
 from tests.compress.promises import check_promises
 
 STRING = r'"(?:[^"\\]|\\.)*"'

@@ -6,7 +6,7 @@ import threading
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from elbowroom.fold.summary import SECTIONS
+from elbowroom.digest.summary import SECTIONS
 
 
 def notes(goal="Fix the build", files="None"):

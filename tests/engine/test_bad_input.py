@@ -3,7 +3,7 @@ import sqlite3
 import pytest
 
 from elbowroom import BadInput, BudgetError, Engine, InvalidRequest, StoreError
-from elbowroom.references import ref_of
+from elbowroom._base.references import ref_of
 from tests.engine.agent import Agent, Provider, sent
 
 

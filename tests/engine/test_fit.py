@@ -6,7 +6,7 @@ import struct
 import pytest
 
 from elbowroom import BudgetError, Engine
-from elbowroom.references import REFERENCE, ref_of
+from elbowroom._base.references import REFERENCE, ref_of
 from tests.engine.agent import (
     FORMATS,
     Agent,

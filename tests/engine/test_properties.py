@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elbowroom import Engine
-from elbowroom.references import REFERENCE, ref_of
+from elbowroom._base.references import REFERENCE, ref_of
 from elbowroom.store import open_store
 from tests.engine.agent import (
     FORMATS,

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elbowroom import BadInput
-from elbowroom.engine import recall
-from elbowroom.engine.recall import select
+from elbowroom.recall import parts
+from elbowroom.recall.parts import select
 
 NUMBERED = "".join(f"line {n}\n" for n in range(1, 11))
 LOG = "Timeout in items[3]\ncall foo(bar\ntimeout again\nerror: a.b\nerror: axb\n"
@@ -59,7 +59,7 @@ def test_patterns(grep, numbers, ending):
 
 
 def test_a_pattern_that_would_never_end_is_stopped(monkeypatch):
-    monkeypatch.setattr(recall, "PATTERN_SECONDS", 0.05)
+    monkeypatch.setattr(parts, "PATTERN_SECONDS", 0.05)
     with pytest.raises(BadInput, match="simpler"):
         select("a" * 5000 + "!", grep="(a|aa)+$")
 

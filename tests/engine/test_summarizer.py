@@ -4,10 +4,10 @@ from contextlib import closing
 import pytest
 
 from elbowroom import BadInput, Engine
+from elbowroom.digest.summary import NoSummary
 from elbowroom.engine.summarizer import ModelSummarizer
-from elbowroom.fold.summary import NoSummary
+from elbowroom.formats import read_messages
 from elbowroom.store import open_store
-from elbowroom.wire import read_messages
 from tests.engine.summary_server import agent_history, good_notes, summary_server
 from tests.home import write_settings
 

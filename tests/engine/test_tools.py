@@ -6,8 +6,8 @@ from contextlib import closing
 import pytest
 
 from elbowroom import BadInput
-from elbowroom.engine.tools import PAGE_BYTES, answer, call, definitions
-from elbowroom.references import MARK, RECALL_TOOL, SEARCH_TOOL, ref_of
+from elbowroom._base.references import MARK, RECALL_TOOL, SEARCH_TOOL, ref_of
+from elbowroom.recall.tools import PAGE_BYTES, answer, call, definitions
 from elbowroom.store import open_store, sqlite
 from tests.store.saving import keep
 

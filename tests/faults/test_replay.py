@@ -6,7 +6,7 @@ import pytest
 
 from elbowroom import Engine
 from elbowroom.cli import main
-from tests.hosts.dashboard.serving import fill_archive, serving
+from tests.dashboard.serving import fill_archive, serving
 from tests.replay import samples
 
 

@@ -3,7 +3,7 @@ import itertools
 import pytest
 
 from elbowroom import Engine
-from tests.spend.reports import report, totals
+from tests.cost.reports import report, totals
 from tests.transcripts.logs import ClaudeLog
 
 

@@ -6,9 +6,9 @@ import time
 import pytest
 
 from elbowroom import Engine, Forgotten
+from elbowroom._base.references import RECALL_TOOL, SEARCH_TOOL, ref_of
 from elbowroom.engine import folding
 from elbowroom.engine.summarizer import ModelSummarizer
-from elbowroom.references import RECALL_TOOL, SEARCH_TOOL, ref_of
 from elbowroom.store import open_store
 from tests.engine.summary_server import agent_history, summary_server
 from tests.store.saving import keep

@@ -6,9 +6,9 @@ import pytest
 from elbowroom.errors import BadInput
 from elbowroom.hosts.codex import setup
 from tests.hosts.claude_code.client import snapshot
-from tests.hosts.proxy.agents import Codex
-from tests.hosts.proxy.provider import Provider, script
-from tests.hosts.proxy.replies import Call
+from tests.proxy.agents import Codex
+from tests.proxy.provider import Provider, script
+from tests.proxy.replies import Call
 from tests.rig.fixtures import box
 
 __all__ = ["box"]

@@ -3,7 +3,7 @@ import json
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elbowroom.hosts.json_file import rewrite_json
+from elbowroom.configfiles.json_file import rewrite_json
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text('a]}",\\é', max_size=4),

@@ -5,8 +5,8 @@ import anyio
 from mcp import Client, StdioServerParameters
 
 from elbowroom import Engine
+from elbowroom._base.references import REFERENCE
 from elbowroom.hosts.mcp import Archive, build_server
-from elbowroom.references import REFERENCE
 
 
 def ask(server, *calls):

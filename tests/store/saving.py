@@ -1,4 +1,4 @@
-from elbowroom.references import ref_of
+from elbowroom._base.references import ref_of
 from elbowroom.store import Document
 
 

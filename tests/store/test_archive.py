@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elbowroom import BadInput, StoreError, UnknownReference
-from elbowroom.references import ref_of
+from elbowroom._base.references import ref_of
 from elbowroom.store import Document, Event, open_store, passages, schema
 from tests.store.saving import found, keep
 

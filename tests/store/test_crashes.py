@@ -10,7 +10,7 @@ from contextlib import closing
 
 import pytest
 
-from elbowroom.references import ref_of
+from elbowroom._base.references import ref_of
 from elbowroom.store import open_store
 from tests.store import writer
 from tests.store.saving import found, keep

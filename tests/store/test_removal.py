@@ -6,7 +6,7 @@ import time
 import pytest
 
 from elbowroom import BadInput, Forgotten
-from elbowroom.references import ref_of
+from elbowroom._base.references import ref_of
 from elbowroom.store import Event, Removed
 from tests.store.saving import found, keep
 

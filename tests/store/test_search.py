@@ -3,7 +3,7 @@
 import pytest
 
 from elbowroom import BadInput
-from elbowroom.references import ref_of
+from elbowroom._base.references import ref_of
 from elbowroom.store import Document, search, sqlite
 from tests.store.saving import found, keep
 

@@ -9,7 +9,7 @@ import tempfile
 from pathlib import Path
 
 from elbowroom import Engine, __version__
-from elbowroom.references import REFERENCE
+from elbowroom._base.references import REFERENCE
 
 FOLDER = Path(__file__).parent / "released"
 ODD_TEXT = "getUserName snake_case Straße ＡＢＣ 数据库连接超时 ไฟล์ \0 \ud800\r\n"

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 
 from elbowroom import tokens
+from elbowroom._base.home import codex_home
 from elbowroom.audit import codex, compaction, markdown
 from elbowroom.audit.buckets import sort_into_buckets
 from elbowroom.audit.checks import Problem, run_checks
@@ -37,7 +38,6 @@ from elbowroom.audit.servers import Catalogue, Server, assume_all
 from elbowroom.audit.switching import switched
 from elbowroom.audit.weighing import Scales, saving, weigh
 from elbowroom.errors import BadInput
-from elbowroom.home import codex_home
 from elbowroom.models import ModelTable
 
 _FILES_WITH_SECTIONS = 10

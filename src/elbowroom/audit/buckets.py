@@ -8,13 +8,13 @@ from enum import Enum, StrEnum, auto
 from itertools import pairwise
 from typing import NamedTuple
 
+from elbowroom._base.plurals import counted
 from elbowroom.audit import project
 from elbowroom.audit.components import Component, Kind, Setup, State
 from elbowroom.audit.history import History
 from elbowroom.audit.options import Options
 from elbowroom.audit.overlap import Overlap
 from elbowroom.audit.servers import safe_name
-from elbowroom.plurals import counted
 
 _CALLABLE = (Kind.AGENT, Kind.SKILL, Kind.COMMAND, Kind.SERVER)
 _NAME = re.compile(r"[a-z0-9]+(?:[-_:]+[a-z0-9]+)*")

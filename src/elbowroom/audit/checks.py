@@ -7,12 +7,12 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from elbowroom._base.plurals import counted
 from elbowroom.audit.components import Component, Kind, Load, Setup, State
 from elbowroom.audit.options import Thresholds
 from elbowroom.audit.overlap import Overlap
 from elbowroom.audit.switching import Switch
 from elbowroom.audit.weighing import Weights
-from elbowroom.plurals import counted
 
 # Chinese and Japanese have no spaces; a word there is about two characters.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]+")

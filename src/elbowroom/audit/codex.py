@@ -5,13 +5,13 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from elbowroom._base.fields import items_at, table_at, text_at, texts_at
+from elbowroom._base.home import codex_home
 from elbowroom.audit.components import Component, Kind, Load, Scope, Setup, State
 from elbowroom.audit.files import Files, Json, ancestry, repository_root
 from elbowroom.audit.frontmatter import load_yaml
 from elbowroom.audit.options import Options
 from elbowroom.audit.servers import CatalogueSource, Server, safe_name
-from elbowroom.fields import items_at, table_at, text_at, texts_at
-from elbowroom.home import codex_home
 from elbowroom.models import ModelTable
 
 _LIMIT_BYTES = 4 << 20

@@ -12,9 +12,9 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
+from elbowroom._base.decoding import decode_text, encoding_of
 from elbowroom.audit import markdown
 from elbowroom.audit.frontmatter import Document, parse_document
-from elbowroom.decoding import decode_text, encoding_of
 
 Json = dict[str, Any]
 

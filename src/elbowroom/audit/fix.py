@@ -13,14 +13,14 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from elbowroom._base.decoding import decode_text, encoding_of
+from elbowroom._base.home import elbowroom_home
 from elbowroom.audit.claude.place import local_settings_path
 from elbowroom.audit.claude.settings import fatal_flaw
 from elbowroom.audit.files import LIMIT_SETTINGS_BYTES, Json, is_inside
 from elbowroom.audit.switching import Applied, Switch, reverted, switched
-from elbowroom.decoding import decode_text, encoding_of
+from elbowroom.configfiles.replacing import replace_file
 from elbowroom.errors import BadInput
-from elbowroom.home import elbowroom_home
-from elbowroom.replacing import replace_file
 
 
 class _Entry(msgspec.Struct):

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 import msgspec
 
+from elbowroom._base.decoding import decode_text
 from elbowroom.audit.report import VERSION, Report
-from elbowroom.decoding import decode_text
 from elbowroom.errors import BadInput
 
 _CULPRITS = 3

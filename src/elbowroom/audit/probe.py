@@ -17,9 +17,9 @@ from mcp.client.sse import sse_client
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
+from elbowroom._base.fields import table_at, text_at, texts_at
 from elbowroom.audit.components import Tool
 from elbowroom.audit.servers import Catalogue, Server, clipped, define_tool, safe_name, tool_prefix
-from elbowroom.fields import table_at, text_at, texts_at
 
 LIMIT_TOOLS = 10_000
 

@@ -6,6 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+from elbowroom._base.plurals import counted
 from elbowroom.audit.buckets import Bucket, Ground, Need
 from elbowroom.audit.checks import Problem
 from elbowroom.audit.claude.exclusions import pattern_for
@@ -14,7 +15,6 @@ from elbowroom.audit.history import History
 from elbowroom.audit.options import Options
 from elbowroom.audit.overlap import Overlap
 from elbowroom.audit.switching import Switch
-from elbowroom.plurals import counted
 
 # Fewer sessions than this say too little about what someone never uses.
 _SESSIONS_TO_CALL_IDLE = 10

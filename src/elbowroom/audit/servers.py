@@ -7,9 +7,9 @@ import re
 from collections.abc import Callable
 from typing import NamedTuple
 
+from elbowroom._base.fields import text_at, texts_at
 from elbowroom.audit.components import Scope, Tool
 from elbowroom.audit.files import Json
-from elbowroom.fields import text_at, texts_at
 
 ASSUMED_TOOL_COUNT = 10
 

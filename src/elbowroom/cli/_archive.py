@@ -6,9 +6,9 @@ from contextlib import closing
 
 from msgspec import structs
 
+from elbowroom._base.home import default_store
+from elbowroom._base.plurals import counted
 from elbowroom.cli._common import add_store_option
-from elbowroom.home import default_store
-from elbowroom.plurals import counted
 from elbowroom.store import Removed, Store, open_store
 
 

@@ -4,10 +4,10 @@ import argparse
 import re
 import sys
 
+from elbowroom._base.decoding import decode_text, encoding_of
+from elbowroom._base.references import RECALL_TOOL
 from elbowroom.cli._common import add_json_option, add_store_option, positive_int, print_json, read_input
 from elbowroom.compress import MAX_CHARS
-from elbowroom.decoding import decode_text, encoding_of
-from elbowroom.references import RECALL_TOOL
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 

@@ -8,12 +8,12 @@ from datetime import date, datetime, timedelta
 
 import msgspec
 
+from elbowroom._base.home import store_exists
 from elbowroom.cli._common import add_store_option
+from elbowroom.cost import GROUPS, SOURCES, cost_report
+from elbowroom.cost.selection import time_zone
+from elbowroom.cost.tables import as_csv, as_text, shown
 from elbowroom.errors import BadInput
-from elbowroom.home import store_exists
-from elbowroom.spend import GROUPS, SOURCES, cost_report
-from elbowroom.spend.selection import time_zone
-from elbowroom.spend.tables import as_csv, as_text, shown
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

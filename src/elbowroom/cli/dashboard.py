@@ -11,9 +11,9 @@ import webbrowser
 from contextlib import closing, suppress
 
 from elbowroom.cli._common import add_store_option
+from elbowroom.dashboard.answers import Answers
+from elbowroom.dashboard.server import Dashboard
 from elbowroom.errors import BadInput
-from elbowroom.hosts.dashboard.answers import Answers
-from elbowroom.hosts.dashboard.server import Dashboard
 
 _PORTS = range(1 << 16)
 

@@ -3,9 +3,9 @@
 import argparse
 
 from elbowroom import tokens
+from elbowroom._base.decoding import decode_text
 from elbowroom.audit.depth import depths_for
 from elbowroom.cli._common import add_json_option, positive_int, print_json, read_input
-from elbowroom.decoding import decode_text
 from elbowroom.errors import BadInput
 from elbowroom.settings import model_table
 

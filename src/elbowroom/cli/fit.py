@@ -5,8 +5,8 @@ import json
 import sys
 from typing import Any
 
+from elbowroom._base.decoding import decode_text
 from elbowroom.cli._common import add_json_option, add_store_option, positive_int, read_input
-from elbowroom.decoding import decode_text
 from elbowroom.engine import Engine
 from elbowroom.errors import InvalidRequest
 from elbowroom.tokens import SCALES

@@ -6,9 +6,9 @@ import sys
 
 from elbowroom.cli._common import add_json_option, positive_int, print_json
 from elbowroom.errors import BadInput, StoreError
+from elbowroom.hosts.claude_code.compaction import CONTEXT_CHARS
 from elbowroom.hosts.claude_code.files import handoff_path, write_private
 from elbowroom.hosts.claude_code.session import read_session
-from elbowroom.hosts.claude_code.transitions import CONTEXT_CHARS
 from elbowroom.hosts.handoff import Work
 from elbowroom.transcripts import Transcript, find_transcripts, project_of
 

@@ -7,7 +7,7 @@ import signal
 from elbowroom.cli._common import read_input
 from elbowroom.cli._serving import add_engine_options, require_extra
 from elbowroom.errors import BadInput
-from elbowroom.hosts.proxy.access import TOKENS_FILE_LIMIT_BYTES, Access, host_name, parse_tokens
+from elbowroom.proxy.access import TOKENS_FILE_LIMIT_BYTES, Access, host_name, parse_tokens
 
 
 def _port(value: str) -> int:
@@ -52,9 +52,9 @@ def _access(args: argparse.Namespace) -> Access:
 def run(args: argparse.Namespace) -> int:
     access = _access(args)
     require_extra()
-    from elbowroom.hosts.proxy.server import Options, Server
-    from elbowroom.hosts.proxy.tenant import log
-    from elbowroom.hosts.proxy.upstream import Upstream
+    from elbowroom.proxy.server import Options, Server
+    from elbowroom.proxy.tenant import log
+    from elbowroom.proxy.upstream import Upstream
 
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.ERROR)
     log.setLevel(logging.WARNING if args.quiet else logging.INFO)

@@ -4,11 +4,11 @@ import argparse
 import sys
 import time
 
+from elbowroom._base.references import to_bytes
 from elbowroom.cli._archive import add_archive_options, open_archive
 from elbowroom.cli._common import add_json_option, print_json
-from elbowroom.engine.recall import select
-from elbowroom.engine.tools import record_recall
-from elbowroom.references import to_bytes
+from elbowroom.recall.parts import select
+from elbowroom.recall.tools import record_recall
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

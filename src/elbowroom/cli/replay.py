@@ -11,15 +11,15 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from elbowroom._base.plurals import counted
 from elbowroom.cli._common import add_json_option, positive_int, print_json, read_input
 from elbowroom.cli._replay_chart import short, window_chart
 from elbowroom.cli._replay_tables import conversations_table, printable, scores_table
+from elbowroom.dashboard.export import replay_page
+from elbowroom.dashboard.replays import ReplayView
 from elbowroom.engine import Engine
 from elbowroom.errors import BadInput, BudgetError
-from elbowroom.hosts.dashboard.export import replay_page
-from elbowroom.hosts.dashboard.replays import ReplayView
 from elbowroom.models import TOKENIZERS
-from elbowroom.plurals import counted
 from elbowroom.replay import recordings
 from elbowroom.replay.billing import CACHE_SECONDS
 from elbowroom.replay.playback import DEFAULT_BUDGET, Options, replay

@@ -14,8 +14,8 @@ from pathlib import Path
 from elbowroom.cli._children import Handler, handling_signals, shell_status
 from elbowroom.cli._serving import add_engine_options, require_extra
 from elbowroom.errors import BadInput
-from elbowroom.hosts.proxy.access import Access, fingerprint
-from elbowroom.hosts.proxy.agents import agent_for
+from elbowroom.proxy.access import Access, fingerprint
+from elbowroom.proxy.agents import agent_for
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -56,8 +56,8 @@ def run(args: argparse.Namespace) -> int:
     if program is None:
         raise BadInput(f"there is no program {command[0]!r} to run")
     require_extra()
-    from elbowroom.hosts.proxy.server import Options, Server
-    from elbowroom.hosts.proxy.upstream import Upstream
+    from elbowroom.proxy.server import Options, Server
+    from elbowroom.proxy.upstream import Upstream
 
     # The terminal is the agent's. Faults are in the archive and the summary.
     logging.getLogger().addHandler(logging.NullHandler())

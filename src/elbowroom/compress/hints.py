@@ -4,8 +4,8 @@ import re
 from enum import Enum, auto
 from functools import lru_cache
 
+from elbowroom._base.references import is_own_tool
 from elbowroom.conversation import shell
-from elbowroom.references import is_own_tool
 
 _READ_TOOL = re.compile(r"read|view|open|^cat$|get_?file|edit|write|patch")
 _FILE_TOOL = re.compile(r"read(?:_?file)?|view")

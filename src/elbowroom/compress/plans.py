@@ -5,11 +5,11 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
+from elbowroom._base.references import MARK
 from elbowroom.compress import builds, hints, json_data, kinds, logs, sieve, source
 from elbowroom.compress.job import COMPLETE_MOST, Draft, Job
 from elbowroom.compress.json_layout import Layout, TooDeep
 from elbowroom.compress.terminal import clean
-from elbowroom.references import MARK
 
 # A method bound to its text. None stands for text that must stay exact.
 Plan = Callable[[Job], Draft]

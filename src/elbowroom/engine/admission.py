@@ -6,18 +6,18 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from elbowroom._base.references import MARK, is_own_tool, ref_of
 from elbowroom.compress import MAX_CHARS, SMALL_CHARS, Earlier, Shrunk
 from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
+from elbowroom.digest import planner
+from elbowroom.digest.sizing import fair_cap, shortened_to
 from elbowroom.engine.history import History
 from elbowroom.engine.outbox import Outbox
 from elbowroom.engine.shrinking import shrink_output
 from elbowroom.engine.view import Entry, raw_of, tokens_in, written
-from elbowroom.fold import planner
-from elbowroom.fold.sizing import fair_cap, shortened_to
-from elbowroom.references import MARK, is_own_tool, ref_of
-from elbowroom.wire.pairing import repair
+from elbowroom.formats.pairing import repair
 
 _SAID_CHARS = 500
 _OUTPUTS_COMPARED = 200

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from elbowroom._base.references import ref_of
+from elbowroom.digest.steps import StepReader
+from elbowroom.digest.story import Story
 from elbowroom.engine.originals import skeleton_of, texts_of
-from elbowroom.fold.steps import StepReader
-from elbowroom.fold.story import Story
-from elbowroom.references import ref_of
+from elbowroom.formats import codec_for, decode_at
 from elbowroom.store.contract import Document, Store
-from elbowroom.wire import codec_for, decode_at
 
 
 def archive(request: Mapping[str, Any], store: Store, session: str, project: str) -> str:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from elbowroom.conversation import Json
 from elbowroom.engine.fitting import Fitter
-from elbowroom.wire import Codec, decode_at
+from elbowroom.formats import Codec, decode_at
 
 _MOST_CONVERSATIONS = 256
 _MOST_TOKENS = 20_000_000

@@ -10,6 +10,9 @@ from typing import Any
 
 from msgspec import Struct, structs
 
+from elbowroom._base.references import ref_of
+from elbowroom.digest import planner
+from elbowroom.digest.notebook import Notebook
 from elbowroom.engine.admission import Admission
 from elbowroom.engine.fixed import FixedPart
 from elbowroom.engine.folding import Folded, Folding, Remember, Summarizer
@@ -22,12 +25,9 @@ from elbowroom.engine.reminders import paths_returned_to, with_reminder
 from elbowroom.engine.results import Fitted
 from elbowroom.engine.view import Entry, View, render, tokens_in
 from elbowroom.errors import BudgetError
-from elbowroom.fold import planner
-from elbowroom.fold.notebook import Notebook
-from elbowroom.references import ref_of
+from elbowroom.formats import Codec
+from elbowroom.formats.marks import cache_seconds
 from elbowroom.store.contract import Store
-from elbowroom.wire import Codec
-from elbowroom.wire.marks import cache_seconds
 
 # A fold that the host asks for is sized as if the window were full, but never smaller than this.
 _LEAST_FORCED_ROOM = 4_000

@@ -12,9 +12,9 @@ from elbowroom.conversation import Json, Message, Text
 from elbowroom.conversation.values import compact_json, copy_json
 from elbowroom.engine.metering import Meter
 from elbowroom.engine.originals import texts_of
+from elbowroom.formats import Codec, decode_at
+from elbowroom.formats.codec import expect
 from elbowroom.store.contract import Document
-from elbowroom.wire import Codec, decode_at
-from elbowroom.wire.codec import expect
 
 _TOOL_FRAME = 4
 

@@ -8,6 +8,11 @@ from collections.abc import Callable, Sequence
 from msgspec import Struct, structs
 
 from elbowroom.conversation import Json, Media, Message
+from elbowroom.digest import planner
+from elbowroom.digest.digest import write_digest
+from elbowroom.digest.envelope import CLOSING
+from elbowroom.digest.latest import quote_turns
+from elbowroom.digest.notebook import Notebook
 from elbowroom.engine.admission import Admission, Admitted
 from elbowroom.engine.history import History
 from elbowroom.engine.outbox import Outbox
@@ -15,11 +20,6 @@ from elbowroom.engine.reading import origin_record
 from elbowroom.engine.standing import standing_messages
 from elbowroom.engine.view import Entry, Fold, raw_of, tokens_in, written
 from elbowroom.errors import BudgetError
-from elbowroom.fold import planner
-from elbowroom.fold.digest import write_digest
-from elbowroom.fold.envelope import CLOSING
-from elbowroom.fold.latest import quote_turns
-from elbowroom.fold.notebook import Notebook
 
 Summarizer = Callable[[list[Message], str], str | None]
 Remember = Callable[[list[Message]], str | None]

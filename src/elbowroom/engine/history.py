@@ -8,14 +8,14 @@ from itertools import compress, count
 
 from msgspec import Struct
 
+from elbowroom._base.references import ref_of
 from elbowroom.conversation import Json, Message
+from elbowroom.digest.steps import typed_text
 from elbowroom.engine.metering import Meter, Weight
 from elbowroom.engine.originals import skeleton_of, texts_of
-from elbowroom.fold.steps import typed_text
-from elbowroom.references import ref_of
+from elbowroom.formats import Codec, decode_at
+from elbowroom.formats.marks import marks_of, normalised
 from elbowroom.store.contract import Document
-from elbowroom.wire import Codec, decode_at
-from elbowroom.wire.marks import marks_of, normalised
 
 _ASKED_CHARS = 500
 _ALWAYS_COMPARED = 2_000

@@ -13,12 +13,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from elbowroom import tokens
+from elbowroom._base.references import ref_of
 from elbowroom.engine.budgets import budget_for
 from elbowroom.engine.outbox import Outbox
 from elbowroom.engine.results import Compressed, Fitted
 from elbowroom.engine.shrinking import shrink_output
 from elbowroom.errors import BadInput, InvalidRequest
-from elbowroom.references import ref_of
 from elbowroom.settings import load_settings, model_table
 from elbowroom.store import Document, Hit, Store, open_store
 
@@ -162,7 +162,7 @@ class Engine:
         """
         from elbowroom.engine.fitters import Fitters
         from elbowroom.engine.fitting import Order
-        from elbowroom.wire import codec_for
+        from elbowroom.formats import codec_for
 
         _texts(session=session)
         if isinstance(scale, bool) or not isinstance(scale, int | float) or not 0.01 <= scale <= 100:
@@ -271,7 +271,7 @@ class Engine:
         self, ref: str, *, lines: str | None = None, grep: str | None = None, path: str | None = None
     ) -> str:
         """The exact original, or the part of it that is asked for."""
-        from elbowroom.engine.recall import select
+        from elbowroom.recall.parts import select
 
         return select(self.store.read(ref), lines=lines, grep=grep, path=path)
 
@@ -287,7 +287,7 @@ class Engine:
 
     def tools(self, format: str = "anthropic") -> list[dict[str, Any]]:
         """The definitions of the recall and search tools, for `anthropic`, `openai` or `responses`."""
-        from elbowroom.engine.tools import definitions
+        from elbowroom.recall.tools import definitions
 
         return definitions(format)
 
@@ -295,6 +295,6 @@ class Engine:
         self, name: str, arguments: Any, *, session: str | None = None, project: str | None = None
     ) -> str:
         """Answer a model's call of one of those tools. A long answer comes in pages."""
-        from elbowroom.engine.tools import call
+        from elbowroom.recall.tools import call
 
         return call(self.store, name, arguments, session=session, project=project, now=self._clock())

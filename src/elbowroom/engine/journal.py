@@ -12,10 +12,10 @@ from typing import Any
 
 from msgspec import structs
 
+from elbowroom._base.references import ref_of
 from elbowroom.engine.history import History
 from elbowroom.engine.view import Fold, View, verbatim, written
 from elbowroom.errors import StoreError
-from elbowroom.references import ref_of
 from elbowroom.store.contract import Store
 
 _FORMAT = 1

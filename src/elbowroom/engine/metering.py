@@ -5,8 +5,8 @@ from __future__ import annotations
 from elbowroom import tokens
 from elbowroom.conversation import Call, Media, Message, Part, Result, Text, Thinking
 from elbowroom.conversation.values import compact_json
-from elbowroom.fold.envelope import root_of
-from elbowroom.wire import Codec
+from elbowroom.digest.envelope import root_of
+from elbowroom.formats import Codec
 
 KINDS = ("system", "tools", "digest", "user", "assistant", "thinking", "calls", "results", "media")
 

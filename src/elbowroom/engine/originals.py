@@ -10,13 +10,13 @@ import json
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from elbowroom._base.references import MARK, is_own_tool, ref_of
 from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
-from elbowroom.fold.envelope import after_digest
-from elbowroom.references import MARK, is_own_tool, ref_of
+from elbowroom.digest.envelope import after_digest
+from elbowroom.formats.marks import normalised
 from elbowroom.store.contract import Document, Store
-from elbowroom.wire.marks import normalised
 
 _INLINE_CHARS = 60
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from elbowroom._base.references import ref_of
 from elbowroom.compress import Shrunk
-from elbowroom.references import ref_of
 from elbowroom.store.contract import Document, Event, Store
 
 

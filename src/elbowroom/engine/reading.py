@@ -6,13 +6,13 @@ import json
 from collections.abc import Iterator
 
 from elbowroom.conversation import Message, Text
+from elbowroom.digest.envelope import after_digest, root_of
+from elbowroom.digest.notebook import Notebook
 from elbowroom.engine.history import History
 from elbowroom.engine.originals import read_history
 from elbowroom.errors import UnknownReference
-from elbowroom.fold.envelope import after_digest, root_of
-from elbowroom.fold.notebook import Notebook
+from elbowroom.formats import codec_for
 from elbowroom.store.contract import Store
-from elbowroom.wire import codec_for
 
 
 def origin_record(root: str, history: History, length: int) -> dict[str, bytes]:

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 
 from elbowroom.conversation import Message, Result
 from elbowroom.conversation.actions import action_of
+from elbowroom.digest.notebook import Notebook
+from elbowroom.digest.working_set import render_reminder
 from elbowroom.engine.history import History
 from elbowroom.engine.view import Entry, Fold, raw_of, written
-from elbowroom.fold.notebook import Notebook
-from elbowroom.fold.working_set import render_reminder
 
 _LATELY_MESSAGES = 12
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from elbowroom._base.references import ref_of
 from elbowroom.compress import SMALL_CHARS, Earlier, Shrunk, shrink
 from elbowroom.engine.outbox import Outbox
-from elbowroom.references import ref_of
 
 
 def shrink_output(

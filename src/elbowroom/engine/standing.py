@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import re
 
+from elbowroom._base.references import ref_of
 from elbowroom.conversation import Opaque, Text
+from elbowroom.digest.planner import SHORTEST_CUT
+from elbowroom.digest.sizing import fair_cap, shortened_to
+from elbowroom.digest.steps import is_typed_meanwhile
 from elbowroom.engine.history import History
 from elbowroom.engine.view import Entry, verbatim, written
-from elbowroom.fold.planner import SHORTEST_CUT
-from elbowroom.fold.sizing import fair_cap, shortened_to
-from elbowroom.fold.steps import is_typed_meanwhile
-from elbowroom.references import ref_of
 
 _PLAIN_KEYS = frozenset(["role", "content", "type", "id", "name", "cache_control"])
 _NUMBER = re.compile(r"\d+")

@@ -11,9 +11,9 @@ from typing import Any
 import msgspec
 
 from elbowroom.conversation import Message
+from elbowroom.digest.summary import SAFETY_MARGIN, Answer, Limits, NoSummary, Question, write_summary
 from elbowroom.engine.summary_endpoint import Endpoint
 from elbowroom.engine.summary_settings import SummarySettings, checked_settings
-from elbowroom.fold.summary import SAFETY_MARGIN, Answer, Limits, NoSummary, Question, write_summary
 from elbowroom.settings import settings_path
 from elbowroom.store import Event, Store
 from elbowroom.tokens import count

@@ -12,8 +12,8 @@ import httpx2
 import msgspec
 from msgspec import Struct
 
+from elbowroom.digest.summary import Answer, NoSummary, Question
 from elbowroom.engine.summary_settings import SummarySettings
-from elbowroom.fold.summary import Answer, NoSummary, Question
 
 _MAX_REPLY_BYTES = 4 << 20
 _CONNECT_SECONDS = 10.0

@@ -10,7 +10,7 @@ from elbowroom.conversation import Json, Message
 from elbowroom.conversation.values import copy_json
 from elbowroom.engine.history import History
 from elbowroom.engine.metering import Weight
-from elbowroom.wire.marks import add_mark, copy_marks, marks_of, without_marks
+from elbowroom.formats.marks import add_mark, copy_marks, marks_of, without_marks
 
 
 class Entry(Struct, frozen=True):

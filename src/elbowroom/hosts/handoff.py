@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from elbowroom.conversation import Message
 from elbowroom.conversation.actions import one_line
 from elbowroom.conversation.quoting import fenced
+from elbowroom.digest.note import resume_note
+from elbowroom.digest.task import TaskState, TaskTracker
 from elbowroom.engine import Engine
-from elbowroom.fold.note import resume_note
-from elbowroom.fold.task import TaskState, TaskTracker
+from elbowroom.formats import read_messages
 from elbowroom.hosts.handoff_checks import checks_text, failing_check, unfinished_results
 from elbowroom.hosts.handoff_steps import GO_ON, NEXT_ACTION, TITLE, steps_as_typed
 from elbowroom.hosts.notes import saved_notes
 from elbowroom.transcripts import read_recording
-from elbowroom.wire import read_messages
 
 _LINE_CHARS = 300
 

@@ -6,10 +6,10 @@ import re
 import shlex
 from collections.abc import Container, Sequence
 
+from elbowroom._base.references import ref_of
 from elbowroom.conversation import Message, Result, shell
 from elbowroom.conversation.quoting import fenced
-from elbowroom.fold.task import Finding, TaskState
-from elbowroom.references import ref_of
+from elbowroom.digest.task import Finding, TaskState
 from elbowroom.watch.calls import BUILD, TEST, command_kind
 
 _CHECKS = 4

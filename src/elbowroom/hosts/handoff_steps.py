@@ -7,9 +7,9 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import structs
 
+from elbowroom._base.references import MARK, ref_of
 from elbowroom.conversation import Message, Text
-from elbowroom.fold.steps import Did, Said, StepReader
-from elbowroom.references import MARK, ref_of
+from elbowroom.digest.steps import Did, Said, StepReader
 
 TITLE = f"{MARK} hand-off for "
 NEXT_ACTION = "\n# Next action\n"

@@ -11,10 +11,10 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from elbowroom import __version__
-from elbowroom.engine import tools
+from elbowroom._base.references import MARK
 from elbowroom.errors import ElbowroomError
 from elbowroom.hosts.notes import save_note
-from elbowroom.references import MARK
+from elbowroom.recall import tools
 from elbowroom.store import Store, open_store
 
 

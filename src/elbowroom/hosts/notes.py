@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from elbowroom._base.references import ref_of
 from elbowroom.errors import BadInput, UnknownReference
-from elbowroom.references import ref_of
 from elbowroom.store import Document, Event, Store
 
 MAX_NOTE_CHARS = 2_000

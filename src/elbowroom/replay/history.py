@@ -6,15 +6,15 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from elbowroom._base.references import ref_of
 from elbowroom.conversation import Call
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.engine.fixed import FixedPart
 from elbowroom.engine.metering import Meter
-from elbowroom.references import ref_of
+from elbowroom.formats import codec_for, read_messages
 from elbowroom.replay.entries import Entry, weigh
 from elbowroom.transcripts import Recording
-from elbowroom.wire import codec_for, read_messages
 
 # A short result, such as "Done", is the same every time without any work having been repeated.
 _LEAST_REPEAT_TOKENS = 50

@@ -6,15 +6,15 @@ import time as clock
 from collections.abc import Sequence
 from typing import Any
 
+from elbowroom._base.references import ref_of
 from elbowroom.conversation import Json
 from elbowroom.engine import Engine
-from elbowroom.references import ref_of
+from elbowroom.formats.marks import normalised
 from elbowroom.replay.billing import Billing
 from elbowroom.replay.entries import Entry, weigh
 from elbowroom.replay.history import History
 from elbowroom.replay.policies import Update
 from elbowroom.store import Store
-from elbowroom.wire.marks import normalised
 
 
 class Managed:

@@ -12,11 +12,11 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
+from elbowroom._base.decoding import decode_text
+from elbowroom._base.fields import text_at
 from elbowroom.conversation import Json
 from elbowroom.conversation.values import MAX_NESTING
-from elbowroom.decoding import decode_text
 from elbowroom.errors import BadInput
-from elbowroom.fields import text_at
 from elbowroom.transcripts import Recording, is_transcript, read_recording
 
 MAX_BYTES = 512 << 20

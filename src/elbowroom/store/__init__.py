@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 
-from elbowroom import home
+from elbowroom._base import home
 from elbowroom.errors import BadInput
 from elbowroom.store.archive import Archive
 from elbowroom.store.contract import Document, Event, Hit, Removed, Session, Store

@@ -9,8 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
+from elbowroom._base.references import from_bytes, ref_of
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
-from elbowroom.references import from_bytes, ref_of
 from elbowroom.store import columns, passages, saving
 from elbowroom.store.contract import Document, Event, Hit, Removed, Session
 from elbowroom.store.database import Database, Transaction

@@ -6,8 +6,8 @@ from typing import Any
 
 import msgspec
 
+from elbowroom._base.references import REFERENCE, to_bytes
 from elbowroom.errors import BadInput, StoreError, UnknownReference
-from elbowroom.references import REFERENCE, to_bytes
 
 # Names are index keys, and PostgreSQL limits a key to about 2,700 bytes.
 MAX_NAME_BYTES = 2048

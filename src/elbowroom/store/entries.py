@@ -13,7 +13,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
-from elbowroom.references import from_bytes
+from elbowroom._base.references import from_bytes
 from elbowroom.store import passages
 from elbowroom.store.database import Transaction
 from elbowroom.store.terms import index_terms

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from elbowroom._base.references import ref_of
 from elbowroom.errors import StoreError
-from elbowroom.references import ref_of
 from elbowroom.store import columns, passages
 from elbowroom.store.database import Database, Transaction
 

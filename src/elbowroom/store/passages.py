@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
+from elbowroom._base.references import from_bytes, to_bytes
 from elbowroom.errors import StoreError
-from elbowroom.references import from_bytes, to_bytes
 from elbowroom.store.database import Transaction
 
 MAX_DOCUMENT_CHARS = 1 << 28

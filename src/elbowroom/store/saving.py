@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec import Struct
 
+from elbowroom._base.references import ref_of, to_bytes
 from elbowroom.errors import BadInput
-from elbowroom.references import ref_of, to_bytes
 from elbowroom.store import columns, entries, passages
 from elbowroom.store.contract import Document
 from elbowroom.store.database import Transaction, batches

@@ -12,8 +12,8 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from elbowroom._base.references import from_bytes
 from elbowroom.errors import BadInput, StoreError
-from elbowroom.references import from_bytes
 from elbowroom.store import columns, entries, passages
 from elbowroom.store.contract import Hit
 from elbowroom.store.database import HIGHEST_ID, Match, Row, Transaction, batches

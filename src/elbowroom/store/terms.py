@@ -13,7 +13,7 @@ import unicodedata
 from functools import cache
 from operator import itemgetter
 
-from elbowroom.references import from_bytes, to_bytes
+from elbowroom._base.references import from_bytes, to_bytes
 
 # A longer word is encoded data, not a name. Its start is enough to find it by.
 _LONGEST_WORD = 80

@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from elbowroom.fields import count_at, table_at, tables_at, text_at
+from elbowroom._base.fields import count_at, table_at, tables_at, text_at
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.recording import Recording
 from elbowroom.transcripts.rows import seconds

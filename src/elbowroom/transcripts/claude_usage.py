@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from elbowroom.fields import table_at, text_at
+from elbowroom._base.fields import table_at, text_at
 from elbowroom.transcripts.bookkeeping import Bookkeeper, name_of
 from elbowroom.transcripts.ledger import (
     MAX_REQUEST_TOKENS,

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Struct
 
-from elbowroom.fields import table_at, text_at
+from elbowroom._base.fields import table_at, text_at
 from elbowroom.transcripts.bookkeeping import Bookkeeper, name_of
 from elbowroom.transcripts.ledger import MADE_UP_ID, MAX_REQUEST_TOKENS, MAX_RUNNING_TOKENS, Part, Request
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec import Struct, field
 
-from elbowroom.fields import table_at, tables_at, text_at, texts_at
+from elbowroom._base.fields import table_at, tables_at, text_at, texts_at
 from elbowroom.transcripts.rows import Lines, Path, open_log, parse_row, seconds
 
 Json = dict[str, Any]

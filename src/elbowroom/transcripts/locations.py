@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import NamedTuple
 
-from elbowroom.fields import table_at, text_at
-from elbowroom.home import claude_home, codex_home
+from elbowroom._base.fields import table_at, text_at
+from elbowroom._base.home import claude_home, codex_home
 
 CLIENTS = ("claude-code", "codex")
 

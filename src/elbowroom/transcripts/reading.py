@@ -6,9 +6,9 @@ import os
 from collections import Counter
 from itertools import islice
 
+from elbowroom._base.fields import text_at
+from elbowroom._base.plurals import counted
 from elbowroom.errors import BadInput
-from elbowroom.fields import text_at
-from elbowroom.plurals import counted
 from elbowroom.transcripts import claude_history, codex_history
 from elbowroom.transcripts.claude_usage import ClaudeBookkeeper
 from elbowroom.transcripts.codex_usage import CodexBookkeeper

@@ -12,7 +12,7 @@ from typing import IO, Any
 
 import msgspec
 
-from elbowroom.decoding import encoding_of
+from elbowroom._base.decoding import encoding_of
 
 Path = str | os.PathLike[str]
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 
-from elbowroom.fields import count_at, table_at, text_at
+from elbowroom._base.fields import count_at, table_at, text_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

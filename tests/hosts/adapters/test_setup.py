@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from ruamel.yaml import YAML
 
 from elbowroom import BadInput
+from elbowroom.configfiles import json5_edit
 from elbowroom.hosts.hermes import setup as hermes
-from elbowroom.hosts.openclaw import json5_edit
 from elbowroom.hosts.openclaw import setup as openclaw
 from tests.home import write_settings
 

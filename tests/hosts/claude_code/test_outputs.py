@@ -3,9 +3,9 @@ import io
 import pytest
 
 from elbowroom import Engine, compress
+from elbowroom._base.references import REFERENCE
 from elbowroom.hosts.claude_code import outputs
 from elbowroom.hosts.claude_code.rescue import _read, command_in
-from elbowroom.references import REFERENCE
 from tests.hosts.claude_code.client import ENDING, ROOT_CAUSE, Shell, failing_log, faults, replacement
 
 LOG = failing_log(300)

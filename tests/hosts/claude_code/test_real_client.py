@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
+from elbowroom._base.references import REFERENCE
 from elbowroom.hosts.claude_code.client import compaction_point
 from elbowroom.hosts.claude_code.registration import PLUGIN
-from elbowroom.references import REFERENCE
 from elbowroom.tokens import count
 from tests.home import stored_events
 from tests.hosts.claude_code.client import ENDING, ROOT_CAUSE, failing_log

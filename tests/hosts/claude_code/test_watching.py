@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from elbowroom.home import claude_home
+from elbowroom._base.home import claude_home
 from elbowroom.hosts.claude_code.meter import STEP_BYTES, Meter
 from elbowroom.hosts.claude_code.own_line import FROM_USER_SETTINGS, OWN_LINE_VARIABLE
 from elbowroom.settings import settings_path

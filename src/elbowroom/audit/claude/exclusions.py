@@ -6,9 +6,9 @@ import os
 import re
 from collections.abc import Callable, Iterable, Iterator
 
+from elbowroom._base.fields import texts_at
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.components import Scope
-from elbowroom.fields import texts_at
 
 _GLOB_SIGNS = re.compile(r"[*?\[\]{}()|]")
 _SECONDS_FOR_A_MATCH = 0.05

@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from elbowroom._base.fields import items_at, table_at, text_at, texts_at
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State
 from elbowroom.audit.files import Json
-from elbowroom.fields import items_at, table_at, text_at, texts_at
 
 _OPENING_EVENTS = ("SessionStart", "UserPromptSubmit")
 _ROOT = re.compile(r"\$\{?CLAUDE_(PLUGIN_ROOT|PROJECT_DIR)\}?/?|(?<![\w.])\./|[\"']")

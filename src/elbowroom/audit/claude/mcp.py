@@ -7,6 +7,7 @@ import re
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
+from elbowroom._base.fields import table_at, text_at, texts_at
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.claude.settings import is_true
@@ -14,7 +15,6 @@ from elbowroom.audit.components import Component, Kind, Load, Scope, State, Tool
 from elbowroom.audit.files import Json
 from elbowroom.audit.servers import Catalogue, CatalogueSource, Server, tool_prefix
 from elbowroom.audit.weighing import CHARS_PER_FRAMING_TOKEN, TOKENS_FOR_AN_UNKNOWN_TOOL
-from elbowroom.fields import table_at, text_at, texts_at
 
 _UNKNOWN_TOOL_CHARS = round(TOKENS_FOR_AN_UNKNOWN_TOOL * CHARS_PER_FRAMING_TOKEN)
 _BUILT_IN_DEFERRED_CHARS = 30_700

@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator
 
+from elbowroom._base.fields import table_at, texts_at
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.settings import Layer
 from elbowroom.audit.components import Component, Issue, Kind
-from elbowroom.fields import table_at, texts_at
 
 _WITHOUT_EFFECT = {
     "disabledMcpServers": "Use `disabledMcpjsonServers` or `deniedMcpServers`.",

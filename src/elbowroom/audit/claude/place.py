@@ -7,12 +7,12 @@ import re
 import sys
 from collections.abc import Iterator
 
+from elbowroom._base.fields import table_at, text_at
+from elbowroom._base.home import claude_home, claude_state_path
 from elbowroom.audit.claude.settings import Layer, Settings, fatal_flaw, is_true
 from elbowroom.audit.components import Issue, Scope
 from elbowroom.audit.files import Files, Json, ancestry, repository_root
 from elbowroom.audit.options import Options
-from elbowroom.fields import table_at, text_at
-from elbowroom.home import claude_home, claude_state_path
 from elbowroom.models import ModelTable, canonical_name
 
 _MANAGED_FOLDER = {

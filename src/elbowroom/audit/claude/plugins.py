@@ -6,10 +6,10 @@ import os
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from elbowroom._base.fields import items_at, table_at, text_at
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.components import Scope
 from elbowroom.audit.files import Files, Json, is_inside
-from elbowroom.fields import items_at, table_at, text_at
 
 _MANIFEST = os.path.join(".claude-plugin", "plugin.json")
 

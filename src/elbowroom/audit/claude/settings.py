@@ -7,9 +7,9 @@ from typing import Annotated, Any, Literal, NamedTuple, TypedDict
 
 import msgspec
 
+from elbowroom._base.fields import items_at, table_at, texts_at
 from elbowroom.audit.components import Scope
 from elbowroom.audit.files import Json
-from elbowroom.fields import items_at, table_at, texts_at
 
 
 class _Permissions(TypedDict, total=False):

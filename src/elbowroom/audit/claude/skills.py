@@ -9,13 +9,13 @@ import unicodedata
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from elbowroom._base.fields import table_at, text_at
 from elbowroom.audit.claude.instructions import waits_for_paths
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.components import Component, Kind, Load, Scope, SkillList, State
 from elbowroom.audit.files import Json
 from elbowroom.audit.frontmatter import Document, parse_document
-from elbowroom.fields import table_at, text_at
 from elbowroom.models import ModelTable
 
 _LIMIT_BYTES = 1_000_000

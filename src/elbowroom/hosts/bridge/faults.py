@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
+from elbowroom._base.references import MARK
 from elbowroom.errors import BudgetError, StoreError
-from elbowroom.references import MARK
 from elbowroom.store.contract import Event
 
 if TYPE_CHECKING:

@@ -11,15 +11,15 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO
 
+from elbowroom._base.references import REFERENCE
+from elbowroom.configfiles.json_file import JsonFile
 from elbowroom.errors import ElbowroomError
 from elbowroom.hosts.claude_code.client import is_own_command, own_hooks, read_settings, settings_files
 from elbowroom.hosts.claude_code.own_line import shell_words
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.places import SCOPES, Places
 from elbowroom.hosts.claude_code.registration import PREFIX_VARIABLE, SERVER, at, plugin_hooks
-from elbowroom.hosts.json_file import JsonFile
 from elbowroom.hosts.program import check_server, own_start
-from elbowroom.references import REFERENCE
 from elbowroom.store import open_store
 
 Check = tuple[bool, str]

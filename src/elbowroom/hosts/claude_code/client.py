@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 
-from elbowroom.fields import items_at, text_at
-from elbowroom.home import claude_home
+from elbowroom._base.fields import items_at, text_at
+from elbowroom._base.home import claude_home
 from elbowroom.hosts.claude_code.facts import Facts
 from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.payload import Fields

@@ -6,8 +6,8 @@ import json
 import os
 import time
 
+from elbowroom._base.home import elbowroom_home
 from elbowroom.errors import ElbowroomError
-from elbowroom.home import elbowroom_home
 from elbowroom.hosts.claude_code.files import checksum, open_private, remove, state_path
 from elbowroom.hosts.claude_code.payload import Fields
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import zlib
 
-from elbowroom.home import elbowroom_home
+from elbowroom._base.home import elbowroom_home
 
 _LONGEST_NAME = 100
 

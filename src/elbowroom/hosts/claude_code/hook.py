@@ -57,7 +57,7 @@ def _during_work(event: str, payload: Payload, facts: Facts) -> str:
         for notice in watch(payload, facts):
             saved = ""
             if notice.kind in ("handoff", "stop"):
-                from elbowroom.hosts.claude_code.transitions import hand_off
+                from elbowroom.hosts.claude_code.compaction import hand_off
 
                 saved = " " + hand_off(payload)
             for_user.append(notice.for_user + saved)
@@ -83,14 +83,14 @@ def respond(payload: Payload) -> str:
         return _during_work(event, payload, Facts())
     if event not in _TRANSITIONS:
         return ""
-    from elbowroom.hosts.claude_code import transitions
+    from elbowroom.hosts.claude_code import compaction
 
     if event == "PreCompact":
-        return transitions.before_compaction(payload)
+        return compaction.before_compaction(payload)
     if event == "SessionEnd":
-        transitions.end(payload)
+        compaction.end(payload)
         return ""
-    for_user, for_model = transitions.start(payload, Facts().options)
+    for_user, for_model = compaction.start(payload, Facts().options)
     return _output(event, {}, [for_user] if for_user else [], [for_model] if for_model else [])
 
 

@@ -98,7 +98,7 @@ def _credit(session: str, tokens: int) -> None:
 
 def _spilled(payload: Payload, path: str) -> str | None:
     """A tool can name any path, so only the client's own folder for this session is read."""
-    from elbowroom.decoding import decode_text
+    from elbowroom._base.decoding import decode_text
 
     path, folder = os.path.realpath(path), os.path.realpath(payload.session_folder)
     if not path.startswith(os.path.join(folder, "")) or not os.path.isfile(path):

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 import os
 
+from elbowroom._base.fields import text_at
 from elbowroom.errors import BadInput
-from elbowroom.fields import text_at
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

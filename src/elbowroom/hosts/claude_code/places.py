@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from elbowroom._base.home import claude_home, claude_state_path
+from elbowroom.configfiles.json_file import JsonFile
 from elbowroom.errors import BadInput
-from elbowroom.home import claude_home, claude_state_path
 from elbowroom.hosts.claude_code.client import settings_files
 from elbowroom.hosts.claude_code.files import checksum
 from elbowroom.hosts.claude_code.registration import Json
-from elbowroom.hosts.json_file import JsonFile
 
 SCOPES = ("user", "project", "local")
 

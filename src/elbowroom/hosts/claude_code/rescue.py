@@ -10,7 +10,7 @@ import os
 import stat
 import sys
 
-from elbowroom.decoding import decode_text
+from elbowroom._base.decoding import decode_text
 from elbowroom.hosts.claude_code import background
 from elbowroom.hosts.claude_code.facts import Facts
 from elbowroom.hosts.claude_code.faults import Guard

@@ -6,6 +6,8 @@ import os
 import shutil
 import sys
 
+from elbowroom.configfiles.json_file import JsonFile
+from elbowroom.configfiles.text_file import TextFile
 from elbowroom.errors import BadInput
 from elbowroom.hosts.claude_code import registration
 from elbowroom.hosts.claude_code.checks import check, is_own_prefix, plugin_is_enabled
@@ -16,9 +18,7 @@ from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.places import Places
 from elbowroom.hosts.claude_code.registration import PREFIX_VARIABLE, SERVER, at, container, prune
 from elbowroom.hosts.claude_code.shell_prefix import prefix_script
-from elbowroom.hosts.json_file import JsonFile
 from elbowroom.hosts.program import program
-from elbowroom.hosts.text_file import TextFile
 
 __all__ = ["check", "install", "uninstall"]
 

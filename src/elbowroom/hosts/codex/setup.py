@@ -9,10 +9,10 @@ import tomllib
 from contextlib import suppress
 from typing import Any
 
+from elbowroom._base.home import codex_home
+from elbowroom.configfiles.text_file import TextFile
 from elbowroom.errors import BadInput
-from elbowroom.home import codex_home
 from elbowroom.hosts.program import check_server, program
-from elbowroom.hosts.text_file import TextFile
 
 SCOPES = ("user", "project")
 

@@ -8,7 +8,7 @@ from typing import Any
 from agent.context_engine import ContextEngine  # type: ignore[import-not-found]
 
 from elbowroom.conversation import Json
-from elbowroom.fold.planner import COLD_CACHE_SHARE
+from elbowroom.digest.planner import COLD_CACHE_SHARE
 from elbowroom.hosts.bridge.faults import answer_tool
 from elbowroom.hosts.hermes import NAME
 from elbowroom.hosts.hermes.conversations import FORMATS, Conversations

@@ -12,16 +12,16 @@ from dataclasses import dataclass
 from threading import Lock
 from typing import Any, Self
 
+from elbowroom._base.references import is_own_tool
 from elbowroom.conversation import Json, Message
 from elbowroom.conversation.values import compact_json
+from elbowroom.digest import planner
 from elbowroom.engine import Engine, Fitted
-from elbowroom.fold import planner
+from elbowroom.formats import codec_for
 from elbowroom.hosts.bridge.faults import passing_faults, within_first
 from elbowroom.hosts.bridge.options import budgets_for, configured_budget
 from elbowroom.hosts.bridge.translation import Translation
 from elbowroom.hosts.hermes.messages import Hermes
-from elbowroom.references import is_own_tool
-from elbowroom.wire import codec_for
 
 FORMATS = {"chat_completions": "openai", "anthropic_messages": "anthropic", "codex_responses": "responses"}
 

@@ -15,8 +15,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from elbowroom.errors import BadInput
-from elbowroom.hosts.bridge.config_file import (
+from elbowroom.configfiles.config_file import (
     ConfigFile,
     Table,
     delist,
@@ -27,6 +26,7 @@ from elbowroom.hosts.bridge.config_file import (
     require_user_scope,
     table_at,
 )
+from elbowroom.errors import BadInput
 from elbowroom.hosts.bridge.options import configured_budget
 from elbowroom.hosts.hermes import NAME
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from elbowroom._base.references import from_bytes, is_own_tool, to_bytes
 from elbowroom.conversation import Call, Json, Message
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.values import compact_json
@@ -13,7 +14,6 @@ from elbowroom.hosts.bridge.faults import answer_tool, within_first
 from elbowroom.hosts.bridge.options import budgets_for, configured_budget
 from elbowroom.hosts.bridge.translation import Translation, tool
 from elbowroom.hosts.openclaw.messages import OpenClaw
-from elbowroom.references import from_bytes, is_own_tool, to_bytes
 
 # OpenClaw appends the running turn after `assemble`. Room is kept for it from the start, so that folds
 # fall between turns. Past the upper share, folding the earlier turns again would gain next to nothing.

@@ -10,9 +10,8 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from elbowroom.engine.tools import definitions
-from elbowroom.errors import BadInput
-from elbowroom.hosts.bridge.config_file import (
+from elbowroom.configfiles import json5_edit
+from elbowroom.configfiles.config_file import (
     ConfigFile,
     Table,
     delist,
@@ -23,7 +22,8 @@ from elbowroom.hosts.bridge.config_file import (
     require_user_scope,
     table_at,
 )
-from elbowroom.hosts.openclaw import json5_edit
+from elbowroom.errors import BadInput
+from elbowroom.recall.tools import definitions
 
 _ID = "elbowroom"
 _BUILT_IN = "legacy"

@@ -1,0 +1,220 @@
+"""The incremental index: one SQLite file for each client, holding what its logs said when last read.
+
+It is only a cache. It can be deleted at any time, and one that is damaged or from another version is rebuilt.
+"""
+
+from __future__ import annotations
+
+import os
+import sqlite3
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Container, Sequence
+from contextlib import closing
+from hashlib import blake2b
+
+import msgspec
+from msgspec import Struct
+
+from elbowroom import __version__
+from elbowroom.cost.cache import cache_file
+from elbowroom.cost.scanning import (
+    Log,
+    decode_ledger,
+    encoded_summary,
+    find_sessions,
+    id_hash,
+    printable,
+    read_sessions,
+)
+from elbowroom.cost.summary import Summary
+from elbowroom.transcripts.ledger import Ledger
+from elbowroom.transcripts.locations import log_folders
+
+# Raise this whenever a ledger or a summary changes in shape or in meaning.
+_FORMAT = 4
+
+_WAIT_SECONDS = 20
+_SCHEMA = (
+    "CREATE TABLE about (version TEXT)",
+    "CREATE TABLE sessions (key BLOB PRIMARY KEY, stamp TEXT, lost BLOB, summary BLOB, claims BLOB)",
+    "CREATE TABLE logs (key BLOB, path BLOB, stamp TEXT, ledger BLOB, PRIMARY KEY (key, path))",
+)
+
+_decode_summary = msgspec.msgpack.Decoder(Summary).decode
+
+
+class Session(Struct):
+    summary: Summary
+    ledgers: list[Ledger] = []  # only if asked for
+    counted_elsewhere: set[str] = set()
+
+
+def _session_stamp(logs: list[Log]) -> str:
+    if not all(log.stamp for log in logs):
+        return ""
+    return blake2b(
+        b"\0".join([log.path + b"\0" + log.stamp.encode() for log in logs]), digest_size=16
+    ).hexdigest()
+
+
+def _hashes(claims: bytes) -> Sequence[int]:
+    return array("Q", claims)[::2]
+
+
+def _ids_among(ledgers: list[Ledger], lost: bytes) -> set[str]:
+    if not lost:
+        return set()
+    hashes = set(array("Q", lost))
+    ids = {request.id for ledger in ledgers for request in ledger.requests}
+    ids.update(tally.id for tally in ledgers[0].tallies)
+    return {each for each in ids if id_hash(each) in hashes}
+
+
+class _Index:
+    def __init__(self, database: sqlite3.Connection, client: str) -> None:
+        self._run = database.execute
+        self._client = client
+        self.unreadable: list[str] = []
+
+    def prepare(self) -> None:
+        self._run("BEGIN IMMEDIATE")
+        version = f"{_FORMAT} {__version__}"
+        tables = [name for (name,) in self._run("SELECT name FROM sqlite_master WHERE type = 'table'")]
+        if "about" not in tables or self._run("SELECT version FROM about").fetchone() != (version,):
+            for statement in (*(f'DROP TABLE "{name}"' for name in tables), *_SCHEMA):
+                self._run(statement)
+            self._run("INSERT INTO about VALUES (?)", (version,))
+
+    def refresh(self, folders: list[str], on_models: Callable[[set[str]], None]) -> None:
+        found = find_sessions(folders, self.unreadable)
+        known = dict(self._run("SELECT key, stamp FROM sessions"))
+        gone = known.keys() - found.keys()
+        changed = {
+            key: self._with_ledgers(key, logs) if key in known else logs
+            for key, logs in found.items()
+            if not known.get(key) or known[key] != _session_stamp(logs)
+        }
+        touched: set[int] = set()
+        for key in gone | (known.keys() & changed.keys()):
+            for (claims,) in self._run("SELECT claims FROM sessions WHERE key = ?", (key,)):
+                touched.update(_hashes(claims))
+            self._run("DELETE FROM sessions WHERE key = ?", (key,))
+            self._run("DELETE FROM logs WHERE key = ?", (key,))
+        for reading in read_sessions(self._client, changed):
+            row = reading.key, _session_stamp(reading.logs), b"", reading.summary, reading.claims
+            self._run("INSERT INTO sessions VALUES (?, ?, ?, ?, ?)", row)
+            for log in reading.logs:
+                self._run(
+                    "INSERT INTO logs VALUES (?, ?, ?, ?)", (reading.key, log.path, log.stamp, log.ledger)
+                )
+            self.unreadable += reading.unreadable
+            on_models(reading.models)
+            if len(changed) == 1:
+                touched.update(_hashes(reading.claims))
+        # The usual case is one live session that shares no request with any other.
+        if len(changed) > 1 or (touched and self._is_shared(touched, changed)):
+            self._settle_claims()
+
+    def _is_shared(self, hashes: set[int], apart_from: Container[bytes]) -> bool:
+        rows = self._run("SELECT key, claims FROM sessions").fetchall()
+        return any(key not in apart_from and not hashes.isdisjoint(_hashes(claims)) for key, claims in rows)
+
+    def _with_ledgers(self, key: bytes, logs: list[Log]) -> list[Log]:
+        rows = self._run("SELECT path, stamp, ledger FROM logs WHERE key = ? AND stamp != ''", (key,))
+        ledgers = {(path, stamp): ledger for path, stamp, ledger in rows}
+        return [log._replace(ledger=ledgers.get((log.path, log.stamp), b"")) for log in logs]
+
+    def _settle_claims(self) -> None:
+        """A resumed or forked session copies requests. Each belongs to the session that holds it most fully.
+
+        Among equals it goes to the session with the fewest requests, since a copy tends to go on from there.
+        """
+        rows = self._run("SELECT key, lost, claims FROM sessions").fetchall()
+        rows.sort(key=lambda row: (len(row[2]), row[0]))
+        seen: set[int] = set()
+        shared: set[int] = set()
+        for _, _, claims in rows:
+            hashes = _hashes(claims)
+            if not seen.isdisjoint(hashes):
+                shared.update(seen.intersection(hashes))
+            seen.update(hashes)
+        owners: dict[int, tuple[int, bytes]] = {}
+        losses: dict[bytes, list[int]] = defaultdict(list)
+        for key, _, claims in rows if shared else ():
+            pairs = array("Q", claims)
+            if shared.isdisjoint(pairs[::2]):
+                continue
+            for hashed, fullness in zip(pairs[::2], pairs[1::2], strict=True):
+                if hashed in shared:
+                    best, owner = owners.setdefault(hashed, (fullness, key))
+                    if fullness > best:
+                        owners[hashed] = fullness, key
+                        losses[owner].append(hashed)
+                    elif owner != key:
+                        losses[key].append(hashed)
+        for key, lost_before, _ in rows:
+            if (lost := array("Q", sorted(losses.get(key, ()))).tobytes()) != lost_before:
+                paths, ledgers = self._ledgers(key)
+                summary = encoded_summary(self._client, paths, ledgers, _ids_among(ledgers, lost))
+                self._run("UPDATE sessions SET lost = ?, summary = ? WHERE key = ?", (lost, summary, key))
+
+    def _ledgers(self, key: bytes) -> tuple[list[bytes], list[Ledger]]:
+        rows = self._run("SELECT path, ledger FROM logs WHERE key = ? ORDER BY path", (key,)).fetchall()
+        return [path for path, _ in rows], [decode_ledger(ledger) for _, ledger in rows]
+
+    def sessions(self, in_detail: Callable[[Summary], bool]) -> list[Session]:
+        sessions = []
+        for key, lost, encoded in self._run(
+            "SELECT key, lost, summary FROM sessions ORDER BY key"
+        ).fetchall():
+            session = Session(_decode_summary(encoded))
+            if in_detail(session.summary):
+                session.ledgers = self._ledgers(key)[1]
+                session.counted_elsewhere = _ids_among(session.ledgers, lost)
+            sessions.append(session)
+        return sessions
+
+
+def load_sessions(
+    client: str,
+    warnings: list[str],
+    *,
+    in_detail: Callable[[Summary], bool],
+    on_models: Callable[[set[str]], None],
+) -> list[Session]:
+    """Bring the index up to date and return every session, with its ledgers where `in_detail` says so.
+
+    `on_models` hears of models as they are found, so that their prices can load while workers read on.
+    """
+    folders = [os.path.abspath(folder) for folder in log_folders(client)]
+    if not any(map(os.path.exists, folders)):
+        return []
+
+    def load(path: str) -> list[Session]:
+        with closing(sqlite3.connect(path, timeout=_WAIT_SECONDS, isolation_level=None)) as database:
+            index = _Index(database, client)
+            index.prepare()
+            index.refresh(folders, on_models)
+            sessions = index.sessions(in_detail)
+            database.commit()
+        if paths := sorted(index.unreadable):
+            warnings.append(
+                f"could not read {len(paths):,} of the logs and folders, such as {printable(paths[0])}"
+            )
+        return sessions
+
+    # Each set of folders has its own index, so that switching between two accounts rereads neither.
+    name = f"{client}-{blake2b(os.fsencode(folders[0]), digest_size=6).hexdigest()}.db"
+    try:
+        try:
+            return load(cache_file(name))
+        except (sqlite3.DatabaseError, ValueError, TypeError) as error:
+            # Neither a lock nor a full disk is a reason to throw the index away.
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_BUSY", "SQLITE_FULL")):
+                raise
+            os.remove(cache_file(name))
+            return load(cache_file(name))
+    except (sqlite3.DatabaseError, OSError) as error:
+        warnings.append(f"the index is not usable ({error}), so every log was read")
+        return load(":memory:")

@@ -1,9 +1,0 @@
-import pytest
-
-from tests.hosts.dashboard.serving import serving
-
-
-@pytest.fixture
-def site(tmp_path):
-    with serving(tmp_path) as running:
-        yield running
