@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 
 from elbowroom import Engine
-from elbowroom.engine.summarizer import ModelSummarizer
+from elbowroom.engine.summaries import ModelSummarizer
 from elbowroom.store import open_store
 
 

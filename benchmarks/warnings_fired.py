@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from elbowroom.conversation import Media
-from elbowroom.digest.steps import Did, StepReader
+from elbowroom.digest.steps import StepReader, ToolStep
 from elbowroom.formats import read_messages
 from elbowroom.hosts.claude_code.client import compaction_point
 from elbowroom.hosts.claude_code.payload import Payload
@@ -140,7 +140,7 @@ def play(model, request, true_sizes, tally, show):
         seen = tokens if message.role == "assistant" else sent or None
         reading, notices = Reading(window, seen, dollars), []
         for step in reader.read(message, position):
-            if isinstance(step, Did):
+            if isinstance(step, ToolStep):
                 call = call_of(hook_payload(step))
                 tally["calls"] += 1
                 for kind in peer.after_call(step, seen or 0, dollars, window):

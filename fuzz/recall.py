@@ -17,7 +17,7 @@ with atheris.instrument_imports(include=["elbowroom.engine", "elbowroom.store", 
 JSON = json.dumps({"items": [1, {"a.b": "x\ny", "": [[], {}]}, None], "n": -1e5}, indent=1)
 PIECES = [*'[]{}"\\.,:*$/-|()?+^ \n\r_\0\ud800ßİﬁ漢é😀0', "items", "12", "{3}", "(?i)", "getName", JSON]
 PIECES += [f"\n## {section}\n" for section in SECTIONS]
-recall.PATTERN_SECONDS = 0.2
+parts.PATTERN_SECONDS = 0.2
 
 
 def text_from(source, most):

@@ -250,3 +250,18 @@ class ModelTable:
         """Never raises: what is not known about a model is `None`."""
         tiers = self.tiers(name)
         return Model(name, self.window(name), self.tokenizer(name), tiers[0].prices if tiers else None)
+
+
+_WINDOW_SHARE = 0.75
+_LARGEST = 250_000
+_UNKNOWN_WINDOW = 128_000
+_REPLY_LIMITS = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+
+
+def budget_for_window(window: int, reply_tokens: int = 0) -> int:
+    return max(min(int(_WINDOW_SHARE * window), _LARGEST, max(window - reply_tokens, window // 2)), 1)
+
+
+def budget_for(request: Mapping[str, Any], window: int | None) -> int:
+    reply = next((request[key] for key in _REPLY_LIMITS if isinstance(request.get(key), int)), 0)
+    return budget_for_window(window or _UNKNOWN_WINDOW, reply)

@@ -11,7 +11,7 @@ from elbowroom import BadInput, Engine, compress
 from elbowroom.compress import UNCHANGED, Earlier, builds, shrink, sieve
 from elbowroom.compress.source import outline
 from elbowroom.compress.terminal import clean
-from elbowroom.engine.compressors import installed_compressors
+from elbowroom.engine.outputs import installed_compressors
 from tests.compress.promises import PIECES, REF, check_promises, shown_lines
 
 RUN = "".join(f"tests/test_shop.py::test_case_{n} PASSED\n" for n in range(600)) + "600 passed in 3.1s\n"

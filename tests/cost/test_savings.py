@@ -4,7 +4,7 @@ import pytest
 
 from elbowroom import Engine
 from elbowroom.cost.savings import SUMMARIES_SESSION
-from elbowroom.engine import summarizer
+from elbowroom.engine import summaries
 from tests.cost.reports import proxied, record, report
 from tests.transcripts.logs import OPUS, ClaudeLog
 
@@ -62,8 +62,8 @@ def test_a_cut_is_credited_once_across_titles_retries_and_rewinds():
 
 def test_nothing_is_credited_past_the_window_and_summaries_are_charged():
     fit(0, 9_000_000, 50_000, 50_000, model="claude-opus-4-6")
-    proxied("summary", summarizer.SPEND_SESSION, input=1000)
-    assert summarizer.SPEND_SESSION == SUMMARIES_SESSION
+    proxied("summary", summaries.SPEND_SESSION, input=1000)
+    assert summaries.SPEND_SESSION == SUMMARIES_SESSION
     assert saved()["net_cost"] == pytest.approx(150_000 * READ - 0.005)
 
 

@@ -5,7 +5,7 @@ import pytest
 
 from elbowroom import BadInput, Engine
 from elbowroom.digest.summary import NoSummary
-from elbowroom.engine.summarizer import ModelSummarizer
+from elbowroom.engine.summaries import ModelSummarizer
 from elbowroom.formats import read_messages
 from elbowroom.store import open_store
 from tests.engine.summary_server import agent_history, good_notes, summary_server

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from elbowroom import Engine
-from elbowroom.engine import shrinking
+from elbowroom.engine import outputs
 from tests.engine.agent import FORMATS, Agent, Provider, sent, service_log, source_file, text_of
 
 
@@ -38,7 +38,7 @@ def test_broken_cache(store):
 
 def test_output_that_depends_on_timing(store, monkeypatch):
     agent = Agent().user("Go.")
-    provider, shrink = Provider(agent), shrinking.shrink
+    provider, shrink = Provider(agent), outputs.shrink
 
     def slow_and_different(text, **options):
         time.sleep(0.02)
@@ -47,7 +47,7 @@ def test_output_that_depends_on_timing(store, monkeypatch):
 
     for turn in range(8):
         if turn == 4:
-            monkeypatch.setattr(shrinking, "shrink", slow_and_different)
+            monkeypatch.setattr(outputs, "shrink", slow_and_different)
         with Engine(store, 100_000) as engine:
             fitted = provider.receive(engine.fit(agent.run("./serve", service_log(turn)).request()))
     assert provider.folds == 0 and fitted.tokens_after < fitted.tokens_before / 2

@@ -7,8 +7,8 @@ import pytest
 
 from elbowroom import Engine, Forgotten
 from elbowroom._base.references import RECALL_TOOL, SEARCH_TOOL, ref_of
-from elbowroom.engine import folding
-from elbowroom.engine.summarizer import ModelSummarizer
+from elbowroom.engine import fold
+from elbowroom.engine.summaries import ModelSummarizer
 from elbowroom.store import open_store
 from tests.engine.summary_server import agent_history, summary_server
 from tests.store.saving import keep
@@ -76,7 +76,7 @@ def test_a_good_summary_joins_the_digest():
 
 @pytest.mark.parametrize("way", ["raises", "hangs", "returns nothing"])
 def test_half_done_compaction(way, monkeypatch):
-    monkeypatch.setattr(folding, "SUMMARY_SECONDS", 0.2)
+    monkeypatch.setattr(fold, "SUMMARY_SECONDS", 0.2)
     released = threading.Event()
 
     def summarizer(messages, previous):

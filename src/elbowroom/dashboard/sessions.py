@@ -112,7 +112,7 @@ def _logged_turns(history: History) -> list[Turn]:
         for position in range(start, end + 1):
             # A compaction at `end` came before this request's answer, and so before the request.
             if (summary := summaries.pop(position, None)) is not None:
-                kinds = Counter({**history.fixed, "digest": history.meter.count(summary)})
+                kinds = Counter({**history.fixed, "digest": history.counter.count(summary)})
                 digest, compacted = ref_of(summary) if summary else None, True
             if position < end:
                 kinds.update(history.entries[position].kinds)

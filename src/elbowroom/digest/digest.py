@@ -9,7 +9,7 @@ from elbowroom.conversation.quoting import fenced
 from elbowroom.digest import working_set
 from elbowroom.digest.envelope import OPENING
 from elbowroom.digest.instructions import render_instructions
-from elbowroom.digest.notebook import Notebook
+from elbowroom.digest.notebook import DigestState
 from elbowroom.digest.sizing import Measure, shortened_to
 from elbowroom.digest.story import Node, render_story
 from elbowroom.digest.task_text import render_task
@@ -42,7 +42,7 @@ def _header(root: Node, allowance: int, measure: Measure) -> str:
 
 
 def write_digest(
-    notebook: Notebook,
+    notebook: DigestState,
     *,
     cut: int,
     told: int,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from collections import deque
 
-from elbowroom.digest.steps import Did, Said
+from elbowroom.digest.steps import TextStep, ToolStep
 
 _WORD = re.compile(r"[^\W\d]\w{3,60}")
 _HALF_LIFE_TURNS = 12
@@ -22,8 +22,8 @@ class Focus:
     def __init__(self) -> None:
         self._recent: deque[tuple[int, set[str]]] = deque(maxlen=_TEXTS_KEPT)
 
-    def see(self, step: Said | Did) -> None:
-        if isinstance(step, Said):
+    def see(self, step: TextStep | ToolStep) -> None:
+        if isinstance(step, TextStep):
             words = words_in(step.text)
         elif step.action.kind == "plan":
             words = words_in(step.call.text)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from elbowroom.conversation.quoting import fenced
 from elbowroom.digest.sizing import Measure, both_ends, shortened_to
-from elbowroom.digest.steps import Said
+from elbowroom.digest.steps import TextStep
 
 # A longer message is mostly pasted material, and what was typed is at its ends.
 TYPED_CHARS = 1_500
@@ -25,13 +25,13 @@ _RECENT_QUESTIONS = 5
 _FRAME = 16
 
 
-def _block(said: Said, text: str, *, current: bool) -> str:
+def _block(said: TextStep, text: str, *, current: bool) -> str:
     if said.speaker == "client":
         return fenced(text, f"client notice, turn {said.turn}")
     return fenced(text, f"user, turn {said.turn}, {'latest' if current else 'earlier'}")
 
 
-def _question(said: Said) -> str:
+def _question(said: TextStep) -> str:
     asked = said.answers.strip()
     ending = asked if len(asked) <= _QUESTION_CHARS else "…" + asked[-_QUESTION_CHARS:]
     return fenced(ending, f"assistant, turn {said.turn}") + "\n"
@@ -47,14 +47,14 @@ def _is_long_writing(text: str) -> bool:
     )
 
 
-def _distinct(messages: Sequence[Said]) -> list[Said]:
+def _distinct(messages: Sequence[TextStep]) -> list[TextStep]:
     """A text that was sent twice stands where it was sent last."""
     last = {said.text: said for said in messages}
     return [said for said in messages if last[said.text] is said]
 
 
 def render_instructions(
-    messages: Sequence[Said], allowance: int, measure: Measure, *, superseded: bool = False
+    messages: Sequence[TextStep], allowance: int, measure: Measure, *, superseded: bool = False
 ) -> str:
     """`superseded` says that a newer user message is in view, so none of these is the latest.
 

@@ -12,7 +12,7 @@ from elbowroom.conversation.outcomes import output_of
 from elbowroom.conversation.quoting import fenced
 from elbowroom.digest.files import NEVER
 from elbowroom.digest.sizing import Measure, best_prefix
-from elbowroom.digest.steps import Did, Said
+from elbowroom.digest.steps import TextStep, ToolStep
 
 _WORD = re.compile(r"\w+(?:-\w+)*(?:\.[a-z]{1,5}\b)?", re.ASCII)
 # What sets a name apart from a word: joined words, a suffix, or letters and digits as in a hash or code.
@@ -50,8 +50,8 @@ class Names:
     def __init__(self) -> None:
         self.known: dict[str, Name] = {}
 
-    def see(self, step: Said | Did) -> None:
-        if isinstance(step, Said):
+    def see(self, step: TextStep | ToolStep) -> None:
+        if isinstance(step, TextStep):
             self._note(step.text, step.turn, "the conversation", written=step.speaker != "client")
             return
         action = step.action

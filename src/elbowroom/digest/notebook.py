@@ -7,12 +7,12 @@ from elbowroom.digest.files import Files
 from elbowroom.digest.focus import Focus
 from elbowroom.digest.names import Names
 from elbowroom.digest.sightings import follow
-from elbowroom.digest.steps import Did, StepReader
+from elbowroom.digest.steps import StepReader, ToolStep
 from elbowroom.digest.story import Story
 from elbowroom.digest.task import TaskTracker
 
 
-class Notebook:
+class DigestState:
     def __init__(self) -> None:
         self.read_up_to = 0
         self.task = TaskTracker()
@@ -33,7 +33,7 @@ class Notebook:
             self.focus.see(step)
             self.names.see(step)
             self.story.see(step)
-            if isinstance(step, Did):
+            if isinstance(step, ToolStep):
                 follow(self.files, step)
         self.story.see_rest(message, position, self.turn, ref)
         self.read_up_to = position + 1

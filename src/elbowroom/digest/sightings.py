@@ -12,7 +12,7 @@ from elbowroom.conversation.outcomes import output_of
 from elbowroom.conversation.patches import diff_hunks
 from elbowroom.digest.doubts import doubt_changed_files, paths_in
 from elbowroom.digest.files import File, Files, Line
-from elbowroom.digest.steps import Did
+from elbowroom.digest.steps import ToolStep
 
 _NUMBERED = re.compile(r" {0,8}(\d{1,9})(?:[\t→]|( ?\||:)|$)(.*)", re.DOTALL)
 _GREP_NUMBERED = re.compile(r"(\d{1,9})[:-](.*)", re.DOTALL)
@@ -68,7 +68,7 @@ def _read_runs(output: str, first_line: int | None) -> list[Run]:
     return [run for run in runs if run[1]]
 
 
-def _search_runs(did: Did, output: str) -> Iterator[tuple[str, Run]]:
+def _search_runs(did: ToolStep, output: str) -> Iterator[tuple[str, Run]]:
     texts = output.split("\n")[:2_000]
     hits: dict[str, list[tuple[int, str]]] = {}
     for found in filter(None, map(_GREP_HIT.fullmatch, texts)):
@@ -100,11 +100,11 @@ def _before_paths(words: list[str]) -> list[str]:
     return words[: words.index("--")] if "--" in words else words
 
 
-def _lines(did: Did, texts: list[str]) -> list[Line]:
+def _lines(did: ToolStep, texts: list[str]) -> list[Line]:
     return [Line(text, did.position, did.turn) for text in texts]
 
 
-def _follow_edit(files: Files, did: Did) -> None:
+def _follow_edit(files: Files, did: ToolStep) -> None:
     action, failed = did.action, did.outcome.failed
     for path in action.paths:
         file = files.touch(path, did.turn)
@@ -118,7 +118,7 @@ def _follow_edit(files: Files, did: Did) -> None:
         files.touch(change.path, did.turn).apply(change, did.position, did.turn)
 
 
-def _follow_read(files: Files, did: Did, output: str) -> None:
+def _follow_read(files: Files, did: ToolStep, output: str) -> None:
     if did.outcome.failed or not output.strip() or _NO_TEXT.match(output):
         return
     file = files.touch(did.action.paths[0], did.turn)
@@ -130,7 +130,7 @@ def _follow_read(files: Files, did: Did, output: str) -> None:
         file.show(first, _lines(did, texts))
 
 
-def _follow_output(files: Files, did: Did, output: str) -> None:
+def _follow_output(files: Files, did: ToolStep, output: str) -> None:
     action, turn = did.action, did.turn
     if hunks := diff_hunks(output):
         take = File.show if _diffs_working_tree(action.command) else File.glimpse
@@ -147,7 +147,7 @@ def _follow_output(files: Files, did: Did, output: str) -> None:
         file.show(None, _lines(did, output.split("\n")))
 
 
-def follow(files: Files, did: Did) -> None:
+def follow(files: Files, did: ToolStep) -> None:
     action = did.action
     files.start_in(workdir_of(did.call))
     # A host may have kept Elbowroom's short form of an output, which is no file's text.

@@ -34,14 +34,14 @@ class Step(Struct, frozen=True):
     position: int  # of the message in the history
 
 
-class Said(Step, frozen=True):
+class TextStep(Step, frozen=True):
     speaker: str  # user, assistant or client
     text: str
     ref: str
     answers: str = ""  # what the assistant had just said
 
 
-class Did(Step, frozen=True):
+class ToolStep(Step, frozen=True):
     call: Call
     action: Action
     result: Result
@@ -86,7 +86,7 @@ class StepReader:
         self._replying = False
         self._jobs: dict[str, Action] = {}
 
-    def read(self, message: Message, position: int) -> Iterator[Said | Did]:
+    def read(self, message: Message, position: int) -> Iterator[TextStep | ToolStep]:
         self._calls.see(message)
         self.turn += message.role == "assistant" and not self._replying
         self._replying = message.role == "assistant"
@@ -97,13 +97,13 @@ class StepReader:
             elif isinstance(part, Text | Result) and part.text.strip():
                 ref = ref_of(part.text)
                 if message.role == "assistant":
-                    yield Said(self.turn, position, "assistant", part.text, ref)
+                    yield TextStep(self.turn, position, "assistant", part.text, ref)
                 elif message.role == "user" or is_typed_meanwhile(message):
                     yield from (
-                        Said(self.turn, position, who, text, ref) for who, text in speakers(part.text)
+                        TextStep(self.turn, position, who, text, ref) for who, text in speakers(part.text)
                     )
 
-    def _did(self, result: Result, position: int) -> Did:
+    def _did(self, result: Result, position: int) -> ToolStep:
         """A call that waits for a running command counts as that command, whose outcome it brings."""
         call = self._calls.call_for(result)
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
@@ -117,4 +117,4 @@ class StepReader:
         outcome = outcome_of(action, result)
         if outcome.job and action.kind == "run":
             self._jobs[outcome.job] = Action("run", (), action.command, action.label)
-        return Did(self.turn, position, call, action, result, outcome, ref_of(result.text))
+        return ToolStep(self.turn, position, call, action, result, outcome, ref_of(result.text))

@@ -12,7 +12,7 @@ from elbowroom.conversation import Media, Message, Opaque
 from elbowroom.conversation.actions import one_line
 from elbowroom.conversation.quoting import fenced
 from elbowroom.digest.sizing import Measure, best_prefix
-from elbowroom.digest.steps import Did, Said
+from elbowroom.digest.steps import TextStep, ToolStep
 
 LEAF_ENTRIES = 24
 FAN_OUT = 6
@@ -48,9 +48,9 @@ def _file_names(paths: Iterable[str]) -> tuple[str, ...]:
     return tuple(one_line(path.replace("\\", "/").rpartition("/")[2], 60) for path in paths)
 
 
-def _entry(step: Said | Did) -> Entry:
+def _entry(step: TextStep | ToolStep) -> Entry:
     turn = step.turn
-    if isinstance(step, Said):
+    if isinstance(step, TextStep):
         line = f"turn {turn} {step.speaker}: {one_line(step.text, 200)} ref={step.ref}"
         asks = (one_line(step.text, 70),) if step.speaker == "user" else ()
         words = one_line(step.text, 220) if step.speaker == "assistant" else ""
@@ -115,7 +115,7 @@ class Story:
         self._entries: list[Entry] = []
         self._full: dict[tuple[int, int], Node] = {}
 
-    def see(self, step: Said | Did) -> None:
+    def see(self, step: TextStep | ToolStep) -> None:
         self._entries.append(_entry(step))
 
     def see_rest(self, message: Message, position: int, turn: int, ref: str) -> None:

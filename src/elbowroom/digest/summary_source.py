@@ -13,7 +13,7 @@ from elbowroom.conversation import Message
 from elbowroom.conversation.quoting import fenced
 from elbowroom.digest.names import names_in
 from elbowroom.digest.sizing import Measure, both_ends, shortened_to
-from elbowroom.digest.steps import Did, Said, StepReader
+from elbowroom.digest.steps import StepReader, TextStep, ToolStep
 
 _MOST_NAMES = 12
 _RECENT_CALLS = 6
@@ -48,7 +48,7 @@ class Block(Struct, frozen=True):
     names: tuple[str, ...]  # what the summary may not lose
 
 
-def _call_text(step: Did, chars: int) -> str:
+def _call_text(step: ToolStep, chars: int) -> str:
     is_whole = len(step.result.text) <= chars
     outcome = f"{'FAILED' if step.outcome.failed else 'done'} {'' if is_whole else step.outcome.headline}"
     lines = [f"{step.action.label} -> {outcome.strip()}"]
@@ -61,8 +61,8 @@ def _call_text(step: Did, chars: int) -> str:
     return "\n".join(lines)
 
 
-def _block(step: Said | Did, detail: _Detail, is_recent: bool, room: int, measure: Measure) -> Block:
-    if isinstance(step, Said):
+def _block(step: TextStep | ToolStep, detail: _Detail, is_recent: bool, room: int, measure: Measure) -> Block:
+    if isinstance(step, TextStep):
         source = step.speaker
         text = both_ends(step.text, detail.user if source == "user" else detail.assistant, step.ref)
         names = names_in(text) if source == "user" else []
@@ -113,8 +113,8 @@ def chunks_of(messages: Sequence[Message], room: int, most: int, measure: Measur
     """At most `most` chunks, each of at most `room` tokens."""
     reader = StepReader()
     steps = [step for position, message in enumerate(messages) for step in reader.read(message, position)]
-    steps = [step for step in steps if isinstance(step, Did) or step.speaker != "client"]
-    recent = [index for index, step in enumerate(steps) if isinstance(step, Did)][-_RECENT_CALLS:]
+    steps = [step for step in steps if isinstance(step, ToolStep) or step.speaker != "client"]
+    recent = [index for index, step in enumerate(steps) if isinstance(step, ToolStep)][-_RECENT_CALLS:]
     for detail in _DETAILS:
         blocks = [
             _block(step, detail, index in recent, room - _BLOCK_GAP_TOKENS, measure)

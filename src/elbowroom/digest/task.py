@@ -11,7 +11,7 @@ from elbowroom._base.references import is_own_tool, ref_of
 from elbowroom.conversation import shell
 from elbowroom.conversation.actions import one_line
 from elbowroom.conversation.outcomes import output_of
-from elbowroom.digest.steps import Did, Said
+from elbowroom.digest.steps import TextStep, ToolStep
 from elbowroom.digest.todos import Todo, TodoList
 
 _DECISION = re.compile(
@@ -67,15 +67,15 @@ class Git(Struct):
 class TaskState(Struct):
     """Every list runs from old to new."""
 
-    instructions: list[Said] = field(default_factory=list)  # the user's messages and the client's notices
-    plan: Said | None = None
+    instructions: list[TextStep] = field(default_factory=list)  # the user's messages and the client's notices
+    plan: TextStep | None = None
     todos: list[Todo] = field(default_factory=list)
-    decisions: list[Said] = field(default_factory=list)
+    decisions: list[TextStep] = field(default_factory=list)
     errors: list[Finding] = field(default_factory=list)
     checks: list[Finding] = field(default_factory=list)
     git: Git = field(default_factory=Git)
     files: dict[str, int] = field(default_factory=dict)  # each changed file, and the turn of its last change
-    last_words: Said | None = None
+    last_words: TextStep | None = None
     edits: int = 0
     turn: int = 0
 
@@ -92,7 +92,7 @@ def _subject(command: str, label: str) -> str:
     return " ".join([shell.folder_of(command), *words]) if words else label
 
 
-def _users_answer(did: Did) -> str:
+def _users_answer(did: ToolStep) -> str:
     """What a client reports that the user said to a question, or in refusing a call."""
     text = did.result.text
     if did.result.failed and text.startswith(_REJECTION):
@@ -109,9 +109,9 @@ class TaskTracker:
         self._errors: dict[str, Finding] = {}
         self._checks: dict[str, Finding] = {}
 
-    def see(self, step: Said | Did) -> None:
+    def see(self, step: TextStep | ToolStep) -> None:
         self.state.turn = step.turn
-        if isinstance(step, Did):
+        if isinstance(step, ToolStep):
             if not is_own_tool(step.call.name):
                 self._did(step)
         elif step.speaker == "assistant":
@@ -122,7 +122,7 @@ class TaskTracker:
             asked = words.text if words and words.turn == step.turn and step.speaker == "user" else ""
             self.state.instructions.append(structs.replace(step, answers=asked))
 
-    def _note_decisions(self, said: Said) -> None:
+    def _note_decisions(self, said: TextStep) -> None:
         if not _DECISION.search(said.text.lower()):
             return
         sentences = _SENTENCE_END.split(_CODE_BLOCK.sub("", said.text))
@@ -134,7 +134,7 @@ class TaskTracker:
         for sentence in found[:2]:
             _append(self.state.decisions, structs.replace(said, text=one_line(sentence, _SENTENCE_CHARS)))
 
-    def _did(self, did: Did) -> None:
+    def _did(self, did: ToolStep) -> None:
         state, arguments = self.state, did.call.arguments
         if did.action.kind == "plan":
             self._todos.apply(did)
@@ -144,14 +144,16 @@ class TaskTracker:
                 and isinstance(arguments.get("plan"), str)
                 and not did.outcome.failed
             ):
-                state.plan = Said(
+                state.plan = TextStep(
                     did.turn, did.position, "assistant", arguments["plan"], ref_of(did.call.text)
                 )
         elif "elbowroom" in did.call.name and isinstance(arguments, dict) and "text" in arguments:
             saved = one_line(str(arguments["text"]), 2 * _SENTENCE_CHARS)
-            _append(state.decisions, Said(did.turn, did.position, "assistant", saved, ref_of(did.call.text)))
+            _append(
+                state.decisions, TextStep(did.turn, did.position, "assistant", saved, ref_of(did.call.text))
+            )
         elif answer := one_line(_users_answer(did), 2 * _SENTENCE_CHARS):
-            _append(state.decisions, Said(did.turn, did.position, "client", answer, did.ref))
+            _append(state.decisions, TextStep(did.turn, did.position, "client", answer, did.ref))
         elif did.action.kind in ("edit", "write") and not did.outcome.failed:
             state.edits += 1
             for path in did.action.paths:
@@ -161,7 +163,7 @@ class TaskTracker:
             self._note_git(did)
         self._note_outcome(did)
 
-    def _note_outcome(self, did: Did) -> None:
+    def _note_outcome(self, did: ToolStep) -> None:
         action, outcome = did.action, did.outcome
         subject = _subject(action.command, action.label)
         finding = Finding(
@@ -191,7 +193,7 @@ class TaskTracker:
             del findings[next(iter(findings))]
         return list(findings.values())
 
-    def _note_git(self, did: Did) -> None:
+    def _note_git(self, did: ToolStep) -> None:
         git, output = self.state.git, output_of(did.result.text)[:20_000]
         command = did.action.command
         if re.search(r"git (?:status|checkout|switch)", command) and (branches := _BRANCH.findall(output)):

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from elbowroom.conversation.actions import one_line
-from elbowroom.digest.steps import Did
+from elbowroom.digest.steps import ToolStep
 
 _LIST_KEYS = ("todos", "plan", "tasks", "items")
 _TEXT_KEYS = ("content", "step", "subject", "title", "text", "description")
@@ -38,7 +38,7 @@ class TodoList:
     def __init__(self) -> None:
         self.items: dict[str, Todo] = {}
 
-    def apply(self, did: Did) -> None:
+    def apply(self, did: ToolStep) -> None:
         arguments = did.call.arguments
         if did.outcome.failed or not isinstance(arguments, dict):
             return

@@ -9,7 +9,7 @@ from elbowroom._base.references import MARK
 from elbowroom.conversation.quoting import fenced
 from elbowroom.digest.blocks import Block, ranked_blocks
 from elbowroom.digest.files import TELLING_CHARS, File, Line
-from elbowroom.digest.notebook import Notebook
+from elbowroom.digest.notebook import DigestState
 from elbowroom.digest.sizing import Measure, best_prefix
 
 GUIDE = "As last seen, with later edits applied. `@@` gives line numbers; `stale?` may have changed since."
@@ -72,7 +72,7 @@ def _render(blocks: Sequence[Block], allowance: int, measure: Measure) -> str:
     return best_prefix([block.chars for block in blocks], render, allowance, measure)
 
 
-def render_working_set(notebook: Notebook, cut: int, allowance: int, measure: Measure) -> str:
+def render_working_set(notebook: DigestState, cut: int, allowance: int, measure: Measure) -> str:
     files, lines = [], 0
     for file in sorted(notebook.files.by_path.values(), key=lambda file: -file.standing):
         if lines < _LINES_CONSIDERED:
@@ -83,7 +83,12 @@ def render_working_set(notebook: Notebook, cut: int, allowance: int, measure: Me
 
 
 def render_reminder(
-    notebook: Notebook, files: Sequence[File], cut: int, in_view: set[str], allowance: int, measure: Measure
+    notebook: DigestState,
+    files: Sequence[File],
+    cut: int,
+    in_view: set[str],
+    allowance: int,
+    measure: Measure,
 ) -> str:
     """What was folded of files that the work has come back to. `in_view` holds the lines already shown."""
 

@@ -5,7 +5,7 @@ Names load on first use, so that a hook or a command pays only for the modules t
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from elbowroom.engine.interface import Engine
+    from elbowroom.engine.api import Engine
     from elbowroom.engine.results import Compressed, Fitted
 
 __all__ = ["Compressed", "Engine", "Fitted"]
@@ -14,5 +14,5 @@ __all__ = ["Compressed", "Engine", "Fitted"]
 def __getattr__(name: str) -> object:
     if name not in __all__:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    module = "interface" if name == "Engine" else "results"
+    module = "api" if name == "Engine" else "results"
     return getattr(__import__(f"{__name__}.{module}", fromlist=[name]), name)

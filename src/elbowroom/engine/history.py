@@ -1,21 +1,131 @@
-"""A conversation's messages as the client holds them, each decoded, counted and hashed once."""
+"""A request as the client holds it, with each message decoded, counted and hashed once."""
 
 from __future__ import annotations
 
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import compress, count
+from typing import Any
 
 from msgspec import Struct
 
+from elbowroom import tokens
 from elbowroom._base.references import ref_of
-from elbowroom.conversation import Json, Message
+from elbowroom.conversation import Call, Json, Media, Message, Part, Result, Text, Thinking
+from elbowroom.conversation.values import compact_json, copy_json
+from elbowroom.digest.envelope import root_of
 from elbowroom.digest.steps import typed_text
-from elbowroom.engine.metering import Meter, Weight
-from elbowroom.engine.originals import skeleton_of, texts_of
+from elbowroom.engine.archive import skeleton_of, texts_of
 from elbowroom.formats import Codec, decode_at
+from elbowroom.formats.codec import expect
 from elbowroom.formats.marks import marks_of, normalised
 from elbowroom.store.contract import Document
+
+KINDS = ("system", "tools", "digest", "user", "assistant", "thinking", "calls", "results", "media")
+
+_MESSAGE_FRAME = 4
+_PART_FRAME = 2
+# Encrypted thinking is a fixed envelope around base64 of the text that the model reads.
+_SEAL_CHARS = 300
+_SEALED_CHARS_PER_TOKEN = 5
+
+Weight = dict[str, int]
+
+
+class TokenCounter:
+    def __init__(self, codec: Codec, tokenizer: str) -> None:
+        self._codec = codec
+        self._tokenizer = tokenizer
+
+    def count(self, text: str) -> int:
+        return tokens.count(text, self._tokenizer)
+
+    def weigh(self, message: Message) -> Weight:
+        weight: Weight = {}
+        frame = _MESSAGE_FRAME
+        for part in message.parts or (Text(""),):
+            kind, size = self._weigh_part(part, message)
+            weight[kind] = weight.get(kind, 0) + size + _PART_FRAME + frame
+            frame = 0
+        return weight
+
+    def _weigh_part(self, part: Part, message: Message) -> tuple[str, int]:
+        if isinstance(part, Media):
+            return "media", part.tokens
+        if isinstance(part, Thinking):
+            sealed = max(part.sealed_chars - _SEAL_CHARS, 0) // _SEALED_CHARS_PER_TOKEN
+            return "thinking", self.count(part.text) + sealed
+        if isinstance(part, Call):
+            escaped = self._codec.escapes_arguments and not isinstance(part.arguments, str)
+            return "calls", self.count(
+                f"{part.name}\n{compact_json(part.arguments) if escaped else part.text}"
+            )
+        if isinstance(part, Result) or message.role == "tool":
+            return "results", self.count(part.text)
+        return "digest" if root_of(part.text) else message.role, self.count(part.text)
+
+
+_TOOL_FRAME = 4
+
+
+def _reply_schemas(request: Mapping[str, Any]) -> list[Any]:
+    """A schema for the reply is put before the model as a tool's is."""
+    holders = (request.get(key) for key in ("text", "output_config"))
+    formats = [
+        request.get("response_format"),
+        *(one.get("format") for one in holders if isinstance(one, dict)),
+    ]
+    return [one for one in formats if isinstance(one, dict) and one.get("type") == "json_schema"]
+
+
+class FixedPart:
+    """It seldom changes, so its counts are kept until it does."""
+
+    def __init__(self, codec: Codec, counter: TokenCounter) -> None:
+        self._codec = codec
+        self._counter = counter
+        self._prompt = ""
+        self._raws: list[Json] = []
+        self._tools: list[Any] = []
+        self.messages: list[Message] = []
+        self.changed = False
+        self.system_tokens = 0
+        self.tool_tokens = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.system_tokens + self.tool_tokens
+
+    def documents(self) -> list[Document]:
+        return list(texts_of(self.messages))
+
+    def follow(self, request: Mapping[str, Any]) -> None:
+        prompt, raws, messages = self._codec.system_text(request), [], []
+        for position, raw in enumerate(self._codec.history(request)):
+            known = position < len(self._raws) and raw == self._raws[position]
+            copy, message = (
+                (self._raws[position], self.messages[position])
+                if known
+                else decode_at(self._codec, raw, position)
+            )
+            if message.role != "system":
+                break
+            raws.append(copy)
+            messages.append(message)
+        self.changed = (prompt, messages) != (self._prompt, self.messages)
+        if self.changed:
+            weighed = [*messages, Message("system", (Text(prompt),))] if prompt else messages
+            self.system_tokens = sum(sum(self._counter.weigh(message).values()) for message in weighed)
+        self._prompt, self._raws, self.messages = prompt, raws, messages
+
+        tools = expect(request.get("tools") or request.get("functions") or [], list, "tools")
+        tools = [*tools, *_reply_schemas(request)]
+        if tools != self._tools:
+            copies = copy_json(tools)
+            loaded = [tool for tool in copies if not (isinstance(tool, dict) and tool.get("defer_loading"))]
+            self.tool_tokens = sum(self._counter.count(compact_json(tool)) + _TOOL_FRAME for tool in loaded)
+            self._tools = copies
+
 
 _ASKED_CHARS = 500
 _ALWAYS_COMPARED = 2_000
@@ -31,9 +141,9 @@ class Item(Struct, frozen=True):
 class History:
     """What follows the fixed part. `raws`, `messages` and `items` run in step."""
 
-    def __init__(self, codec: Codec, meter: Meter) -> None:
+    def __init__(self, codec: Codec, counter: TokenCounter) -> None:
         self.codec = codec
-        self.meter = meter
+        self.counter = counter
         self.raws: list[Json] = []  # copies, so that a client's change in place is noticed
         self.messages: list[Message] = []
         self.items: list[Item] = []
@@ -105,7 +215,7 @@ class History:
 
     def _append(self, raw: Json, message: Message) -> None:
         position = len(self)
-        weight = self.meter.weigh(message)
+        weight = self.counter.weigh(message)
         self._skeletons[position] = skeleton_of(raw, message, self.chain_of(position))
         chain = ref_of(self._skeletons[position])
         asked = typed_text(message)[:_ASKED_CHARS] or (self.items[-1].asked if self.items else "")

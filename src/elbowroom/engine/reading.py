@@ -7,9 +7,9 @@ from collections.abc import Iterator
 
 from elbowroom.conversation import Message, Text
 from elbowroom.digest.envelope import after_digest, root_of
-from elbowroom.digest.notebook import Notebook
+from elbowroom.digest.notebook import DigestState
+from elbowroom.engine.archive import read_history
 from elbowroom.engine.history import History
-from elbowroom.engine.originals import read_history
 from elbowroom.errors import UnknownReference
 from elbowroom.formats import codec_for
 from elbowroom.store.contract import Store
@@ -50,7 +50,7 @@ def _unfolded(store: Store, ref: str, message: Message, opened: set[str]) -> Ite
             yield ref, message
 
 
-def catch_up(notebook: Notebook, history: History, store: Store) -> None:
+def catch_up(notebook: DigestState, history: History, store: Store) -> None:
     opened: set[str] = set()
     for position in range(notebook.read_up_to, len(history)):
         for ref, message in _unfolded(

@@ -8,8 +8,7 @@ from msgspec import Struct
 
 from elbowroom.conversation import Json, Message
 from elbowroom.conversation.values import copy_json
-from elbowroom.engine.history import History
-from elbowroom.engine.metering import Weight
+from elbowroom.engine.history import History, Weight
 from elbowroom.formats.marks import add_mark, copy_marks, marks_of, without_marks
 
 
@@ -52,7 +51,7 @@ def written(history: History, source: int | None, raw: Json) -> Entry:
         return verbatim(history, source)
     bare = without_marks(raw)
     message = history.codec.decode(bare)
-    weight = history.meter.weigh(message)
+    weight = history.counter.weigh(message)
     return Entry(source, bare, message, weight, sum(weight.values()))
 
 

@@ -9,7 +9,7 @@ from msgspec import structs
 
 from elbowroom._base.references import MARK, ref_of
 from elbowroom.conversation import Message, Text
-from elbowroom.digest.steps import Did, Said, StepReader
+from elbowroom.digest.steps import StepReader, TextStep, ToolStep
 
 TITLE = f"{MARK} hand-off for "
 NEXT_ACTION = "\n# Next action\n"
@@ -36,7 +36,7 @@ def _in_pasted_handoff(text: str) -> list[str]:
     return [*carried, rest.removeprefix(GO_ON).strip() if heading else ""]
 
 
-def _as_typed(said: Said) -> Iterator[Said]:
+def _as_typed(said: TextStep) -> Iterator[TextStep]:
     if said.text.startswith("<command-") and (command := _SLASH_COMMAND.search(said.text)):
         texts = [] if command[1] in _HOUSEKEEPING else [f"/{command[1]} {command[2] or ''}".strip()]
     elif said.text.startswith(TITLE):
@@ -47,21 +47,21 @@ def _as_typed(said: Said) -> Iterator[Said]:
     yield from (structs.replace(said, speaker="user", text=text) for text in texts if text)
 
 
-def _unless_refused(did: Did) -> Iterator[Said | Did]:
+def _unless_refused(did: ToolStep) -> Iterator[TextStep | ToolStep]:
     """A call that the user refused never ran, and the reason that they gave is an instruction."""
     if not (did.result.failed and did.result.text.startswith(_REFUSAL)):
         yield did
     # An MCP server chooses the text of its errors, so it could pose as the user.
     elif not did.call.name.startswith("mcp__") and (reason := _REASON.search(did.result.text)):
-        yield Said(did.turn, did.position, "user", reason[1].strip(), did.ref)
+        yield TextStep(did.turn, did.position, "user", reason[1].strip(), did.ref)
 
 
-def steps_as_typed(messages: Sequence[Message], typed: Mapping[str, str]) -> Iterator[Said | Did]:
+def steps_as_typed(messages: Sequence[Message], typed: Mapping[str, str]) -> Iterator[TextStep | ToolStep]:
     """`typed` is as in a recording."""
     reader, replaced = StepReader(), set(map(ref_of, typed))
     for position, message in enumerate(messages):
         for step in reader.read(message, position):
-            if isinstance(step, Did):
+            if isinstance(step, ToolStep):
                 yield from _unless_refused(step)
             elif step.speaker == "assistant":
                 yield step
@@ -69,4 +69,4 @@ def steps_as_typed(messages: Sequence[Message], typed: Mapping[str, str]) -> Ite
                 yield from _as_typed(step)
         for part in message.parts:
             if message.role != "assistant" and isinstance(part, Text) and (words := typed.get(part.text)):
-                yield from _as_typed(Said(reader.turn, position, "user", words, ref_of(part.text)))
+                yield from _as_typed(TextStep(reader.turn, position, "user", words, ref_of(part.text)))

@@ -10,8 +10,7 @@ from elbowroom._base.references import ref_of
 from elbowroom.conversation import Call
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
-from elbowroom.engine.fixed import FixedPart
-from elbowroom.engine.metering import Meter
+from elbowroom.engine.history import FixedPart, TokenCounter
 from elbowroom.formats import codec_for, read_messages
 from elbowroom.replay.entries import Entry, weigh
 from elbowroom.transcripts import Recording
@@ -35,13 +34,13 @@ class History:
     def __init__(self, recording: Recording, tokenizer: str) -> None:
         self.recording = recording
         self.codec = codec_for(recording.request)
-        self.meter = Meter(self.codec, tokenizer)
+        self.counter = TokenCounter(self.codec, tokenizer)
         # System messages within the history are weighed as its entries.
-        outside = FixedPart(self.codec, self.meter)
+        outside = FixedPart(self.codec, self.counter)
         outside.follow({**recording.request, self.codec.key: []})
         self.fixed = {"system": outside.system_tokens, "tools": outside.tool_tokens}
         messages = read_messages(recording.request)
-        self.entries = [weigh(self.meter, message, position) for position, message in enumerate(messages)]
+        self.entries = [weigh(self.counter, message, position) for position, message in enumerate(messages)]
         answers = [message.role == "assistant" for message in messages]
         # A request ends where an answer starts, and at the end of a history that still waits for one.
         self.ends = [
@@ -75,7 +74,7 @@ class History:
             calls.see(entry.message)
             for result in entry.message.results:
                 action, ref = action_of(calls.call_for(result)), ref_of(result.text)
-                size = self.meter.count(result.text)
+                size = self.counter.count(result.text)
                 yield Output(ref, ref, action.label, action.kind, size, size), result.text
 
     def repeats(self) -> list[Output]:

@@ -48,7 +48,7 @@ class Managed:
         kept = self._shared_start(view)
         self._sent = view
         added = [
-            self._originals.get(id(raw)) or weigh(self._history.meter, codec.decode(raw))
+            self._originals.get(id(raw)) or weigh(self._history.counter, codec.decode(raw))
             for raw in view[kept:]
         ]
         return Update(kept, added, fitted.folded, fitted.digest and ref_of(fitted.digest), fitted.repairs)

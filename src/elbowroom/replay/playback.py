@@ -147,7 +147,7 @@ def replay(
     policies: dict[str, Policy] = {
         "elbowroom": Managed(history, store, options.budget, tokenizer, billing),
         "never": Never(),
-        **{name: trimmer(room, history.meter) for name, trimmer in TRIMMERS.items()},
+        **{name: trimmer(room, history.counter) for name, trimmer in TRIMMERS.items()},
     }
     seen, said = Seen(), Counter[str]()
     players = [

@@ -8,7 +8,7 @@ from typing import Protocol
 from msgspec import Struct
 
 from elbowroom.conversation import Media, Message, Result, Thinking
-from elbowroom.engine.metering import Meter
+from elbowroom.engine.history import TokenCounter
 from elbowroom.replay.entries import Entry, weigh
 
 _CLEARED = "[old tool output cleared]"
@@ -45,9 +45,9 @@ class Sliding:
 
     _refill = 1.0
 
-    def __init__(self, room: int, meter: Meter) -> None:
+    def __init__(self, room: int, counter: TokenCounter) -> None:
         self._room = room
-        self._meter = meter
+        self._counter = counter
         self._view: list[Entry] = []
         self._tokens = 0
         self._kept = 0
@@ -59,7 +59,7 @@ class Sliding:
             # Thinking is bound to what came before it, which these policies change.
             parts = tuple(part for part in entry.message.parts if not isinstance(part, Thinking))
             if parts and len(parts) < len(entry.message.parts):
-                entry = weigh(self._meter, Message(entry.message.role, parts), entry.position)
+                entry = weigh(self._counter, Message(entry.message.role, parts), entry.position)
             if parts:
                 self._view.append(entry)
                 self._tokens += entry.tokens
@@ -80,7 +80,7 @@ class Sliding:
                 for part in old.message.parts
                 if not isinstance(part, Media)
             )
-            self._view[index] = new = weigh(self._meter, Message(old.message.role, parts))
+            self._view[index] = new = weigh(self._counter, Message(old.message.role, parts))
             new.has_output = False
             self._tokens += new.tokens - old.tokens
             self._kept = min(self._kept, index)

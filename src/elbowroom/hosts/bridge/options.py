@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from elbowroom.engine import Engine
-from elbowroom.engine.budgets import budget_for_window
 from elbowroom.errors import BadInput
+from elbowroom.models import budget_for_window
 from elbowroom.settings import load_settings, settings_path
 
 

@@ -12,12 +12,14 @@ from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.digest import planner
+from elbowroom.digest.notebook import DigestState
 from elbowroom.digest.sizing import fair_cap, shortened_to
+from elbowroom.digest.working_set import render_reminder
 from elbowroom.engine.history import History
-from elbowroom.engine.outbox import Outbox
-from elbowroom.engine.shrinking import shrink_output
-from elbowroom.engine.view import Entry, raw_of, tokens_in, written
+from elbowroom.engine.outputs import shrink_output
+from elbowroom.engine.view import Entry, Fold, raw_of, tokens_in, written
 from elbowroom.formats.pairing import repair
+from elbowroom.store.batch import WriteBatch
 
 _SAID_CHARS = 500
 _OUTPUTS_COMPARED = 200
@@ -55,10 +57,10 @@ class Admission:
     """Savings are recorded from position `first_new` on, since a fold admits its tail a second time."""
 
     def __init__(
-        self, history: History, outbox: Outbox, room: int, *, compress: bool, first_new: int
+        self, history: History, batch: WriteBatch, room: int, *, compress: bool, first_new: int
     ) -> None:
         self._history = history
-        self._outbox = outbox
+        self._batch = batch
         self._room = room
         self._compress = compress
         self._first_new = first_new
@@ -114,7 +116,7 @@ class Admission:
         asked = "" if entry.source is None else self._history.items[entry.source].asked
         return shrink_output(
             result.text,
-            self._outbox,
+            self._batch,
             query=f"{asked}\n{self._said}".strip(),
             asked=False,
             tool=call.name,
@@ -125,7 +127,7 @@ class Admission:
         )
 
     def _compressed(self, entry: Entry, earlier: Sequence[Earlier]) -> Entry:
-        count = self._history.meter.count
+        count = self._history.counter.count
         replacements = {}
         for index, part in enumerate(entry.message.parts):
             if isinstance(part, Result) and _is_bulky(part):
@@ -137,7 +139,7 @@ class Admission:
                     continue
                 replacements[index] = shrunk.text
                 if entry.source is None or entry.source >= self._first_new:
-                    self._outbox.note_saving(
+                    self._batch.note_saving(
                         part.text,
                         shrunk,
                         tool=call.name,
@@ -156,7 +158,7 @@ class Admission:
 
     def _cut_down(self, entries: Sequence[Entry], allowance: int) -> list[Entry]:
         """Shorten the longest texts to one length, so that the short ones stay whole."""
-        count = self._history.meter.count
+        count = self._history.counter.count
         sizes = [
             {
                 at: count(part.text)
@@ -179,7 +181,7 @@ class Admission:
     def _cut(self, entry: Entry, index: int, size: int, cap: int) -> str:
         part = entry.message.parts[index]
         assert isinstance(part, Text | Result)
-        count = self._history.meter.count
+        count = self._history.counter.count
         if self._compress and isinstance(part, Result) and _is_bulky(part):
             chars = int(0.8 * len(part.text) * cap / size)
             short = self._shrunk(entry, part, self._calls.call_for(part), cap=chars).text
@@ -187,6 +189,51 @@ class Admission:
                 return short
         short = shortened_to(part.text, cap, ref_of(part.text), count)
         # The long text may be one that Elbowroom wrote, and so not yet in the archive.
-        self._outbox.keep(part.text, "shown")
-        self._outbox.keep(short, "shown")
+        self._batch.keep(part.text, "shown")
+        self._batch.keep(short, "shown")
         return short
+
+
+_LATELY_MESSAGES = 12
+
+
+def _touches(messages: Sequence[Message]) -> list[tuple[str, str]]:
+    actions = [
+        action_of(call) for message in messages if message.role == "assistant" for call in message.calls
+    ]
+    return [
+        (action.kind, path) for action in actions if action.kind in ("edit", "read") for path in action.paths
+    ]
+
+
+def paths_returned_to(messages: Sequence[Message], newest: int, fold: Fold) -> list[str]:
+    """The files that the exchange from `newest` on is the first to read, or to edit, in some time."""
+    touches = _touches(messages[newest:])
+    lately = set(_touches(messages[max(fold.cut, newest - _LATELY_MESSAGES) : newest])) if touches else set()
+    return [path for kind, path in touches if (kind, path) not in lately]
+
+
+def with_reminder(
+    history: History,
+    notebook: DigestState,
+    entries: tuple[Entry, ...],
+    paths: Sequence[str],
+    cut: int,
+    allowance: int,
+) -> tuple[Entry, ...]:
+    """`entries` open with the digest, and end with the results of calls that touched `paths`."""
+    files = list({file.path: file for path in paths if (file := notebook.files.find(path))}.values())
+    at = next((at for at in reversed(range(len(entries))) if entries[at].message.results), 0)
+    entry = entries[at]
+    results = [(index, part) for index, part in enumerate(entry.message.parts) if isinstance(part, Result)]
+    # A result with no text may be a structured one, which has no place for any.
+    if not files or not results or not results[-1][1].text:
+        return entries
+    earlier = (result.text for other in entries if other.written for result in other.message.results)
+    in_view = {line for text in (entries[0].message.text, *earlier) for line in text.split("\n")}
+    reminder = render_reminder(notebook, files, cut, in_view, allowance, history.counter.count)
+    if not reminder:
+        return entries
+    index, result = results[-1]
+    raw = history.codec.rewrite(raw_of(history, entry), {index: f"{result.text}\n\n{reminder}"})
+    return (*entries[:at], written(history, entry.source, raw), *entries[at + 1 :])

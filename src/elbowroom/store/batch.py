@@ -9,7 +9,7 @@ from elbowroom.compress import Shrunk
 from elbowroom.store.contract import Document, Event, Store
 
 
-class Outbox:
+class WriteBatch:
     def __init__(self, now: float) -> None:
         self.now = now
         self.documents: list[Document] = []
@@ -20,7 +20,7 @@ class Outbox:
         """Archive a text that Elbowroom wrote. It only repeats originals, so searches leave it out."""
         self.documents.append(Document(text, kind, "", False))
 
-    def send(self, store: Store, session: str, project: str) -> dict[str, bytes]:
+    def commit(self, store: Store, session: str, project: str) -> dict[str, bytes]:
         return store.save(
             session=session,
             project=project,

@@ -1,13 +1,9 @@
-"""Messages as the archive holds them.
-
-Each text is a document of its own. What is left of a message is its skeleton, which names those texts and
-the skeleton before it. So a skeleton's reference stands for the whole history up to that message.
-"""
+"""Messages as the archive holds them."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from elbowroom._base.references import MARK, is_own_tool, ref_of
@@ -15,6 +11,9 @@ from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.digest.envelope import after_digest
+from elbowroom.digest.steps import StepReader
+from elbowroom.digest.story import Story
+from elbowroom.formats import codec_for, decode_at
 from elbowroom.formats.marks import normalised
 from elbowroom.store.contract import Document, Store
 
@@ -73,3 +72,22 @@ def read_history(store: Store, chain: str) -> list[tuple[str, Json]]:
         found.append((chain, skeleton["message"]))
         chain = skeleton["after"]
     return found[::-1]
+
+
+def archive(request: Mapping[str, Any], store: Store, session: str, project: str) -> str:
+    codec = codec_for(request)
+    reader, story = StepReader(), Story()
+    messages, documents, chain = [], [], ""
+    for position, raw in enumerate(codec.history(request)):
+        copy, message = decode_at(codec, raw, position)
+        skeleton = skeleton_of(copy, message, chain)
+        chain = ref_of(skeleton)
+        messages.append(message)
+        documents.append(Document(skeleton, "message", "", False))
+        for step in reader.read(message, position):
+            story.see(step)
+        story.see_rest(message, position, reader.turn, chain)
+    told = story.tell(len(messages))
+    pages = [Document(page, "summary", "", False) for page in told.pages]
+    store.save(session=session, project=project, documents=[*texts_of(messages), *documents, *pages])
+    return told.root.ref

@@ -1,25 +1,82 @@
-"""Build the view that a fold leaves: the fixed part, the digest, standing system messages and the tail."""
+"""Build the view that a fold leaves: the digest, standing system messages and the newest turns."""
 
 from __future__ import annotations
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct, structs
 
-from elbowroom.conversation import Json, Media, Message
+from elbowroom._base.references import ref_of
+from elbowroom.conversation import Json, Media, Message, Opaque, Text
 from elbowroom.digest import planner
 from elbowroom.digest.digest import write_digest
 from elbowroom.digest.envelope import CLOSING
 from elbowroom.digest.latest import quote_turns
-from elbowroom.digest.notebook import Notebook
-from elbowroom.engine.admission import Admission, Admitted
+from elbowroom.digest.notebook import DigestState
+from elbowroom.digest.planner import SHORTEST_CUT
+from elbowroom.digest.sizing import fair_cap, shortened_to
+from elbowroom.digest.steps import is_typed_meanwhile
+from elbowroom.engine.extend import Admission, Admitted
 from elbowroom.engine.history import History
-from elbowroom.engine.outbox import Outbox
 from elbowroom.engine.reading import origin_record
-from elbowroom.engine.standing import standing_messages
-from elbowroom.engine.view import Entry, Fold, raw_of, tokens_in, written
+from elbowroom.engine.view import Entry, Fold, raw_of, tokens_in, verbatim, written
 from elbowroom.errors import BudgetError
+from elbowroom.store.batch import WriteBatch
+
+_PLAIN_KEYS = frozenset(["role", "content", "type", "id", "name", "cache_control"])
+_NUMBER = re.compile(r"\d+")
+_LONGEST_COUNTER = 500
+_CUT_SHARE = 0.8  # of what is left, so that shorter messages still fit behind a long one
+
+
+def _has_settings(history: History, position: int) -> bool:
+    """Whether it carries more than text, such as an effort level or a tool."""
+    parts = history.messages[position].parts
+    return not _PLAIN_KEYS.issuperset(history.raws[position]) or any(
+        isinstance(part, Opaque) for part in parts
+    )
+
+
+def _identity(history: History, position: int) -> str:
+    """Short messages that differ only in their numbers are one running count, of which the last stands."""
+    text = history.messages[position].text
+    if _has_settings(history, position):
+        return str(position)
+    return "=" + (_NUMBER.sub("0", text) if len(text) <= _LONGEST_COUNTER else text)
+
+
+def _shortened(history: History, position: int, entry: Entry, allowance: int) -> Entry:
+    count = history.counter.count
+    texts = {at: part.text for at, part in enumerate(entry.message.parts) if isinstance(part, Text)}
+    sizes = [count(text) for text in texts.values()]
+    cap = fair_cap(sizes, allowance - (entry.tokens - sum(sizes)))
+    short = {at: shortened_to(text, cap, ref_of(text), count) for at, text in texts.items()}
+    return written(history, position, history.codec.rewrite(history.raws[position], short))
+
+
+def standing_messages(history: History, cut: int, before: int, allowance: int) -> list[Entry]:
+    """Where room is short, settings come first, then the opening message, then the rest from new to old.
+
+    The user's words before `cut` are in the digest, and would read as new if they were said again.
+    """
+    candidates = [
+        at
+        for at in history.system
+        if at < before and not (at < cut and is_typed_meanwhile(history.messages[at]))
+    ]
+    positions = sorted({_identity(history, at): at for at in candidates}.values())
+    kept = {}
+    for at in sorted(positions, key=lambda at: (not _has_settings(history, at), at != positions[0], -at)):
+        entry = verbatim(history, at)
+        if entry.tokens > allowance > 4 * SHORTEST_CUT:
+            entry = _shortened(history, at, entry, int(_CUT_SHARE * allowance))
+        if entry.tokens <= allowance:
+            kept[at] = entry
+            allowance -= entry.tokens
+    return [kept[at] for at in sorted(kept)]
+
 
 Summarizer = Callable[[list[Message], str], str | None]
 Remember = Callable[[list[Message]], str | None]
@@ -58,9 +115,9 @@ class Folding(Struct):
     """One fold. `room` is what may follow the fixed part."""
 
     history: History
-    notebook: Notebook
+    notebook: DigestState
     admission: Admission
-    outbox: Outbox
+    batch: WriteBatch
     room: int
     previous: Fold | None
     thinking_on: bool
@@ -118,7 +175,7 @@ class Folding(Struct):
         try:
             text = callback()
         except Exception as error:  # the host's code; the fold must go on without it
-            self.outbox.note_fault(where, f"{type(error).__name__}: {error}")
+            self.batch.note_fault(where, f"{type(error).__name__}: {error}")
             return ""
         return text.strip() if isinstance(text, str) else ""
 
@@ -135,9 +192,9 @@ class Folding(Struct):
                     attachments.insert(0, block)
                     media_tokens += part.tokens + _MESSAGE_TOKENS
         messages = [entry.message for entry in turns]
-        quoted, cut_texts = quote_turns(messages, left - media_tokens, history.meter.count)
+        quoted, cut_texts = quote_turns(messages, left - media_tokens, history.counter.count)
         for text in cut_texts:
-            self.outbox.keep(text, "shown")
+            self.batch.keep(text, "shown")
         latest = written(history, None, history.codec.user_message(quoted, attachments))
         return self._digest(notes, len(history), [latest], room, quoted, attachments)
 
@@ -164,17 +221,17 @@ class Folding(Struct):
                 told=told,
                 in_view=in_view,
                 allowance=allowance,
-                measure=history.meter.count,
+                measure=history.counter.count,
                 summary=notes.summary,
                 memory=notes.memory,
             )
             for page in digest.pages:
-                self.outbox.keep(page, "summary")
+                self.batch.keep(page, "summary")
             entry = written(
                 history, None, history.codec.user_message(digest.text + ending + CLOSING, attachments)
             )
             if entry.tokens <= available:
-                self.outbox.records.update(origin_record(digest.root, history, told))
+                self.batch.records.update(origin_record(digest.root, history, told))
                 return entry, structs.replace(notes, told=told)
             if allowance <= 0:
                 raise BudgetError(

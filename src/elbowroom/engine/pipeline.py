@@ -4,36 +4,34 @@ from __future__ import annotations
 
 import math
 import threading
-from collections import Counter
-from collections.abc import Mapping
+from collections import Counter, OrderedDict
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from msgspec import Struct, structs
 
 from elbowroom._base.references import ref_of
+from elbowroom.conversation import Json
 from elbowroom.digest import planner
-from elbowroom.digest.notebook import Notebook
-from elbowroom.engine.admission import Admission
-from elbowroom.engine.fixed import FixedPart
-from elbowroom.engine.folding import Folded, Folding, Remember, Summarizer
-from elbowroom.engine.history import History
+from elbowroom.digest.notebook import DigestState
+from elbowroom.engine.extend import Admission, paths_returned_to, with_reminder
+from elbowroom.engine.fold import Folded, Folding, Remember, Summarizer
+from elbowroom.engine.history import KINDS, FixedPart, History, TokenCounter
 from elbowroom.engine.journal import Journal
-from elbowroom.engine.metering import KINDS, Meter
-from elbowroom.engine.outbox import Outbox
 from elbowroom.engine.reading import catch_up
-from elbowroom.engine.reminders import paths_returned_to, with_reminder
 from elbowroom.engine.results import Fitted
 from elbowroom.engine.view import Entry, View, render, tokens_in
 from elbowroom.errors import BudgetError
-from elbowroom.formats import Codec
+from elbowroom.formats import Codec, decode_at
 from elbowroom.formats.marks import cache_seconds
+from elbowroom.store.batch import WriteBatch
 from elbowroom.store.contract import Store
 
 # A fold that the host asks for is sized as if the window were full, but never smaller than this.
 _LEAST_FORCED_ROOM = 4_000
 
 
-class Order(Struct, frozen=True, kw_only=True):
+class FitOptions(Struct, frozen=True, kw_only=True):
     """One call of `fit`, with every default settled."""
 
     request: Mapping[str, Any]
@@ -62,31 +60,31 @@ class _Outcome(Struct, frozen=True):
     repairs: int = 0
 
 
-class Fitter:
+class Conversation:
     """Fits one conversation. It is only a cache: the store and the request are enough to rebuild it."""
 
     def __init__(self, codec: Codec, tokenizer: str) -> None:
-        meter = Meter(codec, tokenizer)
-        self.history = History(codec, meter)
-        self._fixed = FixedPart(codec, meter)
+        counter = TokenCounter(codec, tokenizer)
+        self.history = History(codec, counter)
+        self._fixed = FixedPart(codec, counter)
         self._lock = threading.Lock()
-        self._notebook = Notebook()
+        self._notebook = DigestState()
         self._view: View | None = None
 
-    def fit(self, order: Order) -> Fitted:
+    def fit(self, order: FitOptions) -> Fitted:
         with self._lock:
             # Taken out while they may be ahead of the store, so that an error leaves nothing stale behind.
             cached, notebook = self._view, self._notebook
-            self._view, self._notebook = None, Notebook()
+            self._view, self._notebook = None, DigestState()
             self._fixed.follow(order.request)
             lead = len(self._fixed.messages)
             raws = self.history.codec.history(order.request)[lead:]
             known = self.history.follow(raws, lead)
             cached = cached if cached and cached.length <= known else None
-            notebook = notebook if notebook.read_up_to <= known else Notebook()
+            notebook = notebook if notebook.read_up_to <= known else DigestState()
             while not (done := _Fit(self._fixed, self.history, notebook, order, known).run(cached)):
                 # Another process fitted the same history first, and its view is the one that stands.
-                order, notebook = structs.replace(order, fold=False), Notebook()
+                order, notebook = structs.replace(order, fold=False), DigestState()
             fitted, self._view, self._notebook = done
             self.history.settle(raws, self._view.fold.cut if self._view.fold else 0)
             return fitted
@@ -94,38 +92,38 @@ class Fitter:
 
 class _Fit:
     def __init__(
-        self, fixed: FixedPart, history: History, notebook: Notebook, order: Order, known: int
+        self, fixed: FixedPart, history: History, notebook: DigestState, order: FitOptions, known: int
     ) -> None:
         self.fixed = fixed
         self.history = history
         self.notebook = notebook
         self.order = order
         self.known = known
-        self.outbox = Outbox(order.now)
+        self.batch = WriteBatch(order.now)
         self.journal = Journal.of_session(order.store, history, order.session)
         self.room = int((order.budget - order.reserve) / order.scale) - fixed.tokens
 
-    def run(self, cached: View | None) -> tuple[Fitted, View, Notebook] | None:
-        order, outbox = self.order, self.outbox
+    def run(self, cached: View | None) -> tuple[Fitted, View, DigestState] | None:
+        order, batch = self.order, self.batch
         self._check_fixed_part()
         own = self.journal.latest(cached)
         if own is None:
             # The session is new or was forgotten, so no page of the story may be taken as archived.
-            self.notebook = Notebook()
+            self.notebook = DigestState()
         previous = own or self._inherit()
         outcome = self._advance(previous, is_own=own is not None)
         view = outcome.view
         fitted = self._fitted(outcome)
         if fitted.digest and not outcome.parent:
-            outbox.keep(fitted.digest, "shown")
+            batch.keep(fitted.digest, "shown")
         if order.record:
             self._note_fit(outcome, fitted, previous)
         if view is not own:
             opening = self.fixed.documents() if self.fixed.changed or not own else []
-            outbox.documents[:0] = [*opening, *self.history.documents(own.length if own else 0)]
-            outbox.records.update(self.journal.records(view, outcome.parent, outcome.base, order.budget))
-        if view is not own or outbox.events:
-            conflicts = outbox.send(order.store, order.session, order.project)
+            batch.documents[:0] = [*opening, *self.history.documents(own.length if own else 0)]
+            batch.records.update(self.journal.records(view, outcome.parent, outcome.base, order.budget))
+        if view is not own or batch.events:
+            conflicts = batch.commit(order.store, order.session, order.project)
             if self.journal.key_of(view) in conflicts:
                 return None
         return fitted, view, self.notebook
@@ -150,7 +148,7 @@ class _Fit:
                 view.fold.summary,
                 view.fold.memory,
             ):
-                self.outbox.keep(page, "summary")
+                self.batch.keep(page, "summary")
         return view
 
     def _advance(self, previous: View | None, *, is_own: bool) -> _Outcome:
@@ -173,7 +171,7 @@ class _Fit:
         if grown and tokens <= self.room and not self._wants_fold(tokens, None if is_repeat else previous):
             return grown
 
-        events, self.outbox.events = self.outbox.events, []
+        events, self.batch.events = self.batch.events, []
         room = min(self.room, max(tokens, _LEAST_FORCED_ROOM)) if order.fold else self.room
         try:
             folded = self._fold(start, room)
@@ -184,7 +182,7 @@ class _Fit:
         if not folded or (grown and tokens <= tokens_in(folded.entries)):
             # The fold was by choice, and gains nothing.
             assert grown
-            self.outbox.events = events
+            self.batch.events = events
             return grown
         if previous and is_repeat and previous.first_budget:
             made = structs.replace(made, first_budget=order.budget)
@@ -205,7 +203,7 @@ class _Fit:
 
     def _admission(self, start: View, room: int) -> Admission:
         first_new = max(start.length, self.known)
-        return Admission(self.history, self.outbox, room, compress=self.order.compress, first_new=first_new)
+        return Admission(self.history, self.batch, room, compress=self.order.compress, first_new=first_new)
 
     def _wants_fold(self, tokens: int, previous: View | None) -> bool:
         history = self.history
@@ -226,7 +224,7 @@ class _Fit:
             history,
             self.notebook,
             self._admission(start, room),
-            self.outbox,
+            self.batch,
             room,
             start.fold,
             history.codec.thinks(order.request),
@@ -270,7 +268,7 @@ class _Fit:
             for kind, tokens in entry.weight.items():
                 kinds[kind] += tokens
         cached = self.fixed.tokens + (0 if outcome.folded else tokens_in(previous.entries)) if previous else 0
-        self.outbox.note(
+        self.batch.note(
             "fit",
             model=str(self.order.request.get("model") or "")[:200],
             budget=fitted.budget,
@@ -284,3 +282,32 @@ class _Fit:
             chain=fitted.chain,
             kinds={kind: self.order.scaled(kinds[kind]) for kind in KINDS},
         )
+
+
+_MOST_CONVERSATIONS = 256
+_MOST_TOKENS = 20_000_000
+
+
+def _opening(codec: Codec, raws: Sequence[Json]) -> int:
+    """A session may hold many conversations, such as subagents. Their first messages tell them apart."""
+    for position, raw in enumerate(raws):
+        message = decode_at(codec, raw, position)[1]
+        if message.role != "system":
+            return hash(message.text)
+    return 0
+
+
+class ConversationCache:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._recent: OrderedDict[tuple[str, str, str, int], Conversation] = OrderedDict()
+
+    def find(self, session: str, codec: Codec, tokenizer: str, raws: Sequence[Json]) -> Conversation:
+        key = session, codec.format, tokenizer, _opening(codec, raws)
+        with self._lock:
+            fitter = self._recent.pop(key, None) or Conversation(codec, tokenizer)
+            held = sum(other.history.tokens for other in self._recent.values())
+            while len(self._recent) >= _MOST_CONVERSATIONS or (self._recent and held > _MOST_TOKENS):
+                held -= self._recent.popitem(last=False)[1].history.tokens
+            self._recent[key] = fitter
+            return fitter

@@ -1,0 +1,299 @@
+"""The public `Engine`. It checks arguments and settles defaults; the work is done in the modules beside it.
+
+A hook only compresses, so the modules that `fit` needs are imported when it is first called.
+"""
+
+from __future__ import annotations
+
+import os
+import threading
+import time
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from elbowroom import tokens
+from elbowroom._base.references import ref_of
+from elbowroom.engine.outputs import shrink_output
+from elbowroom.engine.results import Compressed, Fitted
+from elbowroom.errors import BadInput, InvalidRequest
+from elbowroom.settings import load_settings, model_table
+from elbowroom.store import Document, Hit, Store, open_store
+from elbowroom.store.batch import WriteBatch
+
+if TYPE_CHECKING:
+    from elbowroom.conversation import Message
+    from elbowroom.engine.fold import Summarizer
+    from elbowroom.engine.pipeline import ConversationCache
+    from elbowroom.models import ModelTable
+
+MAX_MESSAGES = 1_000_000
+_SETTINGS = (
+    "_location",
+    "budget",
+    "tokenizer",
+    "_compress",
+    "_summarizer",
+    "_before_fold",
+    "project",
+    "_clock",
+)
+
+
+def _whole(value: object, name: str, least: int) -> int:
+    if isinstance(value, bool) or not isinstance(value, int) or value < least:
+        raise BadInput(f"{name} must be a whole number, at least {least}, but it is {value!r}")
+    return value
+
+
+def _texts(**values: object) -> None:
+    for name, value in values.items():
+        if not isinstance(value, str):
+            raise BadInput(f"{name} must be a string, but it is {type(value).__name__}")
+
+
+class Engine:
+    """Holds conversations inside a token budget. It may be shared between threads, copied and pickled.
+
+    `store` is a path, a `postgresql://` URL or an open store. `summarizer(messages, previous)` writes a
+    summary of turns that are being folded; by default the settings decide, and `False` rules one out.
+    `before_fold(session, messages)` lets a host save memories; any text that it returns stays in the digest.
+    """
+
+    def __init__(
+        self,
+        store: str | os.PathLike[str] | Store | None = None,
+        budget: int | None = None,
+        tokenizer: str = "auto",
+        *,
+        compress: bool = True,
+        summarizer: Summarizer | Literal[False] | None = None,
+        before_fold: Callable[[str, list[Message]], str | None] | None = None,
+        project: str = "",
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        _texts(tokenizer=tokenizer, project=project)
+        if not isinstance(store, str | os.PathLike | None) and not hasattr(store, "save"):
+            raise BadInput(f"a store is a path, a URL or an open store, not {type(store).__name__}")
+        self.budget = None if budget is None else _whole(budget, "budget", 1)
+        self.tokenizer = tokenizer if tokenizer == "auto" else tokens.check_tokenizer(tokenizer)
+        self.project = project
+        self._location = store
+        self._compress = compress
+        self._summarizer = summarizer
+        self._before_fold = before_fold
+        self._clock = clock
+        self._start_afresh()
+
+    def _start_afresh(self) -> None:
+        self._lock = threading.Lock()
+        self._opened: Store | None = None
+        self._fitters: ConversationCache | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in _SETTINGS}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._start_afresh()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # A copy uses the same store and callbacks, which are not the engine's to duplicate.
+        copy = object.__new__(type(self))
+        copy.__setstate__(self.__getstate__())
+        return copy
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def store(self) -> Store:
+        if not isinstance(self._location, str | os.PathLike | None):
+            return self._location
+        with self._lock:
+            self._opened = self._opened or open_store(self._location)
+            return self._opened
+
+    def close(self) -> None:
+        """Close the store, unless it was given open. The engine opens it again if it is used."""
+        with self._lock:
+            opened, self._opened, self._fitters = self._opened, None, None
+            vars(self).pop("_configured_summarizer", None)
+        if opened:
+            opened.close()
+
+    @cached_property
+    def _models(self) -> ModelTable:
+        return model_table()
+
+    @cached_property
+    def _configured_summarizer(self) -> Summarizer | None:
+        if not (table := load_settings().get("summaries")):
+            return None
+        from elbowroom.engine.summaries import configured_summarizer
+
+        return configured_summarizer(table, self.store, self._clock)
+
+    def _tokenizer_for(self, model: str) -> str:
+        if self.tokenizer != "auto":
+            return self.tokenizer
+        return self._models.tokenizer(model) if model else "o200k"
+
+    def fit(
+        self,
+        request: Mapping[str, Any],
+        session: str = "default",
+        *,
+        budget: int | None = None,
+        fold: bool = False,
+        format: str | None = None,
+        reserve: int = 0,
+        scale: float = 1.0,
+        record: bool = True,
+    ) -> Fitted:
+        """Fit a request body that holds the whole history. It is never changed.
+
+        `fold` asks for a fold now. `reserve` is room for what the host adds afterwards. `scale` multiplies
+        every count, to correct it by reported usage. `record=False` keeps the call out of reports.
+        """
+        from elbowroom.engine.pipeline import ConversationCache, FitOptions
+        from elbowroom.formats import codec_for
+        from elbowroom.models import budget_for
+
+        _texts(session=session)
+        if isinstance(scale, bool) or not isinstance(scale, int | float) or not 0.01 <= scale <= 100:
+            raise BadInput(f"scale must be a number from 0.01 to 100, but it is {scale!r}")
+        codec = codec_for(request, format)
+        model = request.get("model") or ""
+        if not isinstance(model, str):
+            raise InvalidRequest(f"model must be a string, but it is {type(model).__name__}")
+        budget = (
+            _whole(budget, "budget", 1)
+            if budget is not None
+            else self.budget or budget_for(request, self._models.window(model))
+        )
+        if codec.is_held_by_provider(request):
+            return Fitted(
+                request=dict(request),
+                tokens_before=0,
+                tokens_after=0,
+                folded=False,
+                budget=budget,
+                format=codec.format,
+            )
+        raws = codec.history(request)
+        if len(raws) > MAX_MESSAGES:
+            raise InvalidRequest(f"the request has {len(raws):,} messages; the limit is {MAX_MESSAGES:,}")
+        with self._lock:
+            fitters = self._fitters = self._fitters or ConversationCache()
+        fitter = fitters.find(session, codec, self._tokenizer_for(model), raws)
+        order = FitOptions(
+            request=request,
+            store=self.store,
+            session=session,
+            project=self.project,
+            now=self._clock(),
+            budget=budget,
+            reserve=_whole(reserve, "reserve", 0),
+            scale=scale,
+            fold=fold,
+            record=record,
+            compress=self._compress,
+            summarizer=self._configured_summarizer if self._summarizer is None else self._summarizer or None,
+            remember=self._before_fold and partial(self._before_fold, session),
+        )
+        return fitter.fit(order)
+
+    async def afit(self, request: Mapping[str, Any], session: str = "default", **options: Any) -> Fitted:
+        """`fit` in a worker thread, with the same options."""
+        import asyncio
+
+        return await asyncio.to_thread(self.fit, request, session, **options)
+
+    def compress(
+        self,
+        text: str,
+        query: str = "",
+        tool: str = "",
+        command: str = "",
+        *,
+        session: str = "default",
+        failed: bool = False,
+        max_chars: int | None = None,
+        host_cap_chars: int | None = None,
+    ) -> Compressed:
+        """Archive a tool's output and return its short form.
+
+        `max_chars` is a cap that even source code obeys. `host_cap_chars` is where the host would have cut
+        the output anyway, so that no saving is claimed beyond it.
+        """
+        _texts(text=text, query=query, tool=tool, command=command, session=session)
+        for name, cap in (("max_chars", max_chars), ("host_cap_chars", host_cap_chars)):
+            if cap is not None:
+                _whole(cap, name, 1)
+        batch = WriteBatch(self._clock())
+        batch.documents.append(Document(text, "result", ": ".join(filter(None, (tool, command)))))
+        shrunk = shrink_output(
+            text,
+            batch,
+            query=query,
+            asked=True,
+            tool=tool,
+            command=command,
+            failed=failed,
+            max_chars=max_chars,
+        )
+        before = after = self.count(text)
+        if shrunk.text != text:
+            after = self.count(shrunk.text)
+            sent = text[:host_cap_chars]
+            credited = before if len(sent) == len(text) else self.count(sent)
+            batch.note_saving(
+                text, shrunk, tool=tool, command=command, before=credited, after=after, via="compress"
+            )
+        batch.commit(self.store, session, self.project)
+        return Compressed(
+            text=shrunk.text, ref=ref_of(text), kind=shrunk.kind, tokens_before=before, tokens_after=after
+        )
+
+    def archive(self, request: Mapping[str, Any], session: str = "default") -> str:
+        """Archive a history without fitting it. The reference leads to a summary, and on to each message."""
+        from elbowroom.engine.archive import archive
+
+        _texts(session=session)
+        return archive(request, self.store, session, self.project)
+
+    def recall(
+        self, ref: str, *, lines: str | None = None, grep: str | None = None, path: str | None = None
+    ) -> str:
+        """The exact original, or the part of it that is asked for."""
+        from elbowroom.recall.parts import select
+
+        return select(self.store.read(ref), lines=lines, grep=grep, path=path)
+
+    def search(
+        self, query: str, session: str | None = None, limit: int = 10, *, project: str | None = None
+    ) -> list[Hit]:
+        """Search one session, one project, or by default the whole archive."""
+        return self.store.search(query, session=session, project=project, limit=limit)
+
+    def count(self, text: str, model: str = "") -> int:
+        _texts(text=text, model=model)
+        return tokens.count(text, self._tokenizer_for(model))
+
+    def tools(self, format: str = "anthropic") -> list[dict[str, Any]]:
+        """The definitions of the recall and search tools, for `anthropic`, `openai` or `responses`."""
+        from elbowroom.recall.tools import definitions
+
+        return definitions(format)
+
+    def call_tool(
+        self, name: str, arguments: Any, *, session: str | None = None, project: str | None = None
+    ) -> str:
+        """Answer a model's call of one of those tools. A long answer comes in pages."""
+        from elbowroom.recall.tools import call
+
+        return call(self.store, name, arguments, session=session, project=project, now=self._clock())

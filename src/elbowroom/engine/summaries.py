@@ -1,0 +1,301 @@
+"""Summaries by a second model, within a time limit and a daily allowance."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+import re
+import secrets
+import time
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+from urllib.parse import urlsplit
+
+import httpx2
+import msgspec
+from msgspec import Meta, Struct
+
+from elbowroom.conversation import Message
+from elbowroom.digest.summary import SAFETY_MARGIN, Answer, Limits, NoSummary, Question, write_summary
+from elbowroom.errors import BadInput
+from elbowroom.settings import settings_path
+from elbowroom.store import Event, Store
+from elbowroom.tokens import count
+
+_URL = re.compile(r"https?://[^\s/@?#]+(/\S*)?")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|")
+
+
+class SummarySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
+    url: str
+    model: Annotated[str, Meta(min_length=1)]
+    api: Literal["openai", "anthropic"] = "openai"
+    api_key_env: str = ""
+    window_tokens: Annotated[int, Meta(ge=4000)] = 32_000
+    summary_tokens: Annotated[int, Meta(ge=200)] = 2000
+    chunks_per_fold: Annotated[int, Meta(ge=1, le=100)] = 4
+    timeout_seconds: Annotated[float, Meta(gt=0, le=280)] = 120.0
+    tokens_per_day: Annotated[int, Meta(ge=1)] = 1_000_000
+    body: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        # Neither message repeats the value, which may be a key in the wrong place.
+        if not _URL.fullmatch(self.url):
+            raise ValueError("url must start with http:// or https:// and hold no credentials")
+        if not _VARIABLE.fullmatch(self.api_key_env):
+            raise ValueError("api_key_env must be the name of an environment variable, not the key itself")
+
+
+def checked_settings(values: object, where: str) -> SummarySettings:
+    try:
+        return msgspec.convert(values, SummarySettings)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"{where}: {error}") from None
+
+
+_MAX_REPLY_BYTES = 4 << 20
+_CONNECT_SECONDS = 10.0
+_ROUTES = {"openai": "/chat/completions", "anthropic": "/messages"}
+
+
+class _Content(Struct):
+    content: str | None = None
+
+
+class _Choice(Struct):
+    message: _Content
+    finish_reason: str | None = None
+
+
+class _Block(Struct):
+    type: str
+    text: str = ""
+
+
+class _Usage(Struct):
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
+
+
+class Reply(Struct):
+    """The fields that matter in either API's reply."""
+
+    choices: list[_Choice] = []
+    content: list[_Block] = []
+    stop_reason: str | None = None
+    usage: _Usage | None = None
+
+    @property
+    def answer(self) -> Answer:
+        if self.choices:
+            return Answer(self.choices[0].message.content or "", self.choices[0].finish_reason == "length")
+        text = "".join(block.text for block in self.content if block.type == "text")
+        return Answer(text, self.stop_reason == "max_tokens")
+
+    @property
+    def tokens(self) -> tuple[int | None, int | None]:
+        """In and out, where the endpoint reports them."""
+        usage = self.usage or _Usage()
+        return usage.input_tokens or usage.prompt_tokens, usage.output_tokens or usage.completion_tokens
+
+
+class Endpoint:
+    def __init__(self, settings: SummarySettings) -> None:
+        self._settings = settings
+        self._limit_field = "max_tokens"
+
+    def _url(self) -> str:
+        """Takes a bare host, a base URL as either SDK writes it, or the full address."""
+        parts, route = urlsplit(self._settings.url), _ROUTES[self._settings.api]
+        path = parts.path.rstrip("/").removesuffix(route)
+        if not path or (self._settings.api == "anthropic" and not path.endswith("/v1")):
+            path += "/v1"
+        return parts._replace(path=path + route).geturl()
+
+    def _key(self) -> str:
+        variable = self._settings.api_key_env
+        key = os.environ.get(variable, "").strip()
+        if variable and not (key and key.isascii() and key.isprintable()):
+            raise NoSummary(f"the environment variable {variable} does not hold a key")
+        return key
+
+    def _request(self, question: Question, key: str) -> tuple[dict[str, str], dict[str, Any]]:
+        headers = {"content-type": "application/json"}
+        # Endpoints refuse lone surrogates.
+        messages = [{"role": "user", "content": question.prompt.encode("utf-8", "replace").decode()}]
+        body: dict[str, Any] = {"model": self._settings.model, self._limit_field: question.max_tokens}
+        if self._settings.api == "anthropic":
+            headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
+            body |= {"system": question.system, "messages": messages}
+        else:
+            headers |= {"authorization": f"Bearer {key}"} if key else {}
+            body |= {"messages": [{"role": "system", "content": question.system}, *messages]}
+        return headers, {**self._settings.body, **body}
+
+    def _post(self, question: Question, key: str, deadline: float) -> tuple[int, bytes]:
+        headers, body = self._request(question, key)
+        if (seconds := deadline - time.monotonic()) <= 0:
+            raise TimeoutError
+        timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
+        content, received = json.dumps(body, default=str), bytearray()
+        # Redirects are not followed, so the key goes to the configured address only.
+        with httpx2.stream(
+            "POST", self._url(), headers=headers, content=content, timeout=timeout
+        ) as response:
+            for piece in response.iter_bytes():
+                received += piece
+                if time.monotonic() > deadline:
+                    raise TimeoutError
+                if len(received) > _MAX_REPLY_BYTES:
+                    raise NoSummary(f"the endpoint's reply is larger than {_MAX_REPLY_BYTES:,} bytes")
+        return response.status_code, bytes(received)
+
+    def ask(self, question: Question, deadline: float) -> Reply:
+        key = self._key()
+        try:
+            status, data = self._post(question, key, deadline)
+            if status == 400 and b"max_completion_tokens" in data and self._limit_field == "max_tokens":
+                self._limit_field = "max_completion_tokens"  # OpenAI's reasoning models take only this name
+                status, data = self._post(question, key, deadline)
+        except (TimeoutError, httpx2.TimeoutException):
+            raise NoSummary(f"no summary within {self._settings.timeout_seconds:g} seconds") from None
+        except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+            raise NoSummary(f"the endpoint cannot be reached: {_without(key, str(error))}") from None
+        if status != 200:
+            raise NoSummary(f"the endpoint answered {status}: {_without(key, data.decode(errors='replace'))}")
+        try:
+            return msgspec.json.decode(data, type=Reply)
+        except (ValueError, RecursionError):
+            raise NoSummary(f"the endpoint's reply is not in the {self._settings.api} format") from None
+
+
+def _without(key: str, message: str) -> str:
+    """Errors are recorded, and some endpoints quote the key in theirs."""
+    return " ".join((message.replace(key, "[key]") if key else message).split())[:200]
+
+
+SPEND_SESSION = "elbowroom-summaries"
+
+_DAY_SECONDS = 86_400
+_FAILURES_BEFORE_PAUSE = 2
+_PAUSE_SECONDS = 600
+
+
+class _Ledger(msgspec.Struct):
+    day: int = 0
+    tokens: int = 0
+    failures: int = 0  # folds in a row
+    failed_at: float = 0.0
+
+
+class _SpendGuard:
+    """Its ledger is in the store, so that it holds across restarts, processes and replicas."""
+
+    def __init__(self, store: Store, settings: SummarySettings, clock: Callable[[], float]) -> None:
+        self._store, self._allowance, self._clock = store, settings.tokens_per_day, clock
+        self._key = f"summaries/1/{settings.model:.200}"
+
+    def _change(self, change: Callable[[_Ledger], None]) -> None:
+        def update(stored: bytes | None) -> bytes:
+            ledger = msgspec.json.decode(stored, type=_Ledger) if stored else _Ledger()
+            if (today := int(self._clock() // _DAY_SECONDS)) != ledger.day:
+                ledger.day, ledger.tokens = today, 0
+            change(ledger)
+            return msgspec.json.encode(ledger)
+
+        self._store.update_state(self._key, update)
+
+    def reserve(self, tokens: int) -> None:
+        """The most that a call can cost is counted before it is made."""
+
+        def change(ledger: _Ledger) -> None:
+            if (
+                ledger.failures >= _FAILURES_BEFORE_PAUSE
+                and self._clock() - ledger.failed_at < _PAUSE_SECONDS
+            ):
+                raise _Withheld(f"paused for {_PAUSE_SECONDS // 60} minutes after {ledger.failures} failures")
+            if ledger.tokens + tokens > self._allowance:
+                raise _Withheld(f"today's allowance of {self._allowance:,} tokens is used up")
+            ledger.tokens += tokens
+
+        self._change(change)
+
+    def refund(self, tokens: int) -> None:
+        def change(ledger: _Ledger) -> None:
+            ledger.tokens = max(ledger.tokens - tokens, 0)
+
+        self._change(change)
+
+    def note_outcome(self, *, failed: bool) -> None:
+        def change(ledger: _Ledger) -> None:
+            ledger.failures, ledger.failed_at = (ledger.failures + 1, self._clock()) if failed else (0, 0.0)
+
+        self._change(change)
+
+
+class _Withheld(NoSummary):
+    """The guard stopped the call, which is no failure of the model's."""
+
+
+class ModelSummarizer:
+    """A `summarizer` for `Engine`. It takes the keys of `[summaries]` and keeps its ledger in `store`."""
+
+    def __init__(self, store: Store, *, clock: Callable[[], float] = time.time, **settings: Any) -> None:
+        self._settings = checked_settings(settings, "the summariser's settings")
+        self._store, self._clock = store, clock
+        self._guard = _SpendGuard(store, self._settings, clock)
+        self._endpoint = Endpoint(self._settings)
+
+    def __call__(self, messages: list[Message], previous: str) -> str | None:
+        """Raises `NoSummary` with the reason, which the engine records as a fault."""
+        settings = self._settings
+        deadline = time.monotonic() + settings.timeout_seconds
+        limits = Limits(settings.window_tokens, settings.summary_tokens, settings.chunks_per_fold)
+        writing = write_summary(messages, previous, limits, count)
+        try:
+            question = next(writing)
+            while True:
+                question = writing.send(self._ask(question, deadline))
+        except StopIteration as finished:
+            summary: str | None = finished.value
+        except _Withheld:
+            raise
+        except NoSummary:
+            self._guard.note_outcome(failed=True)
+            raise
+        if summary:
+            self._guard.note_outcome(failed=False)
+        return summary
+
+    def _ask(self, question: Question, deadline: float) -> Answer:
+        estimate = math.ceil(SAFETY_MARGIN * count(question.system + question.prompt))
+        reserved = estimate + question.max_tokens
+        self._guard.reserve(reserved)
+        try:
+            reply = self._endpoint.ask(question, deadline)
+        except NoSummary:
+            if time.monotonic() < deadline:  # a call that timed out may be billed all the same
+                self._guard.refund(reserved)
+            raise
+        sent, received = reply.tokens
+        if sent is not None and received is not None:
+            self._guard.refund(reserved - sent - received)
+            usage = {"id": f"summary-{secrets.token_hex(8)}", "model": self._settings.model}
+            tokens = {
+                "input": sent,
+                "output": received,
+                "cache_read": 0,
+                "cache_write": 0,
+                "cache_write_1h": 0,
+            }
+            self._store.save(session=SPEND_SESSION, events=[Event("usage", self._clock(), usage | tokens)])
+        return reply.answer
+
+
+def configured_summarizer(table: object, store: Store, clock: Callable[[], float]) -> ModelSummarizer:
+    """From the `[summaries]` table of the settings file."""
+    settings = checked_settings(table, f"[summaries] in {settings_path()}")
+    return ModelSummarizer(store, clock=clock, **msgspec.structs.asdict(settings))
