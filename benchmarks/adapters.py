@@ -20,8 +20,8 @@ from pydantic_ai import messages as ai
 
 from elbowroom import Engine
 from elbowroom.hosts import langchain, pydantic_ai
-from elbowroom.hosts.bridge.translation import Translation
-from elbowroom.hosts.openclaw.messages import OpenClaw
+from elbowroom.hosts.openclaw.service import OpenClaw
+from elbowroom.hosts.translation import Translation
 
 BUDGET = 64_000
 REQUESTS = 15

@@ -18,7 +18,7 @@ from elbowroom.digest.steps import StepReader, ToolStep
 from elbowroom.formats import read_messages
 from elbowroom.hosts.claude_code.client import compaction_point
 from elbowroom.hosts.claude_code.payload import Payload
-from elbowroom.hosts.claude_code.tools import call_of
+from elbowroom.hosts.claude_code.watching import call_of
 from elbowroom.models import ModelTable
 from elbowroom.tokens import count
 from elbowroom.transcripts import read_recording

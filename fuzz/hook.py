@@ -12,7 +12,7 @@ with atheris.instrument_imports(include=["elbowroom.watch", "elbowroom.hosts"]):
     from elbowroom.hosts.claude_code.payload import Payload, parse_payload
     from elbowroom.hosts.claude_code.rescue import command_in
     from elbowroom.hosts.claude_code.session import Session
-    from elbowroom.hosts.claude_code.tools import call_of, follow_todos
+    from elbowroom.hosts.claude_code.watching import call_of, follow_todos
     from elbowroom.hosts.codex.setup import _without_table
     from elbowroom.watch.options import Options
 

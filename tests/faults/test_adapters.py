@@ -10,11 +10,10 @@ from pydantic_ai import messages as ai
 from elbowroom import BudgetError, Engine
 from elbowroom._base.references import REFERENCE
 from elbowroom.hosts import langchain, pydantic_ai
-from elbowroom.hosts.bridge.faults import answer_tool
-from elbowroom.hosts.bridge.translation import Translation
-from elbowroom.hosts.hermes.conversations import Conversations
-from elbowroom.hosts.hermes.messages import Hermes
-from elbowroom.hosts.openclaw.messages import OpenClaw
+from elbowroom.hosts.adapter import answer_tool
+from elbowroom.hosts.hermes.conversations import Conversations, Hermes
+from elbowroom.hosts.openclaw.service import OpenClaw
+from elbowroom.hosts.translation import Translation
 from tests.hosts.adapters.errand import log, notes
 
 SEARCHED = {"type": "server_tool_use", "id": "srv", "name": "web_search", "input": {"query": "herons"}}

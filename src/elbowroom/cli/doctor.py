@@ -11,7 +11,7 @@ from msgspec import Struct
 from elbowroom.cli._common import add_json_option, print_json
 from elbowroom.cli._hosts import HOSTS, setup_of
 from elbowroom.errors import ElbowroomError
-from elbowroom.hosts.claude_code.facts import own_table
+from elbowroom.hosts.claude_code.client import own_table
 from elbowroom.hosts.claude_code.faults import clear_faults, read_faults
 from elbowroom.hosts.claude_code.files import state_path, write_private
 from elbowroom.settings import model_table

@@ -11,7 +11,7 @@ from elbowroom.cli._archive import (
 )
 from elbowroom.cli._common import add_json_option, print_json
 from elbowroom.errors import BadInput
-from elbowroom.hosts.claude_code.retention import remove_session
+from elbowroom.hosts.claude_code.session import remove_session
 from elbowroom.store import Removed, Store
 
 

@@ -12,7 +12,7 @@ from elbowroom.cli._archive import (
     removal_report,
 )
 from elbowroom.cli._common import add_json_option, print_json
-from elbowroom.hosts.claude_code.retention import remove_unused
+from elbowroom.hosts.claude_code.session import remove_unused
 
 _SECONDS = {"h": 3600, "d": 86_400, "": 86_400, "w": 7 * 86_400}
 

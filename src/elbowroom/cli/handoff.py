@@ -9,7 +9,7 @@ from elbowroom.errors import BadInput, StoreError
 from elbowroom.hosts.claude_code.compaction import CONTEXT_CHARS
 from elbowroom.hosts.claude_code.files import handoff_path, write_private
 from elbowroom.hosts.claude_code.session import read_session
-from elbowroom.hosts.handoff import Work
+from elbowroom.hosts.handoff import Handoff
 from elbowroom.transcripts import Transcript, find_transcripts, project_of
 
 _LEAST_CHARS = 4_000
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
     transcript = _find(args.session)
     state = read_session(transcript.id)
     project = state.project or os.path.realpath(project_of(transcript.path) or ".")
-    work = Work([*state.earlier, transcript.path], project)
+    work = Handoff([*state.earlier, transcript.path], project)
     path: str | None = handoff_path(transcript.id)
     try:
         work.archive()

@@ -73,7 +73,7 @@ def _next_action(state: TaskState) -> str:
     return fenced("\n".join(steps), "from the assistant's calls")
 
 
-class Work:
+class Handoff:
     """One piece of work, which may run through several transcripts, oldest first. The last has to exist."""
 
     def __init__(self, transcripts: Sequence[str], project: str) -> None:

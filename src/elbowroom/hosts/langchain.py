@@ -26,9 +26,8 @@ from elbowroom.conversation import Json
 from elbowroom.conversation.values import compact_json
 from elbowroom.engine import Engine
 from elbowroom.errors import BudgetError
-from elbowroom.hosts.bridge.faults import answer_tool, passing_faults
-from elbowroom.hosts.bridge.options import engine_for
-from elbowroom.hosts.bridge.translation import (
+from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults
+from elbowroom.hosts.translation import (
     Attachment,
     Dialect,
     Reading,

@@ -18,9 +18,8 @@ from agents.tool_context import ToolContext
 from elbowroom.conversation import Json
 from elbowroom.engine import Engine
 from elbowroom.errors import BudgetError
-from elbowroom.hosts.bridge.faults import answer_tool, passing_faults
-from elbowroom.hosts.bridge.options import engine_for
-from elbowroom.hosts.bridge.translation import tool
+from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults
+from elbowroom.hosts.translation import tool
 
 __all__ = ["ElbowroomFilter"]
 

@@ -13,7 +13,7 @@ import pytest
 
 from elbowroom.hosts.claude_code import hook, statusline
 from elbowroom.hosts.claude_code.faults import read_faults
-from elbowroom.hosts.claude_code.shell_prefix import prefix_script
+from elbowroom.hosts.claude_code.registration import prefix_script
 
 ROOT_CAUSE = "E   sqlalchemy.exc.OperationalError: no such column: orders.coupon_id"
 ENDING = "===== 1 failed, 31999 passed in 412.07s ====="

@@ -6,8 +6,8 @@ import sys
 import pytest
 
 from elbowroom._base.home import claude_home
-from elbowroom.hosts.claude_code.meter import STEP_BYTES, Meter
-from elbowroom.hosts.claude_code.own_line import FROM_USER_SETTINGS, OWN_LINE_VARIABLE
+from elbowroom.hosts.claude_code.session import STEP_BYTES, Meter
+from elbowroom.hosts.claude_code.statusline import FROM_USER_SETTINGS, OWN_LINE_VARIABLE
 from elbowroom.settings import settings_path
 from tests.hosts.claude_code.client import Client, context, faults, told
 

@@ -17,14 +17,13 @@ from elbowroom.hosts.claude_code.files import (
     write_private,
 )
 from elbowroom.hosts.claude_code.payload import Fields, Payload
-from elbowroom.hosts.claude_code.retention import remove_unused
-from elbowroom.hosts.claude_code.session import Editing, read_session
+from elbowroom.hosts.claude_code.session import Editing, read_session, remove_unused
 from elbowroom.hosts.claude_code.watching import locate
 from elbowroom.watch.options import Options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from elbowroom.hosts.handoff import Work
+    from elbowroom.hosts.handoff import Handoff
 
 # The client turns anything longer into a preview, and counts in UTF-16 units.
 CONTEXT_CHARS = 10_000
@@ -49,20 +48,20 @@ _AFTER_CLEAR = (
 )
 
 
-def _work(payload: Payload, earlier: list[str] | None = None) -> Work:
-    from elbowroom.hosts.handoff import Work
+def _work(payload: Payload, earlier: list[str] | None = None) -> Handoff:
+    from elbowroom.hosts.handoff import Handoff
 
     if earlier is None:
         earlier = [*read_session(payload.session).earlier, payload.transcript]
     is_subagent = bool(payload.text("agent_id"))
-    work = Work([payload.transcript] if is_subagent else earlier, payload.project)
+    work = Handoff([payload.transcript] if is_subagent else earlier, payload.project)
     # Without the archive the references are missing, but the rest still carries the work.
     with Guard("archive"):
         work.archive(parent=payload.session if is_subagent else "")
     return work
 
 
-def _save(payload: Payload, work: Work) -> str:
+def _save(payload: Payload, work: Handoff) -> str:
     path = handoff_path(payload.session, payload.text("agent_id"))
     write_private(path, work.handoff(CONTEXT_CHARS))
     return path

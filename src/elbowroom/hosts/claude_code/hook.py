@@ -6,14 +6,12 @@ import json
 import os
 
 from elbowroom.errors import BadInput
-from elbowroom.hosts.claude_code import background
-from elbowroom.hosts.claude_code.client import own_hooks, read_settings
-from elbowroom.hosts.claude_code.facts import Facts
+from elbowroom.hosts.claude_code.client import CachedSettings, own_hooks, read_settings
 from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.outputs import replacement_for
 from elbowroom.hosts.claude_code.payload import Payload, parse_payload, read_bytes
-from elbowroom.hosts.claude_code.tools import own_tool
-from elbowroom.hosts.claude_code.watching import watch
+from elbowroom.hosts.claude_code.session import background_launching, background_settled
+from elbowroom.hosts.claude_code.watching import own_tool, watch
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -38,18 +36,18 @@ def _output(event: str, specific: dict[str, Any], for_user: list[str], for_model
 def _before_tool(payload: Payload) -> str:
     arguments = payload.table("tool_input").raw
     if arguments.get("run_in_background") is True:
-        background.launching(payload)
+        background_launching(payload)
     # Reading other projects' history is the one thing that the user is asked about.
     if own_tool(payload.text("tool_name")) and not arguments.get("all_projects"):
         return _output("PreToolUse", {"permissionDecision": "allow"}, [], [])
     return ""
 
 
-def _during_work(event: str, payload: Payload, facts: Facts) -> str:
+def _during_work(event: str, payload: Payload, facts: CachedSettings) -> str:
     specific: dict[str, Any] = {}
     for_user, for_model = [], []
     with Guard("state"):
-        background.settled(payload)
+        background_settled(payload)
     with Guard("compress"):
         if event == "PostToolUse" and facts.options.compress_outputs:
             specific = replacement_for(payload)
@@ -80,7 +78,7 @@ def respond(payload: Payload) -> str:
     if event == "PreToolUse":
         return _before_tool(payload)
     if event in _WATCHED:
-        return _during_work(event, payload, Facts())
+        return _during_work(event, payload, CachedSettings())
     if event not in _TRANSITIONS:
         return ""
     from elbowroom.hosts.claude_code import compaction
@@ -90,7 +88,7 @@ def respond(payload: Payload) -> str:
     if event == "SessionEnd":
         compaction.end(payload)
         return ""
-    for_user, for_model = compaction.start(payload, Facts().options)
+    for_user, for_model = compaction.start(payload, CachedSettings().options)
     return _output(event, {}, [for_user] if for_user else [], [for_model] if for_model else [])
 
 

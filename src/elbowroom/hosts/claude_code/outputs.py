@@ -7,7 +7,7 @@ import os
 from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, read_session
-from elbowroom.hosts.claude_code.tools import SHELLS, own_tool
+from elbowroom.hosts.claude_code.watching import SHELLS, own_tool
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

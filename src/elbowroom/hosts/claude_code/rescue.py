@@ -11,11 +11,10 @@ import stat
 import sys
 
 from elbowroom._base.decoding import decode_text
-from elbowroom.hosts.claude_code import background
-from elbowroom.hosts.claude_code.facts import Facts
+from elbowroom.hosts.claude_code.client import CachedSettings
 from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.outputs import MAX_FILE_BYTES, SMALL_CHARS, compress
-from elbowroom.hosts.claude_code.session import read_session
+from elbowroom.hosts.claude_code.session import is_background_output, read_session
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -63,12 +62,12 @@ def rescue(script: str) -> None:
     if (
         not stat.S_ISREG(status.st_mode)
         or status.st_size < SMALL_CHARS
-        or not Facts().options.compress_outputs
+        or not CachedSettings().options.compress_outputs
     ):
         return
     path, name = _path_of(_OUTPUT), os.environ.get("CLAUDE_CODE_SESSION_ID", "")
     session = read_session(name)
-    if background.may_own(session, path):
+    if is_background_output(session, path):
         return
     with open(path, "r+b") as file:
         short = compress(

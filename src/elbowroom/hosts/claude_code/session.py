@@ -13,10 +13,90 @@ import time
 
 from elbowroom.errors import StoreError
 from elbowroom.hosts.claude_code.faults import Guard, record_fault
-from elbowroom.hosts.claude_code.files import open_private, session_path
-from elbowroom.hosts.claude_code.meter import Meter, Totals
+from elbowroom.hosts.claude_code.files import (
+    files_in,
+    handoff_path,
+    open_private,
+    remove,
+    safe_name,
+    session_path,
+    state_path,
+)
+from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.watch.record import Record
 from elbowroom.watch.watcher import Watcher
+
+# A longer backlog is worked off over the following hooks, so that none of them is slow.
+STEP_BYTES = 1 << 18
+_RECENT_ANSWERS = 8
+
+# For each model: input, output, cache reads, 5-minute writes and 1-hour writes, in the order of `Prices`.
+Totals = dict[str, list[int]]
+
+
+def add_totals(totals: Totals, more: Totals) -> None:
+    for model, counts in more.items():
+        totals[model] = [a + b for a, b in zip(totals.get(model, [0] * 5), counts, strict=True)]
+
+
+def _counts(usage: Fields) -> list[int]:
+    written = usage.count("cache_creation_input_tokens")
+    long_lived = min(written, usage.table("cache_creation").count("ephemeral_1h_input_tokens"))
+    plain = [usage.count(key) for key in ("input_tokens", "output_tokens", "cache_read_input_tokens")]
+    return [*plain, written - long_lived, long_lived]
+
+
+class Meter(Record):
+    def __init__(self) -> None:
+        self.offset = 0
+        self.totals: Totals = {}
+        self.answers: dict[str, list[int]] = {}  # an answer has a row for each block, and the last one counts
+        self.reported_size = 0  # of the transcript when a half-written line was last reported
+
+    @property
+    def used_tokens(self) -> int | None:
+        """Cache reads are left out: they were counted when they were new."""
+        return sum(sum(counts) - counts[2] for counts in self.totals.values()) if self.totals else None
+
+    def advance(self, path: str, most_bytes: int = STEP_BYTES) -> Totals:
+        """Returns what was added."""
+        try:
+            with open(path, "rb") as file:
+                size = file.seek(0, os.SEEK_END)
+                file.seek(max(size - 1, 0))
+                is_whole = file.read(1) in (b"", b"\n", b"}")
+                if size < self.offset:
+                    self.offset, self.totals, self.answers = 0, {}, {}
+                file.seek(self.offset)
+                block = file.read(min(most_bytes, size - self.offset))
+        except FileNotFoundError:
+            return {}  # the client creates it after the first prompt
+        if not is_whole and size != self.reported_size:
+            self.reported_size = size
+            record_fault("transcript", f"skipped a half-written line at the end of {path}", harmless=True)
+        *lines, rest = block.split(b"\n")
+        # A line longer than a step is a tool's output, and its pieces fail to parse.
+        self.offset += len(block) - (len(rest) if len(rest) < most_bytes else 0)
+        added: Totals = {}
+        for line in lines:
+            if b'"usage"' in line and b'"assistant"' in line:
+                add_totals(added, self._read(line))
+        add_totals(self.totals, added)
+        return added
+
+    def _read(self, line: bytes) -> Totals:
+        try:
+            message = Fields(json.loads(line)).table("message")
+        except (ValueError, RecursionError):
+            return {}
+        counts, answer = _counts(message.table("usage")), message.text("id")
+        if not any(counts):
+            return {}
+        before = self.answers.pop(answer, [0] * 5)
+        if answer:
+            self.answers = dict([*self.answers.items(), (answer, counts)][-_RECENT_ANSWERS:])
+        return {message.text("model")[:100]: [new - old for new, old in zip(counts, before, strict=True)]}
+
 
 _VERSION = 1
 _LOCK_WAIT_SECONDS = 10
@@ -101,3 +181,64 @@ def read_session(session: str) -> Session:
         with Guard("state"), Editing(session) as state:
             return state
     return Session()
+
+
+_REMEMBERED_JOBS = 200
+
+
+def background_launching(payload: Payload) -> None:
+    """The command may end before the client has told its id, so until then every output counts as its."""
+    with Editing(payload.session) as session:
+        session.launching.append(payload.text("tool_use_id"))
+
+
+def background_settled(payload: Payload) -> None:
+    task = payload.table("tool_response").text("backgroundTaskId")
+    # A launch that the user refuses has no event of its own.
+    turn_is_over = not payload.text("tool_name")
+    if task or turn_is_over or payload.table("tool_input").raw.get("run_in_background"):
+        with Editing(payload.session) as session:
+            call = payload.text("tool_use_id")
+            session.launching = [] if turn_is_over else [one for one in session.launching if one != call]
+            if task:
+                session.background = [*session.background, task][-_REMEMBERED_JOBS:]
+
+
+def is_background_output(session: Session, output_path: str) -> bool:
+    """The client names a command's output file after its id."""
+    return bool(session.launching) or os.path.basename(output_path).partition(".")[0] in session.background
+
+
+def _files() -> list[os.DirEntry[str]]:
+    return [entry for folder in ("sessions", "handoffs", "cleared") for entry in files_in(state_path(folder))]
+
+
+def remove_unused(since: float, *, dry_run: bool = False) -> int:
+    """Returns the number of files."""
+    count = 0
+    for entry in _files():
+        with Guard(None):
+            if entry.stat().st_mtime < since:
+                count += dry_run or remove(entry.path)
+    return count
+
+
+def _owner(entry: os.DirEntry[str]) -> str:
+    """A marker of /clear ends with its session's name. The other files start with it."""
+    is_marker = os.path.basename(os.path.dirname(entry.path)) == "cleared"
+    return entry.name.split(".")[-1 if is_marker else 0]
+
+
+def _detach(successor: str, session: str) -> bool:
+    """Else a session that went on after /clear would archive and quote the forgotten one again."""
+    with Editing(successor) as state:
+        before = state.earlier
+        state.earlier = [path for path in before if os.path.basename(path) != f"{session}.jsonl"]
+    return state.earlier != before and remove(handoff_path(successor))
+
+
+def remove_session(session: str) -> int:
+    """Its state and hand-offs, its subagents', and the hand-offs that continue it. Returns their number."""
+    count = sum(remove(entry.path) for entry in _files() if _owner(entry) == safe_name(session))
+    others = (entry.name.removesuffix(".json") for entry in files_in(state_path("sessions")))
+    return count + sum(_detach(name, session) for name in others if name == safe_name(name))

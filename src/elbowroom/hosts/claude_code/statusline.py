@@ -1,14 +1,15 @@
-"""The status line: context, hand-off stage, cost, cache and savings. What is unknown shows as `?`."""
+"""The status line: context, hand-off stage, cost, cache and savings. What is unknown shows as `?`.
+
+A status line of the user's own is carried in Elbowroom's entry, and printed above Elbowroom's.
+"""
 
 from __future__ import annotations
 
 import os
 import time
 
-from elbowroom.hosts.claude_code.client import window_of
-from elbowroom.hosts.claude_code.facts import Facts
+from elbowroom.hosts.claude_code.client import CachedSettings, is_own_command, settings_files, window_of
 from elbowroom.hosts.claude_code.faults import Guard
-from elbowroom.hosts.claude_code.own_line import OWN_LINE_VARIABLE, command_for
 from elbowroom.hosts.claude_code.payload import Fields, Payload, parse_payload, read_bytes
 from elbowroom.hosts.claude_code.session import Editing, Session
 from elbowroom.hosts.claude_code.watching import locate
@@ -18,6 +19,41 @@ from elbowroom.watch.window import Window, short_count
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import IO
+
+OWN_LINE_VARIABLE = "ELBOWROOM_STATUSLINE_ABOVE"
+# Stands for the line in the user's settings. That command may hold a key, and a project's file is shared.
+FROM_USER_SETTINGS = "@user"
+
+
+def shell_words(command: str) -> list[str]:
+    import shlex
+
+    try:
+        return shlex.split(command)
+    except ValueError:
+        return []
+
+
+def users_status_line(settings: object) -> str:
+    """The command of the user's own, whether or not Elbowroom's has been put around it."""
+    command = Fields(settings).table("statusLine").text("command")
+    if not is_own_command(command, "statusline"):
+        return command
+    start = f"{OWN_LINE_VARIABLE}="
+    return next((word.removeprefix(start) for word in shell_words(command) if word.startswith(start)), "")
+
+
+def command_for(carried: str) -> str:
+    if carried != FROM_USER_SETTINGS:
+        return carried
+    import json
+
+    try:
+        with open(settings_files("")["user"], "rb") as file:
+            return users_status_line(json.loads(file.read().strip() or b"{}"))
+    except FileNotFoundError:
+        return ""
+
 
 _CELLS = 10
 _GREEN, _YELLOW, _RED = 32, 33, 31
@@ -54,7 +90,7 @@ def _learn(session: Session, payload: Payload) -> None:
         session.compact_window_tokens = next((one for one in roundest if least <= one <= most), 0)
 
 
-def _context(tokens: int | None, window: Window, session: Session, facts: Facts) -> list[str]:
+def _context(tokens: int | None, window: Window, session: Session, facts: CachedSettings) -> list[str]:
     if tokens is None:
         return [f"{'░' * _CELLS} context ?"]
     advice_at = window.advice_at if facts.options.advice_tokens is None else facts.options.advice_tokens
@@ -83,7 +119,7 @@ def _cache(cache: Fields) -> str:
 
 
 def render(payload: Payload) -> str:
-    facts, session = Facts(), Session()
+    facts, session = CachedSettings(), Session()
     locate(session, payload)
     with Guard("state"), Editing(payload.session) as session:
         _learn(session, payload)

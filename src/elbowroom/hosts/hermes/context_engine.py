@@ -9,7 +9,7 @@ from agent.context_engine import ContextEngine  # type: ignore[import-not-found]
 
 from elbowroom.conversation import Json
 from elbowroom.digest.planner import COLD_CACHE_SHARE
-from elbowroom.hosts.bridge.faults import answer_tool
+from elbowroom.hosts.adapter import answer_tool
 from elbowroom.hosts.hermes import NAME
 from elbowroom.hosts.hermes.conversations import FORMATS, Conversations
 

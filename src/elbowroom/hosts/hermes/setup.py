@@ -27,7 +27,7 @@ from elbowroom.configfiles.config_file import (
     table_at,
 )
 from elbowroom.errors import BadInput
-from elbowroom.hosts.bridge.options import configured_budget
+from elbowroom.hosts.adapter import configured_budget
 from elbowroom.hosts.hermes import NAME
 
 _BUILT_IN = "compressor"

@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterable, Iterator
 
 from elbowroom.errors import BadInput, ElbowroomError
-from elbowroom.hosts.bridge.faults import record_fault
+from elbowroom.hosts.adapter import record_fault
 from elbowroom.hosts.openclaw.service import Service
 
 PROTOCOL = 1

@@ -1,4 +1,4 @@
-"""The host keeps working: a fault of Elbowroom's is recorded, and the work passes through untouched."""
+"""What the adapters for agents and frameworks share: their engine, their budget and their faults."""
 
 from __future__ import annotations
 
@@ -9,8 +9,41 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, TypeVar
 
 from elbowroom._base.references import MARK
-from elbowroom.errors import BudgetError, StoreError
+from elbowroom.engine import Engine
+from elbowroom.errors import BadInput, BudgetError, StoreError
+from elbowroom.models import budget_for_window
+from elbowroom.settings import load_settings, settings_path
 from elbowroom.store.contract import Event
+
+
+def engine_for(engine: Engine | None, budget: int | None) -> Engine:
+    if engine is None:
+        return Engine(budget=budget)
+    if not isinstance(engine, Engine):
+        raise BadInput(f"engine must be an Engine, but it is {type(engine).__name__}; a budget is `budget=`")
+    if budget is not None:
+        raise BadInput("give either an engine or a budget; an engine has a budget of its own")
+    return engine
+
+
+def configured_budget(host: str) -> int | None:
+    """`budget` in the host's table of the settings file."""
+    table = load_settings().get(host, {})
+    if not isinstance(table, dict) or set(table) - {"budget"}:
+        raise BadInput(f"[{host}] in {settings_path()} must be a table whose only key is budget")
+    budget = table.get("budget")
+    if budget is not None and (type(budget) is not int or budget <= 0):
+        raise BadInput(f"{host}.budget in {settings_path()} must be a positive number of tokens")
+    return budget
+
+
+def budgets_for(configured: int | None, window: int) -> list[int]:
+    """The budgets to try in turn. One that proves too small must not leave the host with no folds at all."""
+    default = budget_for_window(window)
+    if configured is None:
+        return [default]
+    return [configured, default] if configured < default else [min(configured, window)]
+
 
 if TYPE_CHECKING:
     from elbowroom.engine import Engine

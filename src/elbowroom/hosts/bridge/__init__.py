@@ -1,1 +1,0 @@
-"""What the adapters for agents and frameworks share. Nothing here is public."""
