@@ -22,9 +22,9 @@ from elbowroom.hosts.claude_code.watching import call_of
 from elbowroom.models import ModelTable
 from elbowroom.tokens import count
 from elbowroom.transcripts import read_recording
+from elbowroom.watch.notices import Window
 from elbowroom.watch.options import Options
 from elbowroom.watch.watcher import Reading, Watcher
-from elbowroom.watch.window import Window
 
 KINDS = ("advice", "context", "handoff", "cost", "scope", "loop")
 MODELS = ModelTable()

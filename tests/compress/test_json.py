@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elbowroom.compress import json_data
-from elbowroom.compress.json_layout import MAX_DEPTH, Layout
+from elbowroom.compress.json_data import MAX_DEPTH, Layout
 from elbowroom.recall.parts import select
 from tests.compress.promises import check_promises
 

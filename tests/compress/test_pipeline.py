@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elbowroom import BadInput, Engine, compress
-from elbowroom.compress import UNCHANGED, Earlier, builds, shrink, sieve
+from elbowroom.compress import UNCHANGED, Earlier, builds, excerpt, shrink
+from elbowroom.compress.signals import clean
 from elbowroom.compress.source import outline
-from elbowroom.compress.terminal import clean
 from elbowroom.engine.outputs import installed_compressors
 from tests.compress.promises import PIECES, REF, check_promises, shown_lines
 
@@ -216,7 +216,7 @@ def test_installed_compressors_run_first_and_a_broken_one_is_passed_over(tmp_pat
 
 
 def test_too_many_lines_are_sieved(monkeypatch):
-    monkeypatch.setattr(sieve, "MAX_LINES", 500)
+    monkeypatch.setattr(excerpt, "MAX_LINES", 500)
     text = RUN.replace("test_case_300 PASSED", "test_case_300 FAILED")
     shrunk = check_promises(text, query="What about test_case_77?")
     shown = "\n".join(shown_lines(shrunk.text, text))

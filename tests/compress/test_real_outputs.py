@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from elbowroom.compress.terminal import clean
+from elbowroom.compress.signals import clean
 from elbowroom.tokens import count
 from tests.compress.promises import check_promises, shown_lines
 

@@ -4,14 +4,37 @@ Most outputs are small and a hook imports this, so everything past the bypass lo
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple, Protocol
 
-from elbowroom.compress.contract import UNCHANGED, Compressor, Earlier, Shrunk
 from elbowroom.errors import BadInput
-
-__all__ = ["MAX_CHARS", "SMALL_CHARS", "UNCHANGED", "Compressor", "Earlier", "Shrunk", "shrink"]
 
 SMALL_CHARS = 2_000
 MAX_CHARS = 100_000_000
+UNCHANGED = "unchanged"
+
+
+class Shrunk(NamedTuple):
+    text: str
+    kind: str
+    leans_on: str | None = None  # the earlier output that must stay in view for `text` to make sense
+    fault: str | None = None  # why a compressor failed, for the caller to record
+
+
+class Earlier(NamedTuple):
+    """An output that the model can still see whole."""
+
+    ref: str
+    text: str
+    label: str
+
+
+class Compressor(Protocol):
+    """A third party's compressor. It returns a shorter text, or None for output that it does not know."""
+
+    @property
+    def name(self) -> str: ...
+
+    def __call__(self, text: str, *, query: str, tool: str, command: str) -> str | None: ...
 
 
 def shrink(

@@ -4,10 +4,9 @@ import re
 from collections import Counter
 
 from elbowroom.compress.excerpt import Excerpt, Scores, complete, ends, merge, raise_to
-from elbowroom.compress.incidents import Incidents, Manner, headings
+from elbowroom.compress.incidents import Incidents, Manner, Templates, headings
 from elbowroom.compress.job import Draft, Job, weight
 from elbowroom.compress.signals import COUNTS, FRAME, Severity, reports_trouble, severity
-from elbowroom.compress.templates import Templates
 
 KIND = "build"
 _RUNNER_STAMP = re.compile(

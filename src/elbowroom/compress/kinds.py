@@ -1,13 +1,19 @@
-"""Tell the kind of an output from its content. The tool and the command only settle close calls."""
+"""Decide what may be done to an output: leave it, or look inside its wrappers and choose a method.
+
+The kind of an output is told from its content. The tool and the command only settle close calls.
+"""
 
 import re
 from collections.abc import Callable
-from functools import partial
+from contextlib import suppress
+from enum import Enum, auto
+from functools import lru_cache, partial
 
+from elbowroom._base.references import MARK, is_own_tool
 from elbowroom.compress import (
     builds,
     diffs,
-    hints,
+    json_data,
     listings,
     logs,
     pages,
@@ -17,7 +23,113 @@ from elbowroom.compress import (
     tables,
     trees,
 )
-from elbowroom.compress.job import Draft, Job
+from elbowroom.compress.excerpt import needs_sifting, sift
+from elbowroom.compress.job import COMPLETE_MOST, Draft, Job
+from elbowroom.compress.json_data import Layout, TooDeep
+from elbowroom.compress.signals import clean
+from elbowroom.conversation import shell
+
+_READ_TOOL = re.compile(r"read|view|open|^cat$|get_?file|edit|write|patch")
+_FILE_TOOL = re.compile(r"read(?:_?file)?|view")
+_SUMMARY_TOOL = re.compile(
+    r"task|skill\w*|\w*agent|delegate\w*|\w*summar\w*|(?:exit|enter)planmode|update_plan|todo\w*|askuser\w*"
+)
+_OWN_COMMAND = re.compile(r"\belbowroom (?:recall|search|handoff)\b")
+_READERS = frozenset(
+    ["cat", "nl", "sed", "head", "tail", "bat", "less", "more", "type", "awk", "Get-Content"]
+)
+_SEARCHERS = frozenset(["grep", "egrep", "rg", "ag", "ack", "findstr"])
+_LISTERS = frozenset(["git", "ls", "find", "tree", "du", "df", "ps", "env", "printenv", "man", "wc"])
+_FILE_NAME = re.compile(r"[^\s'\"]*(?:\.[A-Za-z]\w{0,11}|(?:[Mm]ake|Docker|Gem|Rake|Jenkins)file)")
+_CODE = re.compile(
+    r"(?:\.(?:py[iwx]?|[cm]?[jt]sx?|[ch](?:c|h|pp|xx)?|cs|go|rs|java|kts?|scala|swift|mm?|e?rb|php|p[lm]|lua|r|jl"
+    r"|dart|exs?|erl|hs|mli?|clj[cs]?|el|zig|nim|sol|s?v|vue|svelte|astro|[sp]?css|less|sql|(?:ba|z|fi)?sh|ps1|bat"
+    r"|tf|hcl|nix|proto|graphql|prisma|gradle|groovy|cmake|mk|toml|ini|cfg|conf|env|properties|tex|snap|j2|tmpl"
+    r"|cu|f90|asm|s|in|mod|ipynb)|file|CMakeLists\.txt)$",
+    re.IGNORECASE,
+)
+_DOCUMENTS = re.compile(r"\.(?:\w{0,4}json|x?html?|mdx?|rst|adoc|xml|ya?ml)$", re.IGNORECASE)
+_BUILD_WORD = re.compile(
+    r"(?:\w*[-_:])?(?:tests?|build|install|compile|lint|check|verify|vet|clippy|typecheck)(?:[-_:]\w+|\.sh)?|ci|package"
+    r"|\w*make|ninja|mvnw?|gradlew?|tsc|pytest|unittest|jest|vitest|mocha|rspec|eslint|mypy|tox|gcc|g\+\+|clang|javac"
+)
+_QUERY_WORD = re.compile(r"[\w:-]*(?:list|tree|metadata|help|show|collect-only)")
+
+
+class Reading(Enum):
+    """The kind of file that a call prints. The agent may go on to edit code and documents."""
+
+    NOTHING = auto()
+    OTHER = auto()  # often a log or data
+    DOCUMENT = auto()
+    CODE = auto()
+
+
+def _short_name(tool: str) -> str:
+    return tool.rpartition("__")[2].lower()[:100]
+
+
+@lru_cache(maxsize=4)
+def _pipelines(command: str) -> list[shell.Pipeline]:
+    return shell.pipelines(command)
+
+
+def _gives_summary(tool: str, command: str) -> bool:
+    """Whether the output is a summary, instructions, or an original that the model asked to have back."""
+    return is_own_tool(tool) or bool(
+        _SUMMARY_TOOL.fullmatch(_short_name(tool)) or _OWN_COMMAND.search(command)
+    )
+
+
+def _command_builds(command: str) -> bool:
+    """Whether the command builds, checks or tests, and prints no files, matches or diffs besides."""
+    stages = [pipeline[0] for pipeline in _pipelines(command)]
+    if any(stage[0] in _SEARCHERS or stage[:2] in (["git", "diff"], ["git", "show"]) for stage in stages):
+        return False
+    return any(
+        any(_BUILD_WORD.fullmatch(word[:60]) for word in stage[:4])
+        and not any(_QUERY_WORD.fullmatch(word[:60]) for word in stage)
+        for stage in stages
+        if stage[0] not in _READERS | _LISTERS | {"echo", "kubectl", "test", "mkdir", "rm", "cp", "mv"}
+    )
+
+
+def _command_searches(tool: str, command: str) -> bool:
+    words = {word for pipeline in _pipelines(command) for stage in pipeline for word in stage[:2]}
+    return "grep" in _short_name(tool) or not _SEARCHERS.isdisjoint(words)
+
+
+def _command_lists(tool: str, command: str) -> bool:
+    """Whether the command only looks things up, so that words of trouble in its output are mere content."""
+    pipelines = _pipelines(command)
+    looks = _LISTERS | _SEARCHERS | {"echo"}
+    is_tool = "grep" in _short_name(tool) or "glob" in _short_name(tool)
+    return is_tool or (bool(pipelines) and all(pipeline[0][0] in looks for pipeline in pipelines))
+
+
+def _printed_paths(command: str) -> list[str]:
+    paths = []
+    for pipeline in _pipelines(command):
+        stage = pipeline[0]
+        if stage[0] in _READERS and shell.only_looks([["sed", *stage[1:]], *pipeline[1:]]):
+            paths += [word for word in stage[1:] if not word.startswith("-")]
+        elif stage[:2] == ["git", "show"]:
+            paths += [word for word in stage[2:] if ":" in word]
+    return paths
+
+
+@lru_cache(maxsize=4)
+def reading(tool: str, command: str) -> Reading:
+    paths = [command] if _READ_TOOL.search(_short_name(tool)) else _printed_paths(command)
+    names = [
+        path for path in paths if "://" not in path and _FILE_NAME.fullmatch(path[-200:].rpartition(" ")[2])
+    ]
+    if any(map(_CODE.search, names)) or (not command and _FILE_TOOL.fullmatch(_short_name(tool))):
+        return Reading.CODE
+    if any(_DOCUMENTS.search(name) for name in names):
+        return Reading.DOCUMENT
+    return Reading.OTHER if names or _FILE_TOOL.fullmatch(_short_name(tool)) else Reading.NOTHING
+
 
 Method = Callable[[list[str], Job], Draft]
 
@@ -51,10 +163,10 @@ def _is_source(lines: list[str], sample: list[str], job: Job) -> bool:
 def method_for(text: str, lines: list[str], job: Job) -> Method:
     """How to compress text that is not JSON."""
     sample = _sample(lines)
-    is_document = hints.reading(job.tool, job.command) is hints.Reading.DOCUMENT
-    is_looked_up = is_document or hints.lists(job.tool, job.command)
-    is_search = hints.searches(job.tool, job.command)
-    is_build_command = not is_looked_up and hints.builds(job.command)
+    is_document = reading(job.tool, job.command) is Reading.DOCUMENT
+    is_looked_up = is_document or _command_lists(job.tool, job.command)
+    is_search = _command_searches(job.tool, job.command)
+    is_build_command = not is_looked_up and _command_builds(job.command)
     if is_document and _MARKUP_FILE.search(job.command):
         return prose.compress
     if not is_build_command and pages.recognises(text):
@@ -86,3 +198,85 @@ def method_for(text: str, lines: list[str], job: Job) -> Method:
     if trees.recognises(sample):
         return trees.compress
     return prose.compress if prose.recognises(sample) else tables.compress
+
+
+# A method bound to its text. None stands for text that must stay exact.
+Plan = Callable[[Job], Draft]
+
+_EDITABLE_WEIGHT = 8_000
+# What a host puts above a command's output: its exit status, its duration and so on.
+_HOST_HEADER = re.compile(
+    r"(?:[A-Z][^\n]{0,200}\n){1,8}?Output:\n|<returncode>-?\d+</returncode>\n<output>\n|Exit code:? \d+\n"
+)
+
+
+def _host_header(text: str) -> str:
+    return found[0] if (found := _HOST_HEADER.match(text)) else ""
+
+
+def is_already_short(text: str, job: Job) -> bool:
+    return text.startswith(MARK, len(_host_header(text))) or _gives_summary(job.tool, job.command)
+
+
+def may_be_edited(job: Job) -> bool:
+    """Whether the text is a file that the agent could go on to quote in an edit."""
+    printed = reading(job.tool, job.command)
+    if printed is Reading.DOCUMENT and not job.asked:
+        return job.size <= (2 * COMPLETE_MOST if job.in_passing else _EDITABLE_WEIGHT)
+    return printed is Reading.CODE
+
+
+def _json_plan(document: json_data.Document, size: int, job: Job) -> Plan | None:
+    wrapped = json_data.unwrap(document, size)
+    if wrapped is None:
+        layout = Layout(document.value)
+        return lambda job: json_data.compress(document, layout, job)
+    path, text = wrapped
+    frame = document.before + json_data.complete(Layout(document.value)) + "\n" + document.after
+    inner = plan_for(text, job)
+    if inner is None or is_already_short(text, job):
+        return None
+
+    def plan(job: Job) -> Draft:
+        draft = inner(job._replace(first_line=1))
+        return Draft(draft.kind, frame + draft.body, f"JSON; of its {path[:80]}, {draft.extent}", "path")
+
+    return plan
+
+
+def _lines_plan(body: str, job: Job, must_fit: bool) -> Plan | None:
+    if needs_sifting(body):
+        return partial(sift, body)
+    lines = body.removesuffix("\n").split("\n")
+    method = method_for(body, lines, job)
+    is_exact = method is source.compress
+    if job.in_passing and job.size <= COMPLETE_MOST and method not in (builds.compress, logs.compress):
+        is_exact |= reading(job.tool, job.command) is Reading.OTHER
+    return None if is_exact and not must_fit else partial(method, lines)
+
+
+def _content_plan(body: str, job: Job, must_fit: bool) -> Plan | None:
+    if document := json_data.parse(body):
+        with suppress(TooDeep):
+            return _json_plan(document, len(body), job)
+    return _lines_plan(body, job, must_fit)
+
+
+def plan_for(text: str, job: Job) -> Plan | None:
+    must_fit = not job.allows(text)
+    if may_be_edited(job):
+        if not must_fit:
+            return None
+        if needs_sifting(text):
+            return partial(sift, text)
+        return partial(source.compress, text.removesuffix("\n").split("\n"))
+    header = _host_header(text)
+    plan = _content_plan(clean(text[len(header) :]), job, must_fit)
+    if plan is None:
+        return None
+
+    def under_header(job: Job) -> Draft:
+        draft = plan(job._replace(first_line=1 + header.count("\n")))
+        return draft._replace(body=header + draft.body)
+
+    return under_header

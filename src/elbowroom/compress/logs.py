@@ -3,9 +3,8 @@
 import re
 
 from elbowroom.compress.excerpt import Excerpt, Scores, complete, ends, merge, raise_to
-from elbowroom.compress.incidents import Incidents, Manner, headings
+from elbowroom.compress.incidents import Group, Incidents, Manner, Templates, headings
 from elbowroom.compress.job import Draft, Job, weight
-from elbowroom.compress.templates import Group, Templates
 
 KIND = "log"
 TIME = re.compile(r"(?:\d{4}-\d\d-\d\d[T ]|\d\d/\w{3}/\d{4}:|\b[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d")

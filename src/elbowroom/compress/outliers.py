@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 
 from elbowroom.compress.excerpt import Scores, raise_to
-from elbowroom.compress.query import mentions, wants_extremes, wants_last
+from elbowroom.compress.relevance import mentions, wants_extremes, wants_last
 from elbowroom.compress.signals import Severity, severity
 
 Column = tuple[str, Sequence[str]]

@@ -4,11 +4,10 @@ from collections.abc import Callable, Sequence
 from functools import partial
 
 from elbowroom._base.references import MARK, RECALL_TOOL
-from elbowroom.compress import repeats
-from elbowroom.compress.contract import UNCHANGED, Compressor, Earlier, Shrunk
+from elbowroom.compress import UNCHANGED, Compressor, Earlier, Shrunk, repeats
 from elbowroom.compress.excerpt import both_ends
 from elbowroom.compress.job import Draft, Job, weight
-from elbowroom.compress.plans import is_already_short, may_be_edited, plan_for
+from elbowroom.compress.kinds import is_already_short, may_be_edited, plan_for
 
 _LEAST_GAIN = 0.12
 _LINE_WEIGHT = 4

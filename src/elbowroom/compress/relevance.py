@@ -1,24 +1,231 @@
-"""How well each line, row or passage answers a query, by the rarity of the words that they share."""
+"""How well each line, row or passage answers a query, by the rarity of the words that they share.
+
+A query's search terms are its stems, its identifiers and their parts, its quotations, and related words.
+"""
 
 import heapq
 import math
 import re
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import pairwise
+from typing import NamedTuple
 
 from elbowroom.compress.job import Job
-from elbowroom.compress.query import (
-    COMMONPLACE_WEIGHT,
-    Term,
-    plain,
-    relatives,
-    spellings,
-    terms_of,
-    wants_last,
-    wants_quantity,
+
+# Words that people and tools use for one thing. A word may stand in several groups.
+RELATED = """
+    size big large space bytes length small | time date timestamp duration elapsed
+    slow latency duration elapsed took | fast quick speed performance optimize | memory mem ram oom heap
+    disk storage volume filesystem | cpu processor core | delete remove drop destroy purge erase unlink
+    clear reset flush empty wipe | add create new insert | stop shutdown close kill terminate halt
+    stop cancel abort interrupt quit exit | start launch init boot begin | restart reboot reload respawn
+    pause suspend sleep wait delay | retry attempt backoff repeat | limit max cap quota threshold ceiling
+    least min lower floor | password secret credential token key | login auth signin logon authenticate
+    permission denied forbidden access privilege | reject refuse denied invalid cannot
+    allow permit enable accept grant | forbid prevent prohibit disallow block deny | address addr url host ip
+    public external internet exposed | private internal hidden | folder directory dir path
+    picture image img photo icon | mail email smtp | price cost fee charge amount
+    hide suppress disable omit silence quiet | turn switch toggle enable disable
+    skip ignore exclude omit bypass
+    setting config option param preference flag | version release ver revision | upgrade update bump
+    dependency require deps | database db sql | crash panic fatal abort segfault | hang timeout stuck block
+    count number total num | argument param args | function func def method | kubernetes k8s
+    owner author user maintainer | exception error raise throw | complain warn | deprecate obsolete legacy
+    replace substitute instead supersede rename | undo revert rollback restore | copy clone duplicate
+    move rename relocate | merge combine join concat | split separate divide | sort order rank
+    search find lookup match query | save write written wrote store persist | load read open import
+    download fetch pull retrieve | send upload push publish post | print show display output
+    check verify validate ensure | compare diff equal | convert transform cast encode parse
+    compress zip gzip deflate archive | encrypt cipher crypto | secure ssl tls https | certificate cert pem
+    checksum hash digest sha | parallel concurrent thread worker jobs | connection conn socket
+    message msg | package pkg module library | request req | response resp reply | context ctx
+    transaction txn xact | temporary tmp temp | source src origin | destination dest dst target
+    true false boolean bool | integer int numeric | string str text | list array sequence
+    dictionary dict map | null none nil empty | default fallback | missing absent lack
+    expire ttl lifetime stale | interval period frequency every often | language locale lang translation i18n
+    license copyright | documentation docs manual readme
+    latitude longitude coordinate
+    state status phase | type kind category | name title label | mandatory required must
+    javascript js | typescript ts | python py | webassembly wasm | markdown md | windows win32
+    macos darwin osx apple | postgresql postgres pg | administrator admin root superuser
+    once one single | twice two double
+"""
+
+
+_FILLER = frozenset(
+    """a about after again all also am an and any anything apart are as at be because been before being
+    between both but by can could d did do does doing done each else ever for from get gets give go goes got
+    had has have here how i if in into is it its just let like look m many may me might much must my need no
+    not now of off on one only or other our out over please really s same say says see shall should show so
+    some something still such t take tell than that the their them then there these they this those to too
+    under up us use used uses using very want was way we went were what when where whether which while who
+    whom whose why will with without would yet you your""".split()  # noqa: SIM905
 )
+# Words that a question about almost any output might hold.
+_COMMONPLACE = frozenset(
+    """broke broken build cause caused change changed code error errors fail failed failing fails failure
+    file files find fix happen happened happens line lines list log logs make new output pass problem reason
+    root run running set test tests work wrong""".split()  # noqa: SIM905
+)
+_SUFFIXES = (
+    "ations",
+    "ation",
+    "ities",
+    "ings",
+    "ions",
+    "ing",
+    "ion",
+    "ies",
+    "ied",
+    "ity",
+    "est",
+    "ers",
+    "ed",
+)
+_SHORT_SUFFIXES = ("es", "er", "ly", "s", "e", "y")
+
+_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_TOKEN = re.compile(r"\w+(?:[-./:@]+\w+)*")
+_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
+_QUOTED = re.compile(r"[\"`“「]([^\"`”」\n]{3,120})[\"`”」]|(?<!\w)'([^'\n]{3,120})'(?!\w)")
+
+_SUPERLATIVE = re.compile(
+    r"\b(?:most|least|top|worst|best|max(?:imum)?|min(?:imum)?|slow\w*|heav\w+|huge|expensive"
+    r"|(?:larg|bigg|small|long|short|high|low|fast|old|new|cheap|busi|great|few|deep|lat|earli|quick|wid)est"
+    r"|peak|spike|outliers?|(?:more|less|over|under|above|below|\w+er than)(?: than)? \d\w*"
+    r"|сам(?:ый|ая|ое|ые))\b|最|一番|가장|제일",
+    re.IGNORECASE,
+)
+_LAST = re.compile(
+    r"\b(?:last|latest|final(?:ly)?|newest|recent(?:ly)?|end(?:ed)? up)\b|最[后後新]|마지막", re.I
+)
+_COUNT = re.compile(
+    r"\bhow (?:many|often)\b|\bnumber of\b|多少[个次条]|几[个次条]|いくつ|何[回件個]|몇|сколько", re.I
+)
+_BRITISH = re.compile(r"(?<=\w{3})ou(?=r$)|(?<=\w{4}[iy])s(?=e?$|at|ing|ed)|(?<=licen)c")
+_ASKS_QUANTITY = re.compile(
+    r"\bhow (?:many|much|often|long|big|large|old|fast)\b|\bversions?\b|多少|多久|몇", re.I
+)
+_ACCENTED = re.compile("[\u00c0-\u024f\u1e00-\u1effёά-ώ]")
+
+_MAX_QUERY_CHARS = 2_000
+_MAX_TERMS = 48
+COMMONPLACE_WEIGHT = 0.3
+
+
+class Term(NamedTuple):
+    text: str
+    weight: float
+
+
+def plain(text: str) -> str:
+    """Lower case without accents, which people leave out when they type. Each letter keeps its place."""
+    if text.isascii():
+        return text.lower()
+    text = text.replace("İ", "i").lower()
+    for letter in set(_ACCENTED.findall(text)):
+        text = text.replace(letter, unicodedata.normalize("NFD", letter)[0])
+    return text
+
+
+def _stem(word: str) -> str:
+    if not word.isascii():  # no list of endings serves every language, but most are short
+        return word[: max(len(word) - 3, 5 if len(word) > 5 else 4)]
+    for suffix in _SUFFIXES + _SHORT_SUFFIXES:
+        if word.endswith(suffix) and len(word) - len(suffix) >= 4:
+            stem = word[: -len(suffix)]
+            return stem[:-1] if len(stem) > 4 and stem[-1] == stem[-2] else stem
+    return word[:-1] if len(word) == 4 and word.endswith("s") and not word.endswith("ss") else word
+
+
+@lru_cache(maxsize=8)
+def terms_of(query: str) -> tuple[Term, ...]:
+    """The query's search terms in its own order, so that neighbours can be matched as a phrase."""
+    query = query[:_MAX_QUERY_CHARS]
+    found: dict[str, float] = {}
+    for match in _QUOTED.finditer(query):
+        found[plain(match[1] or match[2])] = 2.0
+    as_typed = []
+    for position, token in enumerate(_TOKEN.findall(_UNSPACED_RUN.sub(" ", query))):
+        word, parts = plain(token), _PART.findall(token)
+        if len(parts) > 1 or token.isdigit():
+            found.setdefault(word, 1.6 if len(word) > 2 else 0.6)
+            for part in map(plain, parts):
+                if len(part) > 3 and part not in _FILLER:
+                    found.setdefault(_stem(part), 0.35)
+        elif len(word) == 1:  # a key or a flag, as in "-v"
+            if word.isascii() and word not in _FILLER:
+                found.setdefault(word, 0.6)
+        elif word not in _FILLER or token.isupper():
+            is_name = position > 0 and token[0].isupper()
+            strength = 1.4 if is_name else COMMONPLACE_WEIGHT if word in _COMMONPLACE else 1.0
+            stem = word if token.isupper() else _stem(word)
+            found[stem] = max(strength, found.get(stem, 0))
+            if len(word) - len(stem) > 1 and strength >= 1:
+                as_typed.append(word)
+    for word in as_typed:  # a stem also matches other words, as `cook` from `cookies` does
+        found.setdefault(word, 0.4)
+    # Chinese and Japanese have no spaces and Korean joins its particles on, so pairs of characters serve.
+    for run in _UNSPACED_RUN.findall(query):
+        for start in range(max(len(run) - 1, 1)):
+            found.setdefault(run[start : start + 2], 0.7)
+    strongest = set(sorted(found, key=lambda text: -found[text])[:_MAX_TERMS])
+    return tuple(Term(text, strength) for text, strength in found.items() if text in strongest)
+
+
+def spellings(term: Term) -> list[str]:
+    """The British term as Americans write it, which code and tools mostly do."""
+    other = _BRITISH.sub(lambda found: {"ou": "o", "s": "z", "c": "s"}[found[0]], term.text)
+    return [other] if other != term.text else []
+
+
+@lru_cache(maxsize=256)
+def relatives(term: Term) -> tuple[str, ...]:
+    """Other words for a term, and the start of a long one, since output is full of abbreviations."""
+    if term.weight < 0.9 or not term.text.isascii():
+        return ()
+    forms = {term.text, _stem(term.text)}
+    groups = (group for group in _related_stems() if not forms.isdisjoint(group))
+    words = [word for group in groups for word in group if word not in forms]
+    if term.weight < 1.5 and len(term.text) > 5:
+        words += [term.text[:4], term.text[:3]]
+    return tuple(dict.fromkeys(words))
+
+
+@lru_cache(maxsize=1)
+def _related_stems() -> list[list[str]]:
+    return [[_stem(word) for word in group.split()] for group in re.split(r"[|\n]", RELATED)]
+
+
+def wants_extremes(query: str) -> bool:
+    return bool(_SUPERLATIVE.search(query, 0, _MAX_QUERY_CHARS))
+
+
+def wants_last(query: str) -> bool:
+    return bool(_LAST.search(query, 0, _MAX_QUERY_CHARS))
+
+
+def wants_quantity(query: str) -> bool:
+    return bool(_ASKS_QUANTITY.search(query, 0, _MAX_QUERY_CHARS))
+
+
+def wants_count(query: str) -> bool:
+    return bool(_COUNT.search(query, 0, _MAX_QUERY_CHARS))
+
+
+def mentions(query: str, name: str) -> bool:
+    """Whether the query speaks of a column or key."""
+    name = plain(name)
+    return any(
+        len(term.text) > 2
+        and (term.text in name or (len(name) > 2 and term.text.startswith(name)) or name in relatives(term))
+        for term in terms_of(query)
+    )
+
 
 _MAX_CHECKED_HITS = 3_000
 _MAX_ANCESTORS = 12

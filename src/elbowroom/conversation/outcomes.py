@@ -9,8 +9,8 @@ from msgspec import Struct
 
 from elbowroom.conversation import shell
 from elbowroom.conversation.actions import Action, one_line
+from elbowroom.conversation.calls import HEADING
 from elbowroom.conversation.messages import Result
-from elbowroom.conversation.plaintext import HEADING
 
 _EXIT_STATUS = re.compile(
     r"^(?:<returncode>|(?:error: )?exit[ _]?(?:code|status):? ?|(?:process|command) exited with code )(-?\d+)"

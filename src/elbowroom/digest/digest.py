@@ -5,7 +5,7 @@ from __future__ import annotations
 from msgspec import Struct
 
 from elbowroom._base.references import ref_of
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest import working_set
 from elbowroom.digest.envelope import OPENING
 from elbowroom.digest.instructions import render_instructions

@@ -8,7 +8,7 @@ from fnmatch import fnmatchcase
 
 from msgspec import Struct, field
 
-from elbowroom.conversation.patches import Change
+from elbowroom.conversation.actions import Change
 
 NEVER = -1_000_000
 _FILES_KEPT = 150

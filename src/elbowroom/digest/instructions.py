@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest.sizing import Measure, both_ends, shortened_to
 from elbowroom.digest.steps import TextStep
 

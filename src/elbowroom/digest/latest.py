@@ -8,8 +8,7 @@ from elbowroom._base.references import ref_of
 from elbowroom.conversation import Call, Media, Message, Opaque, Result
 from elbowroom.conversation.actions import action_of, one_line
 from elbowroom.conversation.calls import CallLog
-from elbowroom.conversation.messages import Text
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import Text, fenced
 from elbowroom.digest.planner import SHORTEST_CUT
 from elbowroom.digest.sizing import Measure, fair_cap, shortened_to
 from elbowroom.digest.steps import speakers

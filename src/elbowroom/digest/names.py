@@ -8,8 +8,8 @@ from functools import lru_cache
 
 from msgspec import Struct
 
+from elbowroom.conversation.messages import fenced
 from elbowroom.conversation.outcomes import output_of
-from elbowroom.conversation.quoting import fenced
 from elbowroom.digest.files import NEVER
 from elbowroom.digest.sizing import Measure, best_prefix
 from elbowroom.digest.steps import TextStep, ToolStep

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from elbowroom._base.references import MARK
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest.instructions import render_instructions
 from elbowroom.digest.sizing import best_prefix
 from elbowroom.digest.task import TaskState

@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 
 from elbowroom._base.references import MARK
 from elbowroom.conversation import shell
-from elbowroom.conversation.actions import workdir_of
+from elbowroom.conversation.actions import diff_hunks, workdir_of
 from elbowroom.conversation.outcomes import output_of
-from elbowroom.conversation.patches import diff_hunks
 from elbowroom.digest.doubts import doubt_changed_files, paths_in
 from elbowroom.digest.files import File, Files, Line
 from elbowroom.digest.steps import ToolStep

@@ -10,9 +10,8 @@ from msgspec import Struct
 from elbowroom._base.references import MARK, ref_of
 from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import Action, action_of
-from elbowroom.conversation.calls import CallLog
+from elbowroom.conversation.calls import HEADING, CallLog
 from elbowroom.conversation.outcomes import Outcome, outcome_of
-from elbowroom.conversation.plaintext import HEADING
 from elbowroom.digest.envelope import after_digest
 
 # Clients put their own notices into user messages, inside tags.

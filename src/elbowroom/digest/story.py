@@ -10,7 +10,7 @@ from msgspec import Struct
 from elbowroom._base.references import MARK, ref_of
 from elbowroom.conversation import Media, Message, Opaque
 from elbowroom.conversation.actions import one_line
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest.sizing import Measure, best_prefix
 from elbowroom.digest.steps import TextStep, ToolStep
 

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from elbowroom._base.references import REFERENCE, ref_of
 from elbowroom.conversation import Media, Message, Thinking
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest.sizing import Measure, shortened_to
 from elbowroom.digest.summary_source import Block, chunks_of, names_to_keep
 from elbowroom.errors import ElbowroomError

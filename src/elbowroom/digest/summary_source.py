@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from elbowroom._base.references import MARK, ref_of
 from elbowroom.conversation import Message
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest.names import names_in
 from elbowroom.digest.sizing import Measure, both_ends, shortened_to
 from elbowroom.digest.steps import StepReader, TextStep, ToolStep

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from enum import IntEnum
 
 from elbowroom.conversation.actions import one_line
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest.sizing import Measure, best_prefix, both_ends
 from elbowroom.digest.task import Finding, Git, TaskState
 

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 
 from elbowroom._base.references import MARK
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest.blocks import Block, ranked_blocks
 from elbowroom.digest.files import TELLING_CHARS, File, Line
 from elbowroom.digest.notebook import DigestState

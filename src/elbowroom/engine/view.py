@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from elbowroom.conversation import Json, Message
-from elbowroom.conversation.values import copy_json
+from elbowroom.conversation.messages import copy_json
 from elbowroom.engine.history import History, Weight
 from elbowroom.formats.marks import add_mark, copy_marks, marks_of, without_marks
 

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from elbowroom.conversation import Json, Message
-from elbowroom.conversation.plaintext import command_call
-from elbowroom.conversation.values import copy_json
+from elbowroom.conversation.calls import command_call
+from elbowroom.conversation.messages import copy_json
 from elbowroom.errors import BadInput, InvalidRequest
 from elbowroom.formats.anthropic import THINKING_TYPES, AnthropicCodec
 from elbowroom.formats.chat import ChatCodec

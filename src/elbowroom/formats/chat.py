@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 from elbowroom._base.references import MARK
 from elbowroom.conversation import Call, Json, Role, Thinking
-from elbowroom.conversation.values import compact_json
+from elbowroom.conversation.messages import compact_json
 from elbowroom.formats.codec import Codec, Located, expect, make_call, role_of
 
 # Where compatible servers put reasoning.

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, ClassVar, Literal, TypeVar
 
 from elbowroom.conversation import Call, Json, Message, Opaque, Part, Result, Role, Text
-from elbowroom.conversation.plaintext import HEADING, is_observation
-from elbowroom.conversation.values import arguments_text, compact_json, copy_json, parse_arguments
+from elbowroom.conversation.calls import HEADING, is_observation
+from elbowroom.conversation.messages import arguments_text, compact_json, copy_json, parse_arguments
 from elbowroom.errors import InvalidRequest
 from elbowroom.formats import media
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from elbowroom._base.references import MARK
 from elbowroom.conversation import Call, Json, Message, Result
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.formats.codec import Codec
 
 NO_RESULT = f"{MARK}: no result was recorded for this call. It may not have run, or not to its end.]"

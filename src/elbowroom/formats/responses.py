@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from elbowroom.conversation import Call, Json, Opaque, Result, Role, Thinking
-from elbowroom.conversation.values import arguments_text, compact_json, copy_json
+from elbowroom.conversation.messages import arguments_text, compact_json, copy_json
 from elbowroom.formats import media
 from elbowroom.formats.codec import Codec, Located, expect, make_call, role_of
 

@@ -8,7 +8,7 @@ from collections.abc import Container, Sequence
 
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Message, Result, shell
-from elbowroom.conversation.quoting import fenced
+from elbowroom.conversation.messages import fenced
 from elbowroom.digest.task import Finding, TaskState
 from elbowroom.watch.calls import BUILD, TEST, command_kind
 

@@ -23,7 +23,7 @@ from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
 
 from elbowroom.conversation import Json
-from elbowroom.conversation.values import compact_json
+from elbowroom.conversation.messages import compact_json
 from elbowroom.engine import Engine
 from elbowroom.errors import BudgetError
 from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults

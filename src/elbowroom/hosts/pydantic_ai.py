@@ -14,7 +14,7 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_core import to_jsonable_python
 
 from elbowroom.conversation import Json
-from elbowroom.conversation.values import compact_json
+from elbowroom.conversation.messages import compact_json
 from elbowroom.engine import Engine
 from elbowroom.errors import BudgetError
 from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults

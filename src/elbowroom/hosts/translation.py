@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from elbowroom.conversation import Json, Role
-from elbowroom.conversation.values import parse_arguments
+from elbowroom.conversation.messages import parse_arguments
 
 if TYPE_CHECKING:
     from elbowroom.engine import Engine, Fitted

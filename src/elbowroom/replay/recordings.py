@@ -15,7 +15,7 @@ from typing import Any
 from elbowroom._base.decoding import decode_text
 from elbowroom._base.fields import text_at
 from elbowroom.conversation import Json
-from elbowroom.conversation.values import MAX_NESTING
+from elbowroom.conversation.messages import MAX_NESTING
 from elbowroom.errors import BadInput
 from elbowroom.transcripts import Recording, is_transcript, read_recording
 

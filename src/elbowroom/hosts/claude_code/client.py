@@ -14,8 +14,8 @@ from elbowroom.hosts.claude_code.files import state_path, write_private
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.session import Session, Totals
 from elbowroom.settings import load_settings, model_table, settings_path
+from elbowroom.watch.notices import Window
 from elbowroom.watch.options import Options
-from elbowroom.watch.window import Window
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -23,8 +23,7 @@ from elbowroom.hosts.claude_code.files import (
     state_path,
 )
 from elbowroom.hosts.claude_code.payload import Fields, Payload
-from elbowroom.watch.record import Record
-from elbowroom.watch.watcher import Watcher
+from elbowroom.watch.watcher import Record, Watcher
 
 # A longer backlog is worked off over the following hooks, so that none of them is slow.
 STEP_BYTES = 1 << 18

@@ -14,7 +14,7 @@ from elbowroom.hosts.claude_code.payload import Fields, Payload, parse_payload, 
 from elbowroom.hosts.claude_code.session import Editing, Session
 from elbowroom.hosts.claude_code.watching import locate
 from elbowroom.transcripts.tail import latest_usage
-from elbowroom.watch.window import Window, short_count
+from elbowroom.watch.notices import Window, short_count
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:

@@ -14,7 +14,7 @@ from typing import Any, Self
 
 from elbowroom._base.references import is_own_tool
 from elbowroom.conversation import Json, Message
-from elbowroom.conversation.values import compact_json
+from elbowroom.conversation.messages import compact_json
 from elbowroom.digest import planner
 from elbowroom.engine import Engine, Fitted
 from elbowroom.formats import codec_for

@@ -8,7 +8,7 @@ from typing import Any
 from elbowroom._base.references import from_bytes, is_own_tool, to_bytes
 from elbowroom.conversation import Call, Json, Message
 from elbowroom.conversation.actions import action_of
-from elbowroom.conversation.values import compact_json
+from elbowroom.conversation.messages import compact_json
 from elbowroom.engine import Engine, Fitted
 from elbowroom.hosts.adapter import answer_tool, budgets_for, configured_budget, within_first
 from elbowroom.hosts.translation import (
