@@ -20,7 +20,7 @@ with atheris.instrument_imports(include=["elbowroom"]):
     from elbowroom.cost import cost_report
     from elbowroom.cost.tables import as_csv, as_text
     from elbowroom.errors import BadInput
-    from elbowroom.transcripts import claude_usage, codex_usage, inventory, reading, tail  # noqa: F401
+    from elbowroom.transcripts import inventory, reading, tail
     from elbowroom.transcripts.locations import project_of
 
 from tests.transcripts.logs import OPUS, ClaudeLog, CodexLog, usage

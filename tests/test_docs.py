@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from elbowroom.cli import COMMANDS
-from elbowroom.cli._dispatch import parser_for
+from elbowroom.cli.dispatch import parser_for
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("README*.md"), *ROOT.glob("docs/*.md")])

@@ -9,7 +9,6 @@ import pytest
 from elbowroom import Engine
 from elbowroom._base.references import REFERENCE
 from elbowroom.cli import compress, main
-from elbowroom.cli import exec as exec_command
 
 LOG = (
     "".join(f"test_café_{n} PASSED\n" for n in range(400)) + "error: 订单 77 is lost\n1 failed, 400 passed\n"
@@ -95,7 +94,7 @@ def test_exec_without_a_working_archive_prints_everything(tmp_path):
 
 
 def test_exec_streams_output_that_is_past_the_limit(capfd, monkeypatch):
-    monkeypatch.setattr(exec_command, "MAX_CHARS", 3_000)
+    monkeypatch.setattr(compress, "MAX_CHARS", 3_000)
     assert main(["exec", "--", sys.executable, "-c", PRINT_LOG]) == 0
     printed = capfd.readouterr()
     assert printed.out == LOG and "over 3,000 bytes" in printed.err

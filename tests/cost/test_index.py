@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from elbowroom.cost import index, scanning, workers
+from elbowroom.cost import index
 from elbowroom.models import ModelTable
 from tests.cost.reports import inputs, report, totals
 from tests.transcripts.logs import ClaudeLog
@@ -24,13 +24,13 @@ def cache(scratch_home):
 @pytest.fixture
 def opened(monkeypatch):
     """The names of the logs that were read."""
-    names, read_log = [], scanning._read_log
+    names, read_log = [], index._read_log
 
     def spy(client, log):
         names.append(Path(os.fsdecode(log.path)).stem)
         return read_log(client, log)
 
-    monkeypatch.setattr(scanning, "_read_log", spy)
+    monkeypatch.setattr(index, "_read_log", spy)
     return names
 
 
@@ -144,7 +144,7 @@ def test_an_unreadable_log_is_named_and_tried_again(monkeypatch):
         raise PermissionError
 
     with monkeypatch.context() as patch:
-        patch.setattr(scanning, "_read_log", refuse)
+        patch.setattr(index, "_read_log", refuse)
         assert report()["warnings"] == [f"could not read 1 of the logs and folders, such as {log.path}"]
     assert totals()[1] == 1
 
@@ -171,10 +171,10 @@ def test_many_logs_are_read_in_other_processes_if_there_can_be_any(monkeypatch, 
 
     for session in "abc":
         ClaudeLog(session).answer("shared", input=1).answer(input=10).save()
-    monkeypatch.setattr(scanning, "PARALLEL_BYTES", 0)
-    monkeypatch.setattr(scanning, "_BATCH_BYTES", 1)
-    monkeypatch.setattr(scanning, "_workers", lambda: 2)
+    monkeypatch.setattr(index, "PARALLEL_BYTES", 0)
+    monkeypatch.setattr(index, "_BATCH_BYTES", 1)
+    monkeypatch.setattr(index, "_workers", lambda: 2)
     if not has_processes:
-        monkeypatch.setattr(workers, "ProcessPoolExecutor", unsupported)
+        monkeypatch.setattr("concurrent.futures.ProcessPoolExecutor", unsupported)
     assert totals()[:2] == (4, 31)
     assert len(opened) == (0 if has_processes else 3)

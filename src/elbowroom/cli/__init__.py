@@ -1,41 +1,49 @@
-"""The `elbowroom` command. Only the chosen subcommand's module is imported."""
+"""The `elbowroom` command. Only what the chosen subcommand needs is imported."""
 
 import sys
 
-# Each module has `configure(parser)` and `run(args) -> int`.
+# Each command's module and summary. The module has `configure_NAME(parser)` and `run_NAME(args) -> int`.
 COMMANDS = {
-    "replay": "what a recorded conversation would have cost and missed, beside the usual policies",
-    "fit": "fit a request into a token budget",
-    "compress": "compress a tool's output",
-    "exec": "run a command and compress its output",
-    "recall": "print an archived original, or part of it",
-    "search": "search the archive",
-    "forget": "delete an original or a session",
-    "gc": "delete sessions that have not been used for a while",
-    "audit": "what fills the window before the first prompt",
-    "depth": "answer depths for a prompt, with token estimates",
-    "install": "set Elbowroom up in a host",
-    "uninstall": "take Elbowroom out of a host",
-    "doctor": "check the set-up end to end",
-    "hook": "serve one Claude Code hook event from standard input",
-    "statusline": "print Claude Code's status line",
-    "handoff": "print a block that carries the work into a new session",
-    "mcp": "serve recall and search over MCP",
-    "proxy": "run the engine in front of a provider's API",
-    "run": "run an agent behind a private proxy",
-    "cost": "where the tokens and the money went",
-    "dashboard": "spend and the window over time, in a browser",
+    "replay": (
+        "replay",
+        "what a recorded conversation would have cost and missed, beside the usual policies",
+    ),
+    "fit": ("fit", "fit a request into a token budget"),
+    "compress": ("compress", "compress a tool's output"),
+    "exec": ("compress", "run a command and compress its output"),
+    "recall": ("archive", "print an archived original, or part of it"),
+    "search": ("archive", "search the archive"),
+    "forget": ("archive", "delete an original or a session"),
+    "gc": ("archive", "delete sessions that have not been used for a while"),
+    "audit": ("audit", "what fills the window before the first prompt"),
+    "depth": ("depth", "answer depths for a prompt, with token estimates"),
+    "install": ("hosts", "set Elbowroom up in a host"),
+    "uninstall": ("hosts", "take Elbowroom out of a host"),
+    "doctor": ("doctor", "check the set-up end to end"),
+    "hook": ("hosts", "serve one Claude Code hook event from standard input"),
+    "statusline": ("hosts", "print Claude Code's status line"),
+    "handoff": ("handoff", "print a block that carries the work into a new session"),
+    "mcp": ("hosts", "serve recall and search over MCP"),
+    "proxy": ("proxy", "run the engine in front of a provider's API"),
+    "run": ("proxy", "run an agent behind a private proxy"),
+    "cost": ("cost", "where the tokens and the money went"),
+    "dashboard": ("dashboard", "spend and the window over time, in a browser"),
 }
 
-# A host starts these at every tool call, so they skip argument parsing and its imports.
-_FREQUENT = ("hook", "statusline")
+
+def serve_claude_code(name: str) -> int:
+    """`hook` or `statusline`."""
+    __import__(f"elbowroom.hosts.claude_code.{name}", fromlist=["serve"]).serve(
+        sys.stdin.buffer, sys.stdout.buffer
+    )
+    return 0
 
 
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
-    if len(arguments) == 1 and arguments[0] in _FREQUENT:
-        module = __import__(f"elbowroom.cli.{arguments[0]}", fromlist=["serve"])
-        return int(module.serve())
-    from elbowroom.cli._dispatch import dispatch
+    # A host starts these two at every tool call, so they skip argument parsing and its imports.
+    if arguments in (["hook"], ["statusline"]):
+        return serve_claude_code(arguments[0])
+    from elbowroom.cli.dispatch import dispatch
 
     return dispatch(arguments, COMMANDS)

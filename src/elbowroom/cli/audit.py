@@ -12,7 +12,7 @@ from elbowroom.audit import gates
 from elbowroom.audit.auditor import Audit
 from elbowroom.audit.options import CLIENTS, Options, configured_options
 from elbowroom.audit.report import FixPromise
-from elbowroom.cli._common import add_json_option, positive_int, print_json, read_input
+from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input
 from elbowroom.errors import BadInput
 
 _LIMIT_BASELINE_BYTES = 256 << 20
@@ -31,7 +31,7 @@ def _score(text: str) -> int:
     return int(text)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_audit(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("directory", nargs="?", default=".", metavar="DIR", help="where the client starts (default: here)")
     add("--client", choices=CLIENTS, default=CLIENTS[0])
@@ -102,7 +102,7 @@ def _agrees() -> bool:
 
 def _edit(args: argparse.Namespace) -> int:
     from elbowroom.audit import fix
-    from elbowroom.cli._audit_view import describe_promise, print_diff, print_warnings
+    from elbowroom.cli.audit_view import describe_promise, print_diff, print_warnings
 
     if args.client != "claude-code" or args.project_only:
         raise BadInput("--fix and --undo need Claude Code's whole set-up: drop --client and --project-only")
@@ -137,7 +137,7 @@ def _edit(args: argparse.Namespace) -> int:
     return 0
 
 
-def run(args: argparse.Namespace) -> int:
+def run_audit(args: argparse.Namespace) -> int:
     if args.fix or args.undo:
         if args.html or args.baseline or args.max_tokens or args.min_score is not None:
             raise BadInput(
@@ -155,7 +155,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(report)
     else:
-        from elbowroom.cli._audit_view import print_report
+        from elbowroom.cli.audit_view import print_report
 
         print_report(report, args.verbose)
     failures = list(gates.failures(report, args.max_tokens, args.min_score, baseline))

@@ -9,14 +9,14 @@ from datetime import date, datetime, timedelta
 import msgspec
 
 from elbowroom._base.home import store_exists
-from elbowroom.cli._common import add_store_option
+from elbowroom.cli.common import add_store_option
 from elbowroom.cost import GROUPS, SOURCES, cost_report
 from elbowroom.cost.selection import time_zone
 from elbowroom.cost.tables import as_csv, as_text, shown
 from elbowroom.errors import BadInput
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_cost(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--by", choices=GROUPS, default="day", help="what a row is (default: day)")
     parser.add_argument(
         "--since", metavar="DAY", help="the first day: 2026-03-01, today, or 7d for a week ago"
@@ -48,7 +48,7 @@ def _day(text: str | None, timezone: str | None) -> date | None:
         raise BadInput(f"{text!r} is not a day; write 2026-03-01, today, yesterday or 7d") from None
 
 
-def run(args: argparse.Namespace) -> int:
+def run_cost(args: argparse.Namespace) -> int:
     if args.store and not store_exists(args.store):
         raise BadInput(f"there is no archive at {args.store}")
     report = cost_report(

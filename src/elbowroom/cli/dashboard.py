@@ -10,7 +10,7 @@ import threading
 import webbrowser
 from contextlib import closing, suppress
 
-from elbowroom.cli._common import add_store_option
+from elbowroom.cli.common import add_store_option
 from elbowroom.dashboard.answers import Answers
 from elbowroom.dashboard.server import Dashboard
 from elbowroom.errors import BadInput
@@ -18,7 +18,7 @@ from elbowroom.errors import BadInput
 _PORTS = range(1 << 16)
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_dashboard(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "directory", nargs="?", default=".", metavar="DIR", help="the project to audit (default: this one)"
     )
@@ -34,7 +34,7 @@ def _has_desktop() -> bool:
     return sys.platform in ("darwin", "win32") or any(displays)
 
 
-def run(args: argparse.Namespace) -> int:
+def run_dashboard(args: argparse.Namespace) -> int:
     if args.port not in _PORTS:
         raise BadInput(f"a port is a number from 0 to {_PORTS[-1]}, not {args.port}")
     if not os.path.isdir(args.directory):

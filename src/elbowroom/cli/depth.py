@@ -5,14 +5,14 @@ import argparse
 from elbowroom import tokens
 from elbowroom._base.decoding import decode_text
 from elbowroom.audit.depth import depths_for
-from elbowroom.cli._common import add_json_option, positive_int, print_json, read_input
+from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input
 from elbowroom.errors import BadInput
 from elbowroom.settings import model_table
 
 _LIMIT_BYTES = 16 << 20
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_depth(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("prompt", nargs="+", metavar="PROMPT", help="the prompt, or - for standard input")
     parser.add_argument("--model", default="default", help="whose tokens to count (default: Claude Code's)")
     parser.add_argument(
@@ -25,7 +25,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
 
 
-def run(args: argparse.Namespace) -> int:
+def run_depth(args: argparse.Namespace) -> int:
     text = decode_text(read_input("-", _LIMIT_BYTES)) if args.prompt == ["-"] else " ".join(args.prompt)
     if not (prompt := text.replace("\r\n", "\n").strip()):
         raise BadInput("the prompt is empty")

@@ -8,8 +8,8 @@ from typing import Literal
 
 from msgspec import Struct
 
-from elbowroom.cli._common import add_json_option, print_json
-from elbowroom.cli._hosts import HOSTS, setup_of
+from elbowroom.cli.common import add_json_option, print_json
+from elbowroom.cli.hosts import HOSTS, setup_of
 from elbowroom.errors import ElbowroomError
 from elbowroom.hosts.claude_code.client import own_table
 from elbowroom.hosts.claude_code.faults import clear_faults, read_faults
@@ -37,7 +37,7 @@ class Fault(Struct):
     last: float
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_doctor(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--deep", action="store_true", help="also read the whole store for damage")
     parser.add_argument("--clear", action="store_true", help="dismiss the faults recorded so far")
     add_json_option(parser)
@@ -87,7 +87,7 @@ def _fault_check(fault: Fault) -> Check:
     )
 
 
-def run(args: argparse.Namespace) -> int:
+def run_doctor(args: argparse.Namespace) -> int:
     if args.clear:
         clear_faults()
     faults = [

@@ -6,7 +6,7 @@ import sys
 from typing import Any
 
 from elbowroom._base.decoding import decode_text
-from elbowroom.cli._common import add_json_option, add_store_option, positive_int, read_input
+from elbowroom.cli.common import add_json_option, add_store_option, positive_int, read_input
 from elbowroom.engine import Engine
 from elbowroom.errors import InvalidRequest
 from elbowroom.tokens import SCALES
@@ -14,7 +14,7 @@ from elbowroom.tokens import SCALES
 _LIMIT_BYTES = 500_000_000
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_fit(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "file", nargs="?", metavar="FILE", help="a request body in JSON (default: standard input)"
     )
@@ -42,7 +42,7 @@ def _read_request(path: str | None) -> Any:
         raise InvalidRequest(f"{name} is nested too deeply") from None
 
 
-def run(args: argparse.Namespace) -> int:
+def run_fit(args: argparse.Namespace) -> int:
     request = _read_request(args.file)
     with Engine(args.store, args.budget, args.tokenizer, compress=not args.no_compress) as engine:
         fitted = engine.fit(request, args.session, fold=args.fold)

@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 
-from elbowroom.cli._common import add_json_option, positive_int, print_json
+from elbowroom.cli.common import add_json_option, positive_int, print_json
 from elbowroom.errors import BadInput, StoreError
 from elbowroom.hosts.claude_code.compaction import CONTEXT_CHARS
 from elbowroom.hosts.claude_code.files import handoff_path, write_private
@@ -15,7 +15,7 @@ from elbowroom.transcripts import Transcript, find_transcripts, project_of
 _LEAST_CHARS = 4_000
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_handoff(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "session", nargs="?", help="a session's id or transcript (default: the newest in this project)"
     )
@@ -49,7 +49,7 @@ def _find(named: str | None) -> Transcript:
     return found[0]
 
 
-def run(args: argparse.Namespace) -> int:
+def run_handoff(args: argparse.Namespace) -> int:
     if args.max_chars < _LEAST_CHARS:
         raise BadInput(f"--max-chars must be at least {_LEAST_CHARS}")
     transcript = _find(args.session)

@@ -12,9 +12,8 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 from elbowroom._base.plurals import counted
-from elbowroom.cli._common import add_json_option, positive_int, print_json, read_input
-from elbowroom.cli._replay_chart import short, window_chart
-from elbowroom.cli._replay_tables import conversations_table, printable, scores_table
+from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input
+from elbowroom.cli.replay_view import conversations_table, printable, scores_table, short, window_chart
 from elbowroom.dashboard.export import replay_page
 from elbowroom.dashboard.replays import ReplayView
 from elbowroom.engine import Engine
@@ -34,7 +33,7 @@ _MEANING = (
 )
 
 
-def configure(parser: argparse.ArgumentParser) -> None:
+def configure_replay(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files",
         nargs="*",
@@ -129,7 +128,7 @@ def _load(path: str) -> Recording:
     return recordings.load(path)
 
 
-def run(args: argparse.Namespace) -> int:
+def run_replay(args: argparse.Namespace) -> int:
     paths = _paths(args)
     if args.html:
         _check_page_path(args.html, paths)

@@ -6,30 +6,211 @@ It is only a cache. It can be deleted at any time, and one that is damaged or fr
 from __future__ import annotations
 
 import os
+import signal
 import sqlite3
+import sys
+import threading
+import time
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import closing
 from hashlib import blake2b
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Struct
 
 from elbowroom import __version__
-from elbowroom.cost.cache import cache_file
-from elbowroom.cost.scanning import (
-    Log,
-    decode_ledger,
-    encoded_summary,
-    find_sessions,
-    id_hash,
-    printable,
-    read_sessions,
-)
-from elbowroom.cost.summary import Summary
-from elbowroom.transcripts.ledger import Ledger
-from elbowroom.transcripts.locations import log_folders
+from elbowroom.cost.pricing import cache_file
+from elbowroom.cost.summary import Summary, fullest, fullness, summarize
+from elbowroom.transcripts.ledger import Ledger, Skipped
+from elbowroom.transcripts.locations import Transcript, log_folders, walk_logs
+
+# Below this, starting processes takes longer than it saves.
+PARALLEL_BYTES = 32 << 20
+_MOST_WORKERS = 4
+_BATCH_BYTES = 16 << 20
+
+_SUBAGENTS = f"{os.sep}subagents{os.sep}"
+
+decode_ledger = msgspec.msgpack.Decoder(Ledger).decode
+
+
+class Log(NamedTuple):
+    path: bytes
+    stamp: str  # differs once the file has changed; empty if the file must be read again in any case
+    size: int
+    modified: float
+    ledger: bytes = b""
+
+
+_Batch = list[tuple[bytes, list[Log]]]  # sessions that one worker reads: the key and logs of each
+
+
+class Reading(NamedTuple):
+    """A session in the forms that the index keeps."""
+
+    key: bytes
+    logs: list[Log]
+    claims: bytes  # pairs of 64-bit numbers: the hash of an id, and how fully this session holds it
+    summary: bytes
+    models: set[str]
+    unreadable: list[str]
+
+
+def _stamp(stat: os.stat_result, now: int) -> str:
+    # A second write within one tick of the file system's clock would leave the same times behind.
+    changed = max(stat.st_mtime_ns, stat.st_ctime_ns)
+    tick = 2_000_000_000 if changed % 10_000_000 == 0 else 20_000_000
+    if abs(now - changed) < tick:
+        return ""
+    return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
+
+
+def find_sessions(folders: Sequence[str], unreadable: list[str]) -> dict[bytes, list[Log]]:
+    """Each session's logs: its own, then its subagents'."""
+    sessions = defaultdict(list)
+    now = time.time_ns()
+    for folder in folders:
+        for path, stat in walk_logs(folder, unreadable):
+            inside = path.find(_SUBAGENTS, len(folder))
+            key = path[:inside] if inside >= 0 else path.removesuffix(".jsonl")
+            sessions[os.fsencode(key)].append(
+                Log(os.fsencode(path), _stamp(stat, now), stat.st_size, stat.st_mtime)
+            )
+    return {key: sorted(logs) for key, logs in sessions.items()}
+
+
+def id_hash(request_id: str) -> int:
+    return int.from_bytes(blake2b(request_id.encode(), digest_size=8).digest())
+
+
+def printable(path: bytes | str) -> str:
+    return os.fsencode(path).decode(errors="replace")
+
+
+def _read_log(client: str, log: Log) -> Ledger:
+    path = os.fsdecode(log.path)
+    session = printable(Transcript(path, client, 0, 0).id)
+    if client == "codex":
+        from elbowroom.transcripts.codex import CodexBookkeeper
+
+        return CodexBookkeeper(path, session, log.modified).read()
+    from elbowroom.transcripts.claude_code import ClaudeBookkeeper
+
+    return ClaudeBookkeeper(path, session, log.modified).read()
+
+
+def encoded_summary(
+    client: str, paths: Sequence[bytes], ledgers: Sequence[Ledger], counted_elsewhere: Container[str] = ()
+) -> bytes:
+    summary = summarize(ledgers, client, counted_elsewhere)
+    damaged = (path for path, ledger in zip(paths, ledgers, strict=True) if ledger.skipped != Skipped())
+    summary.damaged_log = printable(next(damaged, b""))
+    return msgspec.msgpack.encode(summary)
+
+
+def _read_session(client: str, key: bytes, logs: Sequence[Log]) -> Reading:
+    """A changed log is read from its start, so no edit, however small, can leave an old count behind."""
+    ledgers, read, unreadable = [], [], []
+    for log in logs:
+        if log.ledger:
+            ledger = decode_ledger(log.ledger)
+        else:
+            try:
+                ledger = _read_log(client, log)
+            except OSError as error:
+                if not isinstance(error, FileNotFoundError):
+                    unreadable.append(os.fsdecode(log.path))
+                ledger, log = (
+                    Ledger(printable(os.path.basename(key)), "", [], Skipped()),
+                    log._replace(stamp=""),
+                )
+            log = log._replace(ledger=msgspec.msgpack.encode(ledger))
+        ledgers.append(ledger)
+        read.append(log)
+    requests = fullest(ledgers)
+    claims = array("Q")
+    for request_id, request in requests.items():
+        claims.extend((id_hash(request_id), fullness(request)))
+    for tally in ledgers[0].tallies:
+        claims.extend((id_hash(tally.id), len(requests)))
+    summary = encoded_summary(client, [log.path for log in logs], ledgers)
+    return Reading(
+        key, read, claims.tobytes(), summary, {each.model for each in requests.values()}, unreadable
+    )
+
+
+def _read_batch(client: str, sessions: _Batch) -> list[Reading]:
+    return [_read_session(client, key, logs) for key, logs in sessions]
+
+
+def _batches(sessions: dict[bytes, list[Log]]) -> Iterator[_Batch]:
+    """The largest first, so that the workers finish together."""
+    sizes = {key: sum(log.size for log in logs if not log.ledger) for key, logs in sessions.items()}
+    batch, size = [], 0
+    for key in sorted(sizes, key=sizes.__getitem__, reverse=True):
+        batch.append((key, sessions[key]))
+        size += sizes[key]
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
+def _workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count()
+    return min(_MOST_WORKERS, cores or 1)
+
+
+def read_sessions(client: str, sessions: dict[bytes, list[Log]]) -> Iterator[Reading]:
+    """Logs that come with their ledger are not opened."""
+    batches = dict(enumerate(_batches(sessions)))
+    unread = sum(log.size for logs in sessions.values() for log in logs if not log.ledger)
+    if unread >= PARALLEL_BYTES and min(len(batches), _workers()) > 1:
+        yield from _read_in_processes(client, batches)
+    for batch in batches.values():
+        yield from _read_batch(client, batch)
+
+
+def _follow_parent() -> None:
+    """An interrupt is the parent's to handle, and a worker must not outlive a parent that was killed."""
+    import multiprocessing.connection
+
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    if parent := multiprocessing.parent_process():
+
+        def watch() -> None:
+            multiprocessing.connection.wait([parent.sentinel])
+            os._exit(1)
+
+        threading.Thread(target=watch, daemon=True).start()
+
+
+def _read_in_processes(client: str, batches: dict[int, _Batch]) -> Iterator[Reading]:
+    """Removes each batch that it has read. If processes cannot start or one dies, the rest stay."""
+    # Imported here, because most runs find too little to read and these take long to load.
+    import multiprocessing
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor, as_completed
+
+    # A fork copies the locks of other threads, such as the dashboard's, in whatever state they are.
+    context = multiprocessing.get_context("spawn" if threading.active_count() > 1 else None)
+    try:
+        pool = ProcessPoolExecutor(_workers(), context, _follow_parent)
+    except (OSError, NotImplementedError):
+        return
+    try:
+        numbers = {pool.submit(_read_batch, client, batch): number for number, batch in batches.items()}
+        for future in as_completed(numbers):
+            yield from future.result()
+            del batches[numbers.pop(future)]
+    except (OSError, BrokenExecutor):
+        return
+    finally:
+        pool.shutdown(cancel_futures=True)
+
 
 # Raise this whenever a ledger or a summary changes in shape or in meaning.
 _FORMAT = 4
@@ -145,11 +326,11 @@ class _Index:
             pairs = array("Q", claims)
             if shared.isdisjoint(pairs[::2]):
                 continue
-            for hashed, fullness in zip(pairs[::2], pairs[1::2], strict=True):
+            for hashed, held in zip(pairs[::2], pairs[1::2], strict=True):
                 if hashed in shared:
-                    best, owner = owners.setdefault(hashed, (fullness, key))
-                    if fullness > best:
-                        owners[hashed] = fullness, key
+                    best, owner = owners.setdefault(hashed, (held, key))
+                    if held > best:
+                        owners[hashed] = held, key
                         losses[owner].append(hashed)
                     elif owner != key:
                         losses[key].append(hashed)

@@ -1,4 +1,7 @@
-"""Prices by tariff. Loading the price package takes longer than a whole report, so its answers are kept."""
+"""Prices, and sums of tokens and dollars. What has no price is counted as such, and never as free.
+
+Loading the price package takes longer than a whole report, so its answers are kept in a file.
+"""
 
 from __future__ import annotations
 
@@ -6,14 +9,28 @@ import os
 from collections.abc import Iterable
 from contextlib import suppress
 from importlib.util import find_spec
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from elbowroom import models
-from elbowroom.cost.cache import cache_file
-from elbowroom.cost.summary import Tariff
+from elbowroom._base.home import elbowroom_home
+from elbowroom.cost.summary import Bucket, Tariff
 from elbowroom.models import ModelTable, Prices, Tier
+
+
+def cache_file(name: str) -> str:
+    """The path of a file that exists and that only its owner can read: the index names files and commands."""
+    folder = os.path.join(elbowroom_home(), "cost-cache")
+    os.makedirs(elbowroom_home(), 0o700, exist_ok=True)
+    os.makedirs(folder, 0o700, exist_ok=True)
+    path = os.path.join(folder, name)
+    # Closing a file drops every lock that this process holds on it, so one that exists is left alone.
+    if not os.path.exists(path):
+        os.close(os.open(path, os.O_CREAT | os.O_WRONLY, 0o600))
+    return path
+
 
 _FILE = "prices.json"
 
@@ -74,3 +91,77 @@ class PriceList:
         if self._has_news:
             with suppress(OSError), open(cache_file(_FILE), "wb") as file:
                 file.write(msgspec.json.encode(self._saved))
+
+
+Json = dict[str, Any]
+
+
+def dollars(costs: Iterable[float | None]) -> float | None:
+    """The sum of the known costs, or `None` if there are costs and none is known."""
+    costs = list(costs)
+    known = [cost for cost in costs if cost is not None]
+    return round(sum(known, 0.0), 10) if known or not costs else None
+
+
+def fresh_cost(bucket: Bucket, prices: Prices) -> float:
+    """Dollars for the part of the prompts that the cache did not serve."""
+    long = bucket.cache_write_1h
+    short = bucket.cache_write - long
+    return (bucket.input * prices.input + short * prices.cache_write_5m + long * prices.cache_write_1h) / 1e6
+
+
+class Total(Struct, gc=False):
+    requests: int = 0
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+    cost: float = 0.0
+    unpriced_requests: int = 0
+    has_priced: bool = False
+    has_unpriced: bool = False
+
+    def _add_counts(self, other: Bucket | Total) -> None:
+        self.requests += other.requests
+        self.input += other.input
+        self.output += other.output
+        self.cache_read += other.cache_read
+        self.cache_write += other.cache_write
+        self.cache_write_1h += other.cache_write_1h
+
+    def add_bucket(self, bucket: Bucket, prices: Prices | None) -> None:
+        self._add_counts(bucket)
+        if prices is None:
+            self.has_unpriced = True
+            self.unpriced_requests += bucket.requests
+        else:
+            self.has_priced = True
+            self.cost += fresh_cost(bucket, prices)
+            self.cost += (bucket.output * prices.output + bucket.cache_read * prices.cache_read) / 1e6
+
+    def add(self, other: Total) -> None:
+        self._add_counts(other)
+        self.cost += other.cost
+        self.unpriced_requests += other.unpriced_requests
+        self.has_priced |= other.has_priced
+        self.has_unpriced |= other.has_unpriced
+
+    def to_json(self) -> Json:
+        return {
+            "requests": self.requests,
+            "input": self.input,
+            "output": self.output,
+            "cache_read": self.cache_read,
+            "cache_write": self.cache_write,
+            "cache_write_1h": self.cache_write_1h,
+            "cost": None if self.has_unpriced and not self.has_priced else round(self.cost, 10),
+            "unpriced_requests": self.unpriced_requests,
+        }
+
+
+def sum_of(usages: Iterable[Total]) -> Total:
+    total = Total()
+    for usage in usages:
+        total.add(usage)
+    return total

@@ -7,11 +7,9 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 
-from elbowroom.cost.misses import CAUSES
-from elbowroom.cost.pricing import PriceList
+from elbowroom.cost.pricing import Json, PriceList, dollars, fresh_cost
 from elbowroom.cost.selection import Selection
-from elbowroom.cost.summary import Finding, Summary
-from elbowroom.cost.usage import Json, dollars, fresh_cost
+from elbowroom.cost.summary import CAUSES, Finding, Summary
 
 LISTED = 10
 

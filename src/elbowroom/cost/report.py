@@ -9,15 +9,13 @@ from datetime import date
 from typing import TYPE_CHECKING, get_args
 
 from elbowroom._base.plurals import counted
-from elbowroom.cost.events import Events, Note, read_events
+from elbowroom.cost.events import LOGGING_DELAY, Events, Note, read_events, root_of, with_proxied
 from elbowroom.cost.index import Session, load_sessions
-from elbowroom.cost.pricing import PriceList
-from elbowroom.cost.proxied import LOGGING_DELAY, root_of, with_proxied
+from elbowroom.cost.pricing import Json, PriceList, Total, sum_of
 from elbowroom.cost.reasons import Reasons
 from elbowroom.cost.savings import SUMMARIES_SESSION, savings
 from elbowroom.cost.selection import GROUPS, SOURCES, Selection, period_of
 from elbowroom.cost.summary import Summary
-from elbowroom.cost.usage import Json, Usage, sum_of
 from elbowroom.errors import BadInput
 from elbowroom.settings import model_table
 from elbowroom.transcripts.ledger import Part, Skipped
@@ -37,7 +35,7 @@ _NO_PROJECT = "(unknown)"
 class _Sums:
     def __init__(self, by: str, selection: Selection, prices: PriceList) -> None:
         self._by, self._selection, self._prices = by, selection, prices
-        self._cells: dict[tuple[str, str, Part], Usage] = defaultdict(Usage)
+        self._cells: dict[tuple[str, str, Part], Total] = defaultdict(Total)
         self._sessions: dict[str, Json] = {}
 
     def add(self, summary: Summary) -> None:
@@ -61,12 +59,12 @@ class _Sums:
             about = self._sessions.setdefault(summary.session, about)
             about["last_day"] = max(about["last_day"], last_day.isoformat())
 
-    def total(self) -> Usage:
+    def total(self) -> Total:
         return sum_of(self._cells.values())
 
     def to_json(self) -> Json:
-        parts: dict[str, Usage] = {part: Usage() for part in get_args(Part)}
-        models: dict[str, dict[str, Usage]] = defaultdict(lambda: defaultdict(Usage))
+        parts: dict[str, Total] = {part: Total() for part in get_args(Part)}
+        models: dict[str, dict[str, Total]] = defaultdict(lambda: defaultdict(Total))
         for (label, model, part), usage in sorted(self._cells.items()):
             parts[part].add(usage)
             if not part.startswith(_EXTRA):

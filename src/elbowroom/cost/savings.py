@@ -15,13 +15,10 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.cost.condensing import conversation_of
-from elbowroom.cost.events import Events, Fit, Note, Recall
+from elbowroom.cost.events import Events, Fit, Note, Recall, root_of
 from elbowroom.cost.index import Session
-from elbowroom.cost.pricing import PriceList
-from elbowroom.cost.proxied import root_of
-from elbowroom.cost.summary import fresh_price, tariff_at
-from elbowroom.cost.usage import Json, dollars
+from elbowroom.cost.pricing import Json, PriceList, dollars
+from elbowroom.cost.summary import conversation_of, fresh_price, tariff_at
 from elbowroom.transcripts.ledger import Ledger
 
 # Where the engine records what its model-written summaries used.

@@ -12,7 +12,7 @@ import unicodedata
 from collections.abc import Iterator, Sequence
 
 from elbowroom._base.plurals import counted
-from elbowroom.cost.usage import Json
+from elbowroom.cost.pricing import Json
 
 _COUNTS = ("requests", "input", "output", "cache_read", "cache_write")
 _SESSION_FIELDS = ("project", "source", "last_day")

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from elbowroom.transcripts.inventory import Inventory, read_inventory
     from elbowroom.transcripts.locations import Transcript, find_transcripts, project_of
     from elbowroom.transcripts.reading import is_transcript, read_recording
-    from elbowroom.transcripts.recording import Recording
+    from elbowroom.transcripts.rows import Recording
     from elbowroom.transcripts.tail import LatestUsage, latest_usage
 
 __all__ = [
@@ -28,7 +28,7 @@ _MODULES = {
     "inventory": ("Inventory", "read_inventory"),
     "locations": ("Transcript", "find_transcripts", "project_of"),
     "reading": ("is_transcript", "read_recording"),
-    "recording": ("Recording",),
+    "rows": ("Recording",),
     "tail": ("LatestUsage", "latest_usage"),
 }
 

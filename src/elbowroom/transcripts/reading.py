@@ -9,12 +9,10 @@ from itertools import islice
 from elbowroom._base.fields import text_at
 from elbowroom._base.plurals import counted
 from elbowroom.errors import BadInput
-from elbowroom.transcripts import claude_history, codex_history
-from elbowroom.transcripts.claude_usage import ClaudeBookkeeper
-from elbowroom.transcripts.codex_usage import CodexBookkeeper
+from elbowroom.transcripts.claude_code import ClaudeBookkeeper, ClaudeRecorder
+from elbowroom.transcripts.codex import CodexBookkeeper, CodexRecorder
 from elbowroom.transcripts.locations import Transcript
-from elbowroom.transcripts.recording import Recording
-from elbowroom.transcripts.rows import Lines, Path, client_of, open_log, parse_row
+from elbowroom.transcripts.rows import Lines, Path, Recording, client_of, open_log, parse_row
 
 MAX_RECORDING_BYTES = 2 << 30
 
@@ -45,7 +43,7 @@ def read_recording(path: Path) -> Recording:
         if client is None:
             raise BadInput(f"{name} is not a Claude Code or Codex transcript")
         transcript = Transcript(name, client, 0, 0)
-        history = (codex_history.History if client == "codex" else claude_history.History)(transcript)
+        recorder = (CodexRecorder if client == "codex" else ClaudeRecorder)(transcript)
         keeper = CodexBookkeeper if client == "codex" else ClaudeBookkeeper
         known, damaged = keeper.used_kinds | keeper.passed_kinds, 0
         unknown: Counter[str] = Counter()
@@ -55,14 +53,14 @@ def read_recording(path: Path) -> Recording:
                     damaged += bool(line.strip())
                     continue
                 # Even a row that cannot be used may link others.
-                history.add(row)
+                recorder.add(row)
                 if (kind := text_at(row, "type")) not in known:
                     unknown[kind[:40]] += 1
-                elif history.lacks_content(row):
+                elif recorder.lacks_content(row):
                     damaged += 1
     except OSError as error:
         raise BadInput(f"cannot read {name}: {error.strerror}") from error
-    recording = history.finish()
+    recording = recorder.finish()
     if damaged:
         recording.warnings.append(f"skipped {counted(damaged, 'cut-off or corrupt row')}")
     if unknown:

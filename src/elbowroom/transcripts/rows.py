@@ -1,4 +1,4 @@
-"""Lines and rows of a JSON Lines log, whatever its encoding and however damaged."""
+"""Lines and rows of a JSON Lines log, however damaged, and the recording that they add up to."""
 
 from __future__ import annotations
 
@@ -11,6 +11,7 @@ from datetime import UTC, datetime
 from typing import IO, Any
 
 import msgspec
+from msgspec import Struct
 
 from elbowroom._base.decoding import encoding_of
 
@@ -87,3 +88,19 @@ def client_of(row: dict[str, Any]) -> str | None:
     if (kind in ("user", "assistant") and "message" in row) or (kind and "sessionId" in row):
         return "claude-code"
     return None
+
+
+class Recording(Struct):
+    """`times` and `prompt_tokens` have one entry for each item of the request's `messages` or `input`."""
+
+    id: str
+    model: str
+    request: dict[str, Any]
+    times: list[float | None] = []
+    compactions: list[int] = []  # the index of the first item after each of the client's compactions
+    warnings: list[str] = []
+    prompt_tokens: list[int | None] = []  # as the provider counted it, on the first item of each answer
+    summaries: list[str] = []  # what the client wrote at each compaction; "" if that is not logged
+    client: str = ""
+    project: str = ""
+    typed: dict[str, str] = {}  # for each text that the client wrote, the user's own words in it, or ""

@@ -15,24 +15,24 @@ _INTERRUPTED = 130
 _BROKEN_PIPE = 141
 
 
-def parser_for(chosen: str, commands: Mapping[str, str]) -> argparse.ArgumentParser:
+def parser_for(chosen: str, commands: Mapping[str, tuple[str, str]]) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="elbowroom", description="Manage an AI agent's context window as a budget."
     )
     parser.add_argument("--version", action="version", version=f"elbowroom {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True)
-    for name, summary in commands.items():
+    for name, (module_name, summary) in commands.items():
         subparser = subparsers.add_parser(
             name, help=summary, description=f"{summary[0].upper()}{summary[1:]}."
         )
         if name == chosen:
-            module = import_module(f"elbowroom.cli.{name}")
-            module.configure(subparser)
-            subparser.set_defaults(run_command=module.run)
+            module = import_module(f"elbowroom.cli.{module_name}")
+            getattr(module, f"configure_{name}")(subparser)
+            subparser.set_defaults(run_command=getattr(module, f"run_{name}"))
     return parser
 
 
-def dispatch(arguments: list[str], commands: Mapping[str, str]) -> int:
+def dispatch(arguments: list[str], commands: Mapping[str, tuple[str, str]]) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

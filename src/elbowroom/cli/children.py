@@ -1,15 +1,34 @@
-"""Run a command and collect its output without changing what it does."""
+"""Run another program for `exec` and `run`, and pass on its output, signals and exit status."""
 
 import os
 import selectors
 import signal
 import subprocess
 import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from typing import IO, BinaryIO
 
-from elbowroom.cli._children import handling_signals, shell_status
+_KILLED_BY_SIGNAL = 128
+
+Handler = Callable[[int, object], None]
+
+
+@contextmanager
+def handling_signals(handlers: Mapping[str, Handler]) -> Iterator[None]:
+    """Signals go by name, because Windows lacks some."""
+    known = {getattr(signal, name): handler for name, handler in handlers.items() if hasattr(signal, name)}
+    before = {number: signal.signal(number, handler) for number, handler in known.items()}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+def shell_status(returncode: int) -> int:
+    return returncode if returncode >= 0 else _KILLED_BY_SIGNAL - returncode
+
 
 _CHUNK_BYTES = 1 << 20  # no pipe holds more, so one read empties it
 _POLL_SECONDS = 0.05

@@ -1,6 +1,6 @@
-"""Claude Code's rows as a ledger.
+"""Claude Code's log: as a ledger of usage, and as an Anthropic Messages request.
 
-Every row of every log passes through here, so rows are decoded into types that name only the fields in use.
+Every row of every log passes through the ledger, so its types name only the fields in use.
 """
 
 from __future__ import annotations
@@ -12,16 +12,21 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from elbowroom._base.fields import table_at, text_at
-from elbowroom.transcripts.bookkeeping import Bookkeeper, name_of
+from elbowroom._base.fields import count_at, table_at, tables_at, text_at
 from elbowroom.transcripts.ledger import (
     MAX_REQUEST_TOKENS,
     MAX_RUNNING_TOKENS,
     NO_WINDOW,
+    Bookkeeper,
     Part,
     Request,
     Tally,
+    name_of,
 )
+from elbowroom.transcripts.locations import Transcript
+from elbowroom.transcripts.rows import Recording, seconds
+
+Json = dict[str, Any]
 
 _Count = Annotated[int, Meta(ge=0, le=MAX_REQUEST_TOKENS)] | None
 _Running = Annotated[int, Meta(ge=0, le=MAX_RUNNING_TOKENS)]
@@ -279,3 +284,157 @@ class ClaudeBookkeeper(Bookkeeper[_Row]):
         for tally in self._unclosed or ():
             tally.end = self._tallied_until
         self._unclosed = None
+
+
+_PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+class _Node(Struct):
+    role: str  # user, assistant, system, boundary, summary; "" for a row that only links others
+    blocks: list[Json]
+    time: float | None
+    parent: int = -1
+    message_id: str = ""
+    model: str = ""
+    prompt_tokens: int = 0
+    is_prompt: bool = False
+
+
+def _blocks(holder: Json, key: str) -> list[Json]:
+    if text := text_at(holder, key):
+        return [{"type": "text", "text": text}]
+    return [block for block in tables_at(holder, key) if text_at(block, "type")]
+
+
+def _node(row: Json) -> _Node:
+    kind, message, time = row.get("type"), table_at(row, "message"), seconds(row.get("timestamp"))
+    if kind == "assistant" and message.get("model") != "<synthetic>":
+        return _Node(
+            "assistant",
+            _blocks(message, "content"),
+            time,
+            message_id=text_at(message, "id"),
+            model=text_at(message, "model"),
+            prompt_tokens=sum(count_at(message.get("usage"), key) for key in _PROMPT_COUNTS),
+        )
+    if kind == "user":
+        blocks = _blocks(message, "content")
+        if row.get("isCompactSummary"):
+            return _Node("summary", blocks, time)
+        is_prompt = not row.get("isMeta") and all(block["type"] != "tool_result" for block in blocks)
+        return _Node("user", blocks, time, is_prompt=is_prompt)
+    if kind == "attachment":
+        blocks = [block for piece in tables_at(row, "rendered") for block in _blocks(piece, "content")]
+        attachment = table_at(row, "attachment")
+        if not blocks and attachment.get("type") == "queued_command":
+            return _Node("user", _blocks(attachment, "prompt"), time)
+        return _Node("system" if row.get("renderedRole") == "system" else "user", blocks, time)
+    return _Node("boundary" if row.get("subtype") == "compact_boundary" else "", [], time)
+
+
+def _typed(row: Json, node: _Node) -> dict[str, str]:
+    """A prompt that comes during a turn is sent inside a notice. A meta row is wholly the client's."""
+    sent, attachment = [text_at(block, "text") for block in node.blocks], table_at(row, "attachment")
+    if attachment.get("type") == "queued_command" and attachment.get("commandMode") == "prompt":
+        words = "\n".join(text_at(block, "text") for block in _blocks(attachment, "prompt")).strip()
+        is_human = (text_at(attachment.get("origin"), "kind") or "human") == "human"
+        if tables_at(row, "rendered") and is_human and not attachment.get("isMeta"):
+            return dict.fromkeys(sent[:1], words)
+    return dict.fromkeys(sent, "") if row.get("isMeta") else {}
+
+
+class ClaudeRecorder:
+    """Rows form a tree, which branches at each rewind. The history is the branch that ends last."""
+
+    def __init__(self, transcript: Transcript) -> None:
+        self._is_subagent = transcript.is_subagent
+        self._recording = Recording(transcript.id, "", {}, client=transcript.client)
+        self._nodes: list[_Node] = []
+        self._positions: dict[str, int] = {}
+        self._shape: Json = {}
+
+    @staticmethod
+    def lacks_content(row: Json) -> bool:
+        """A message whose content, or a block of it, cannot be read."""
+        content = table_at(row, "message").get("content")
+        if row.get("type") not in ("user", "assistant") or isinstance(content, str):
+            return False
+        return not isinstance(content, list) or not all(text_at(block, "type") for block in content)
+
+    def add(self, row: Json) -> None:
+        if not self._nodes and row.get("isSidechain"):
+            self._is_subagent = True
+        if row.get("isSidechain") and not self._is_subagent:
+            return
+        if row.get("type") == "api-request-shape" and tables_at(row.get("shape"), "tools"):
+            self._shape = row["shape"]
+        uuid, node = text_at(row, "uuid"), _node(row)
+        if uuid in self._positions or not (uuid or node.role):
+            return
+        self._recording.project = self._recording.project or text_at(row, "cwd")
+        self._recording.typed.update(_typed(row, node))
+        parent = text_at(row, "parentUuid") or text_at(row, "logicalParentUuid")
+        # Where a link is missing, as after a damaged row, the order in the file stands in for it.
+        node.parent = self._positions.get(parent, len(self._nodes) - 1)
+        if uuid:
+            self._positions[uuid] = len(self._nodes)
+        self._nodes.append(node)
+
+    def _live_nodes(self) -> list[_Node]:
+        """A prompt off the last branch was rewound, as was what follows it; other forks are parallel work."""
+        nodes = self._nodes
+        on_branch = set()
+        position = max((index for index, node in enumerate(nodes) if node.role), default=-1)
+        while position >= 0:
+            on_branch.add(position)
+            position = nodes[position].parent
+        abandoned: set[int] = set()
+        for index, node in enumerate(nodes):
+            if node.parent in abandoned or (node.is_prompt and index not in on_branch):
+                abandoned.add(index)
+        if left_out := sum(bool(nodes[index].blocks) for index in abandoned):
+            self._recording.warnings.append(f"left out {left_out:,} of the rows, which a rewind undid")
+        return [node for index, node in enumerate(nodes) if index not in abandoned]
+
+    def finish(self) -> Recording:
+        recording = self._recording
+        messages: list[Json] = []
+        waiting: list[_Node] = []
+        answer_id = ""
+
+        def append(role: str, blocks: list[Json], time: float | None, prompt_tokens: int = 0) -> None:
+            messages.append({"role": role, "content": blocks})
+            recording.times.append(time)
+            recording.prompt_tokens.append(prompt_tokens or None)
+
+        def send_waiting() -> None:
+            for role in ("user", "system"):
+                if nodes := [node for node in waiting if node.role == role]:
+                    blocks = [block for node in nodes for block in node.blocks]
+                    blocks.sort(key=lambda block: block["type"] != "tool_result")
+                    append(role, blocks, nodes[-1].time)
+            waiting.clear()
+
+        for node in self._live_nodes():
+            if node.role == "boundary" and (messages or waiting):
+                send_waiting()
+                answer_id = ""
+                recording.compactions.append(len(messages))
+                recording.summaries.append("")
+            elif node.role == "summary" and recording.summaries:
+                recording.summaries[-1] = "\n".join(text_at(block, "text") for block in node.blocks)
+            elif node.role == "assistant" and node.blocks:
+                # Each block of an answer has its own row, and the first results may be logged between them.
+                if not answer_id or node.message_id != answer_id:
+                    send_waiting()
+                    append("assistant", [], node.time, node.prompt_tokens)
+                messages[-1]["content"].extend(node.blocks)
+                answer_id, recording.model = node.message_id, node.model or recording.model
+            elif node.blocks:
+                # A fork starts with the summary, which is then all there is of what came before.
+                node.role = "user" if node.role == "summary" else node.role
+                waiting.append(node)
+        send_waiting()
+        fixed = {key: self._shape[key] for key in ("system", "tools") if tables_at(self._shape, key)}
+        recording.request = {"model": recording.model, **fixed, "messages": messages}
+        return recording

@@ -1,0 +1,77 @@
+"""The commands that put Elbowroom into a host, and those that the host then starts."""
+
+import argparse
+import os
+from importlib import import_module
+from typing import Protocol, cast
+
+from elbowroom.cli import serve_claude_code
+from elbowroom.cli.common import add_store_option
+
+HOSTS = ("claude-code", "codex", "openclaw", "hermes")
+
+
+class Setup(Protocol):
+    """A host's `setup` module. `install` and `uninstall` return lines to print."""
+
+    def install(self, scope: str = "user") -> list[str]: ...
+
+    def uninstall(self, scope: str = "user") -> list[str]: ...
+
+    def check(self) -> list[tuple[bool, str]]:
+        """Whether each check passed, and what it found. Empty when Elbowroom is not installed there."""
+
+
+def setup_of(host: str) -> Setup:
+    return cast(Setup, import_module(f"elbowroom.hosts.{host.replace('-', '_')}.setup"))
+
+
+def configure_install(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("host", choices=HOSTS)
+    parser.add_argument(
+        "--scope",
+        choices=("user", "project", "local"),
+        default="user",
+        help="every project (the default), this project's shared files, or this project for you alone",
+    )
+
+
+def run_install(args: argparse.Namespace) -> int:
+    print(*setup_of(args.host).install(args.scope), sep="\n")
+    return 0
+
+
+configure_uninstall = configure_install
+
+
+def run_uninstall(args: argparse.Namespace) -> int:
+    print(*setup_of(args.host).uninstall(args.scope), sep="\n")
+    return 0
+
+
+def configure_mcp(parser: argparse.ArgumentParser) -> None:
+    add_store_option(parser)
+    parser.add_argument("--project", metavar="DIR", help="the project that search covers (default: this one)")
+
+
+def run_mcp(args: argparse.Namespace) -> int:
+    from elbowroom.hosts.mcp import serve
+
+    project = os.path.realpath(args.project or os.environ.get("CLAUDE_PROJECT_DIR") or ".")
+    serve(args.store, project, os.environ.get("CLAUDE_CODE_SESSION_ID", ""))
+    return 0
+
+
+def configure_hook(parser: argparse.ArgumentParser) -> None:
+    """There are no options: all that it needs comes on standard input."""
+
+
+def run_hook(args: argparse.Namespace) -> int:
+    return serve_claude_code("hook")
+
+
+configure_statusline = configure_hook
+
+
+def run_statusline(args: argparse.Namespace) -> int:
+    return serve_claude_code("statusline")
