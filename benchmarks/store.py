@@ -26,7 +26,7 @@ from elbowroom._base.references import ref_of, to_bytes
 from elbowroom.conversation import Call, Result, Text
 from elbowroom.formats import read_messages
 from elbowroom.recall import tools
-from elbowroom.store import Document, Event, open_store, terms
+from elbowroom.store import Document, Event, index, open_store
 from elbowroom.tokens import count
 
 SESSIONS_A_PROJECT = 50
@@ -136,7 +136,7 @@ def measure_plain_ranking(path, queries):
     with closing(sqlite3.connect(path)) as connection:
         times = []
         for _, _, query, _ in queries:
-            match = " ".join(f'"{terms.analyse(word)[0].decode()}"' for word in query.split())
+            match = " ".join(f'"{index.analyse(word)[0].decode()}"' for word in query.split())
             times.append(timed(lambda match=match: connection.execute(sql, (match,)).fetchall())[0])
     return spread(times)
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from elbowroom import BadInput, StoreError, UnknownReference
 from elbowroom._base.references import ref_of
-from elbowroom.store import Document, Event, open_store, passages, schema
+from elbowroom.store import Document, Event, database, open_store, passages
 from tests.store.saving import found, keep
 
 AWKWARD = [
@@ -166,7 +166,7 @@ def test_an_older_store_is_upgraded_once_and_then_refused_by_older_code(location
     (ref,) = keep(store, "from before")
     with monkeypatch.context() as later:
         step = ("ALTER TABLE sessions ADD COLUMN note {bytes}",)
-        later.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, step])
+        later.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, step])
         for _ in range(2):
             with closing(open_store(location)) as upgraded:
                 assert upgraded.read(ref) == "from before"
@@ -177,7 +177,7 @@ def test_an_older_store_is_upgraded_once_and_then_refused_by_older_code(location
 def test_a_failed_upgrade_changes_nothing(location, store, monkeypatch):
     (ref,) = keep(store, "from before")
     with monkeypatch.context() as later, pytest.raises(StoreError):
-        later.setattr(schema, "MIGRATIONS", [*schema.MIGRATIONS, ("DROP TABLE passages", "NOT SQL")])
+        later.setattr(database, "MIGRATIONS", [*database.MIGRATIONS, ("DROP TABLE passages", "NOT SQL")])
         open_store(location)
     with closing(open_store(location)) as reopened:
         assert reopened.read(ref) == "from before"

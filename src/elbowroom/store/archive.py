@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
@@ -11,9 +11,58 @@ from msgspec.structs import replace
 
 from elbowroom._base.references import from_bytes, ref_of
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
-from elbowroom.store import columns, passages, saving
+from elbowroom.store import passages, saving
 from elbowroom.store.contract import Document, Event, Hit, Removed, Session
-from elbowroom.store.database import Database, Transaction
+from elbowroom.store.database import (
+    MAX_TENANT_BYTES,
+    Database,
+    Transaction,
+    event_bytes,
+    event_data,
+    name_bytes,
+    ref_number,
+    ref_text,
+)
+
+_MOST_PROBLEMS = 100
+_DISAGREEMENTS = {
+    "links lead to a missing document": """FROM sessions s JOIN links l ON l.session = s.id
+        WHERE s.tenant = ?
+        AND NOT EXISTS (SELECT 1 FROM documents WHERE id = l.document AND size IS NOT NULL)""",
+    "documents belong to no session": """FROM documents d WHERE tenant = ? AND size IS NOT NULL
+        AND NOT EXISTS (SELECT 1 FROM links WHERE document = d.id)""",
+    "documents are missing from the search index": """FROM sessions s JOIN links l ON l.session = s.id
+        WHERE s.tenant = ? AND l.searchable = 1 AND NOT EXISTS (SELECT 1 FROM entries WHERE link = l.id)""",
+    "records are missing": """FROM sessions s JOIN record_links l ON l.session = s.id
+        WHERE s.tenant = ? AND NOT EXISTS (SELECT 1 FROM records WHERE id = l.record)""",
+}
+
+
+def _damaged_documents(db: Transaction, tenant: bytes) -> Iterator[str]:
+    sql = "SELECT id, ref FROM documents WHERE tenant = ? AND size IS NOT NULL ORDER BY id"
+    for document, number in db.run(sql, (tenant,)):
+        ref = ref_text(number)
+        try:
+            intact = ref_of(passages.text_of(db, document)) == ref
+        except StoreError:
+            intact = False
+        if not intact:
+            yield f"{ref} is not what was saved"
+
+
+def _problems(database: Database, tenant: bytes) -> list[str]:
+    found: list[str] = []
+    try:
+        found += database.check()
+        with database.reading() as db:
+            for problem, sql in _DISAGREEMENTS.items():
+                if count := db.run(f"SELECT count(*) {sql}", (tenant,))[0][0]:
+                    found.append(f"{count:,} {problem}")
+            found += _damaged_documents(db, tenant)
+    except StoreError as error:
+        found.append(str(error))
+    return found[:_MOST_PROBLEMS]
+
 
 _Arguments = ParamSpec("_Arguments")
 _Result = TypeVar("_Result")
@@ -35,11 +84,11 @@ def _reports_damage(method: Callable[_Arguments, _Result]) -> Callable[_Argument
 
 
 class Archive:
-    """Searching, removing and checking are imported on use, because a hook needs none of them."""
+    """Searching and removing are imported on use, because a hook needs neither."""
 
     def __init__(self, database: Database, tenant: str) -> None:
         self._database = database
-        self._tenant = columns.name(tenant, "tenant", columns.MAX_TENANT_BYTES)
+        self._tenant = name_bytes(tenant, "tenant", MAX_TENANT_BYTES)
 
     def __repr__(self) -> str:
         return f"<store {self._database.name}>"
@@ -53,9 +102,9 @@ class Archive:
         records: Mapping[str, bytes] | None = None,
         events: Sequence[Event] = (),
     ) -> dict[str, bytes]:
-        name, place = columns.name(session, "session"), columns.name(project, "project")
-        keyed = {columns.name(key, "key"): value for key, value in (records or {}).items()}
-        logged = [(columns.name(e.kind, "kind"), e.time, columns.event_bytes(e.data)) for e in events]
+        name, place = name_bytes(session, "session"), name_bytes(project, "project")
+        keyed = {name_bytes(key, "key"): value for key, value in (records or {}).items()}
+        logged = [(name_bytes(e.kind, "kind"), e.time, event_bytes(e.data)) for e in events]
         drafts = saving.drafts_of(documents)
         stored = {}
         if sum(len(document.text) for document in documents) > saving.WORTH_ASKING_CHARS:
@@ -93,7 +142,7 @@ class Archive:
     def _document_id(self, db: Transaction, ref: str) -> int | None:
         """None for a document that has been forgotten."""
         sql = "SELECT id, size FROM documents WHERE tenant = ? AND ref = ?"
-        rows = db.run(sql, (self._tenant, columns.ref_number(ref)))
+        rows = db.run(sql, (self._tenant, ref_number(ref)))
         if not rows:
             raise UnknownReference(f"nothing is stored under {ref}")
         return None if rows[0][1] is None else int(rows[0][0])
@@ -111,7 +160,7 @@ class Archive:
 
     @_reports_damage
     def records(self, keys: Iterable[str]) -> dict[str, bytes]:
-        names = [columns.name(key, "key") for key in keys]
+        names = [name_bytes(key, "key") for key in keys]
         if not names:
             return {}
         with self._database.reading() as db:
@@ -125,9 +174,9 @@ class Archive:
         from elbowroom.store import search
 
         search.check_arguments(query, limit)
-        place = None if project is None else columns.name(project, "project")
+        place = None if project is None else name_bytes(project, "project")
         with self._database.reading() as db:
-            session_id = None if session is None else self._session_id(db, columns.name(session, "session"))
+            session_id = None if session is None else self._session_id(db, name_bytes(session, "session"))
             if session is not None and session_id is None:
                 return []
             return search.find(db, query, search.Scope(self._tenant, session_id, place), limit)
@@ -138,12 +187,12 @@ class Archive:
 
     def state(self, key: str) -> bytes | None:
         with self._database.reading() as db:
-            return self._state(db, columns.name(key, "key"))
+            return self._state(db, name_bytes(key, "key"))
 
     def update_state(
         self, key: str, change: Callable[[bytes | None], bytes | None], *, session: str = ""
     ) -> bytes | None:
-        name, session_name = columns.name(key, "key"), columns.name(session, "session")
+        name, session_name = name_bytes(key, "key"), name_bytes(session, "session")
         with self._database.writing(self._tenant) as db:
             before = self._state(db, name)
             after = change(before)
@@ -168,14 +217,14 @@ class Archive:
         values: list[Any] = [self._tenant, since]
         if session is not None:
             sql += " AND s.name = ?"
-            values.append(columns.name(session, "session"))
+            values.append(name_bytes(session, "session"))
         if kinds:
             sql += f" AND e.kind IN ({','.join('?' * len(kinds))})"
-            values += [columns.name(kind, "kind") for kind in kinds]
+            values += [name_bytes(kind, "kind") for kind in kinds]
         with self._database.reading() as db:
             rows = db.run(sql + " ORDER BY e.time, e.id", values)
         return [
-            Event(from_bytes(kind), when, columns.event_data(data), from_bytes(name), from_bytes(project))
+            Event(from_bytes(kind), when, event_data(data), from_bytes(name), from_bytes(project))
             for kind, when, data, name, project in rows
         ]
 
@@ -200,7 +249,7 @@ class Archive:
                 removed = removal.NOTHING if document is None else removal.remove_document(db, document)
         elif session is not None and ref is None:
             with self._database.reading() as db:
-                session_id = self._session_id(db, columns.name(session, "session"))
+                session_id = self._session_id(db, name_bytes(session, "session"))
             if session_id is None:
                 return removal.NOTHING
             removed = removal.remove_sessions(self._database, self._tenant, [session_id])
@@ -222,9 +271,7 @@ class Archive:
 
     @_reports_damage
     def check(self) -> list[str]:
-        from elbowroom.store import integrity
-
-        return integrity.problems(self._database, self._tenant)
+        return _problems(self._database, self._tenant)
 
     def for_tenant(self, tenant: str) -> Archive:
         return Archive(self._database, tenant)

@@ -1,10 +1,19 @@
-"""The little that differs between SQLite and PostgreSQL. All other SQL is written once, for both."""
+"""The tables, the values in their columns, and the little that differs between SQLite and PostgreSQL.
+
+All other SQL is written once, for both. Users' strings are stored as bytes, because neither database's text
+type takes every Python string.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, Protocol, TypeVar
+
+import msgspec
+
+from elbowroom._base.references import REFERENCE, to_bytes
+from elbowroom.errors import BadInput, StoreError, UnknownReference
 
 Row = tuple[Any, ...]
 Item = TypeVar("Item")
@@ -65,3 +74,105 @@ def batches(items: Sequence[Item]) -> Iterator[tuple[str, Sequence[Item]]]:
     for start in range(0, len(items), _BATCH):
         batch = items[start : start + _BATCH]
         yield ",".join("?" * len(batch)), batch
+
+
+_FIRST = (
+    """CREATE TABLE sessions (
+        id {lasting_id}, tenant {bytes} NOT NULL, name {bytes} NOT NULL, project {bytes} NOT NULL,
+        first_used {real} NOT NULL, last_used {real} NOT NULL, UNIQUE (tenant, name))""",
+    # `ref` is the reference's 64 bits. A forgotten document keeps its row, with no size and no passages.
+    """CREATE TABLE documents (
+        id {id}, tenant {bytes} NOT NULL, ref BIGINT NOT NULL, size BIGINT, UNIQUE (tenant, ref))""",
+    # A passage's id is its document's id, then its position: see `passages.passage_id`.
+    """CREATE TABLE passages (
+        id {given_id}, line BIGINT NOT NULL, length BIGINT NOT NULL, body {bytes} NOT NULL)""",
+    """CREATE TABLE links (
+        id {id}, session BIGINT NOT NULL, document BIGINT NOT NULL, project {bytes} NOT NULL,
+        kind {bytes} NOT NULL, label {bytes} NOT NULL, searchable SMALLINT NOT NULL,
+        UNIQUE (session, document))""",
+    "CREATE INDEX links_by_document ON links (document, searchable, project)",
+    # One row for each row of the full-text index.
+    """CREATE TABLE entries (
+        id {lasting_id}, link BIGINT NOT NULL, passage BIGINT NOT NULL, scopes TEXT NOT NULL)""",
+    "CREATE INDEX entries_by_link ON entries (link)",
+    "{index}",
+    """CREATE TABLE records (
+        id {id}, tenant {bytes} NOT NULL, name {bytes} NOT NULL, value {bytes} NOT NULL,
+        UNIQUE (tenant, name))""",
+    """CREATE TABLE record_links (
+        session BIGINT NOT NULL, record BIGINT NOT NULL, PRIMARY KEY (session, record)) {keyed}""",
+    "CREATE INDEX record_links_by_record ON record_links (record)",
+    """CREATE TABLE state (
+        tenant {bytes} NOT NULL, name {bytes} NOT NULL, session BIGINT, value {bytes} NOT NULL,
+        PRIMARY KEY (tenant, name))""",
+    "CREATE INDEX state_by_session ON state (session)",
+    """CREATE TABLE events (
+        id {id}, session BIGINT NOT NULL, project {bytes} NOT NULL, kind {bytes} NOT NULL,
+        time {real} NOT NULL, data {bytes} NOT NULL)""",
+    "CREATE INDEX events_by_session ON events (session, kind, time)",
+)
+
+# A store at format N has had the first N steps. A released step never changes.
+MIGRATIONS: list[tuple[str, ...]] = [_FIRST]
+
+
+def latest_format() -> int:
+    return len(MIGRATIONS)
+
+
+def steps_from(version: int, name: str, dialect: dict[str, str]) -> list[str]:
+    """The statements that a store at this format still needs."""
+    if version > len(MIGRATIONS):
+        raise StoreError(
+            f"the store {name} has format {version}, and this version of Elbowroom reads formats up to "
+            f"{len(MIGRATIONS)}; upgrade Elbowroom"
+        )
+    return [statement.format_map(dialect) for step in MIGRATIONS[version:] for statement in step]
+
+
+# Names are index keys, and PostgreSQL limits a key to about 2,700 bytes.
+MAX_NAME_BYTES = 2048
+MAX_TENANT_BYTES = 256
+MAX_LABEL_CHARS = 500
+
+
+def name_bytes(value: str, what: str, limit: int = MAX_NAME_BYTES) -> bytes:
+    if not isinstance(value, str):
+        raise BadInput(f"a {what} must be a string, not {type(value).__name__}")
+    encoded = to_bytes(value)
+    if len(encoded) > limit:
+        raise BadInput(f"a {what} may have at most {limit:,} bytes, and this one has {len(encoded):,}")
+    return encoded
+
+
+def ref_number(ref: str) -> int:
+    if not isinstance(ref, str) or not REFERENCE.fullmatch(ref):
+        raise UnknownReference(f"{ref!r:.60} is not a reference; one is er_ and 16 hexadecimal digits")
+    return int.from_bytes(bytes.fromhex(ref[3:]), signed=True)
+
+
+def ref_text(number: int) -> str:
+    return "er_" + number.to_bytes(8, signed=True).hex()
+
+
+def event_bytes(data: dict[str, Any]) -> bytes:
+    try:
+        return msgspec.json.encode(data)
+    except UnicodeEncodeError:
+        import json  # slower to load, but it takes lone surrogates
+
+        return json.dumps(msgspec.to_builtins(data)).encode()
+    except TypeError as error:
+        raise BadInput(f"an event's data must be JSON: {error}") from error
+
+
+def event_data(stored: bytes) -> dict[str, Any]:
+    try:
+        return msgspec.json.decode(stored, type=dict[str, Any])
+    except ValueError:
+        import json
+
+        try:
+            return dict(json.loads(stored))
+        except (ValueError, TypeError) as error:
+            raise StoreError(f"the store is damaged: an event cannot be read ({error})") from error

@@ -10,8 +10,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from elbowroom.errors import BadInput, StoreError
-from elbowroom.store import schema
-from elbowroom.store.database import HIGHEST_ID, LOCK_WAIT_SECONDS, Match, Row
+from elbowroom.store.database import HIGHEST_ID, LOCK_WAIT_SECONDS, Match, Row, latest_format, steps_from
 
 try:
     import psycopg
@@ -146,7 +145,7 @@ class Postgres:
     def _pending_steps(self, db: _Transaction) -> list[str]:
         exists = db.run("SELECT 1 FROM pg_tables WHERE schemaname = 'elbowroom' AND tablename = 'format'")
         version = db.run("SELECT version FROM elbowroom.format")[0][0] if exists else 0
-        return schema.steps_from(version, self.name, _DIALECT)
+        return steps_from(version, self.name, _DIALECT)
 
     def _migrate(self) -> None:
         with self.reading() as db:
@@ -161,7 +160,7 @@ class Postgres:
             db.run("CREATE TABLE IF NOT EXISTS format (version INTEGER NOT NULL); DELETE FROM format")
             for statement in pending:
                 db.run(statement)
-            db.run("INSERT INTO format VALUES (?)", (len(schema.MIGRATIONS),))
+            db.run("INSERT INTO format VALUES (?)", (latest_format(),))
 
     def _begin(self, statement: str) -> psycopg.Connection[Row]:
         """An idle connection dies when the server restarts. Nothing is written yet, so try another."""

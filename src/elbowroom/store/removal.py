@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterable, Sequence
 
 from elbowroom.errors import StoreError
-from elbowroom.store import entries, passages
+from elbowroom.store import index, passages
 from elbowroom.store.contract import Removed
 from elbowroom.store.database import Database, Transaction
 
@@ -27,7 +27,7 @@ def _total(parts: Sequence[Removed]) -> Removed:
 
 def _terms(db: Transaction, document: int) -> list[bytes]:
     try:
-        return entries.stored_terms(db, document)
+        return index.stored_terms(db, document)
     except StoreError:
         return []  # a damaged text must still be removable; its words stay behind but lead nowhere
 
@@ -42,7 +42,7 @@ def _erase(db: Transaction, document: int) -> Removed:
 def remove_document(db: Transaction, document: int) -> Removed:
     terms = _terms(db, document)
     for link, label in db.run("SELECT id, label FROM links WHERE document = ? ORDER BY id", (document,)):
-        entries.remove(db, link=link, label=label, terms=terms)
+        index.remove(db, link=link, label=label, terms=terms)
     db.run("DELETE FROM links WHERE document = ?", (document,))
     return _erase(db, document)
 
@@ -51,7 +51,7 @@ def _unlink(db: Transaction, tenant: bytes, link: int) -> Removed:
     sql = "SELECT document, project, label, searchable FROM links WHERE id = ?"
     ((document, project, label, searchable),) = db.run(sql, (link,))
     terms = _terms(db, document) if searchable else []
-    carried = entries.remove(db, link=link, label=label, terms=terms)
+    carried = index.remove(db, link=link, label=label, terms=terms)
     db.run("DELETE FROM links WHERE id = ?", (link,))
     if not db.run("SELECT 1 FROM links WHERE document = ? LIMIT 1", (document,)):
         return _erase(db, document)
@@ -59,14 +59,14 @@ def _unlink(db: Transaction, tenant: bytes, link: int) -> Removed:
     # The text lives on, so the newest of its other users takes over each scope that this one carried.
     heirs: dict[tuple[int, bytes], list[str]] = {}
     for scope, condition, values in (
-        (entries.project_scope(tenant, project), "AND project = ?", (document, project)),
-        (entries.tenant_scope(tenant), "", (document,)),
+        (index.project_scope(tenant, project), "AND project = ?", (document, project)),
+        (index.tenant_scope(tenant), "", (document,)),
     ):
         sql = f"SELECT id, label FROM links WHERE document = ? AND searchable = 1 {condition}"
         if scope in carried and (rows := db.run(sql + " ORDER BY id DESC LIMIT 1", values)):
             heirs.setdefault((rows[0][0], rows[0][1]), []).append(scope)
-    entries.add(
-        db, [entries.Listing(heir, document, name, scopes, terms) for (heir, name), scopes in heirs.items()]
+    index.add(
+        db, [index.Listing(heir, document, name, scopes, terms) for (heir, name), scopes in heirs.items()]
     )
     return NOTHING
 

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from elbowroom._base.references import ref_of, to_bytes
 from elbowroom.errors import BadInput
-from elbowroom.store import columns, entries, passages
+from elbowroom.store import index, passages
 from elbowroom.store.contract import Document
-from elbowroom.store.database import Transaction, batches
-from elbowroom.store.terms import index_terms
+from elbowroom.store.database import MAX_LABEL_CHARS, Transaction, batches, name_bytes, ref_number
+from elbowroom.store.index import index_terms
 
 # Above this, asking what is already stored costs less than preparing it again.
 WORTH_ASKING_CHARS = 20_000
@@ -28,8 +28,8 @@ class Draft:
 
     def __init__(self, document: Document) -> None:
         self.document = document
-        self.kind = columns.name(document.kind, "kind")
-        self.label = to_bytes(document.label[: columns.MAX_LABEL_CHARS])
+        self.kind = name_bytes(document.kind, "kind")
+        self.label = to_bytes(document.label[:MAX_LABEL_CHARS])
         self._packed: list[tuple[int, int, bytes]] = []
         self._terms: list[bytes] = []
 
@@ -56,7 +56,7 @@ def drafts_of(documents: Sequence[Document]) -> dict[int, Draft]:
             raise BadInput(f"a document must be a string, not {type(document.text).__name__}")
         if len(document.text) > passages.MAX_DOCUMENT_CHARS:
             raise BadInput(f"a document may have at most {passages.MAX_DOCUMENT_CHARS:,} characters")
-        ref = columns.ref_number(ref_of(document.text))
+        ref = ref_number(ref_of(document.text))
         if ref not in drafts or document.searchable > drafts[ref].document.searchable:
             drafts[ref] = Draft(document)
     return drafts
@@ -153,15 +153,15 @@ def _link(db: Transaction, owner: Owner, drafts: Mapping[int, Draft], indexed: M
     ]
     sql = "INSERT INTO links (session, document, project, kind, label, searchable) VALUES (?, ?, ?, ?, ?, ?)"
     scopes = [
-        entries.session_scope(owner.session),
-        entries.project_scope(owner.tenant, owner.project),
-        entries.tenant_scope(owner.tenant),
+        index.session_scope(owner.session),
+        index.project_scope(owner.tenant, owner.project),
+        index.tenant_scope(owner.tenant),
     ]
     listings = []
     for link, (document, draft) in zip(db.insert(sql, rows), drafts.items(), strict=True):
         uncarried = scopes if document not in indexed else scopes[:1] if indexed[document] else scopes[:2]
-        listings.append(entries.Listing(link, document, draft.label, uncarried, draft.terms()))
-    entries.add(db, listings)
+        listings.append(index.Listing(link, document, draft.label, uncarried, draft.terms()))
+    index.add(db, listings)
 
 
 def find_records(db: Transaction, tenant: bytes, keys: Sequence[bytes]) -> dict[bytes, tuple[int, bytes]]:

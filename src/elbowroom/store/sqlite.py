@@ -11,8 +11,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from elbowroom.errors import BadInput, StoreError
-from elbowroom.store import schema
-from elbowroom.store.database import HIGHEST_ID, LOCK_WAIT_SECONDS, Match, Row
+from elbowroom.store.database import HIGHEST_ID, LOCK_WAIT_SECONDS, Match, Row, latest_format, steps_from
 
 # Dropping deleted words rewrites the whole index, which in a larger file is left to `gc`.
 QUICK_SCRUB_BYTES = 128 << 20
@@ -161,7 +160,7 @@ class Sqlite:
         ((application,),) = connection.run("PRAGMA application_id")
         if application != _APPLICATION_ID and connection.run("SELECT 1 FROM sqlite_master LIMIT 1"):
             raise StoreError(f"{self.name} is another program's database, not an Elbowroom store")
-        return schema.steps_from(connection.run("PRAGMA user_version")[0][0], self.name, _DIALECT)
+        return steps_from(connection.run("PRAGMA user_version")[0][0], self.name, _DIALECT)
 
     def _migrate(self, connection: _Connection) -> None:
         self._begin_reading(connection)
@@ -176,7 +175,7 @@ class Sqlite:
         for statement in self._pending_steps(connection):  # another process may have come first
             connection.execute(statement)
         connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
-        connection.execute(f"PRAGMA user_version = {len(schema.MIGRATIONS)}")
+        connection.execute(f"PRAGMA user_version = {latest_format()}")
         connection.run_when_free("COMMIT")
 
     def _keep_private(self) -> None:
