@@ -9,20 +9,18 @@ from contextlib import suppress
 
 import atheris
 
-with atheris.instrument_imports(include=["elbowroom.proxy"]):
-    from elbowroom.proxy import dialects
-    from elbowroom.proxy.bodies import parse_object, serialize
-    from elbowroom.proxy.dialects.base import OWN_TOOLS
-    from elbowroom.proxy.failures import BadUpstream
-    from elbowroom.proxy.recovery import complaint_of
-    from elbowroom.proxy.sse import EventReader
-    from elbowroom.proxy.turns import chain_of
+with atheris.instrument_imports(include=["elbowroom.formats", "elbowroom.proxy"]):
+    from elbowroom.formats import codec_for
+    from elbowroom.formats.replies import OWN_TOOLS
+    from elbowroom.formats.wire import EventReader, MalformedReply, parse_object, serialize
+    from elbowroom.proxy.hidden_turns import chain_of
+    from elbowroom.proxy.recovery import problem_of
 
 from tests.proxy.replies import SHAPES, Call
 
-DIALECTS = {"anthropic": dialects.ANTHROPIC, "chat": dialects.CHAT, "responses": dialects.RESPONSES}
+CODECS = {api: codec_for({}, api.replace("chat", "openai")) for api in ("anthropic", "chat", "responses")}
 PARTS = ["Some text.", Call("elbowroom_search", {"query": "q"}), Call("read", {"path": "a"})]
-SAMPLES = {api: json.dumps(shape(PARTS, "seal", "model", 100, False)) for api, shape in SHAPES.items()}
+SAMPLES = {api: json.dumps(shape(PARTS, "signature", "model", 100, False)) for api, shape in SHAPES.items()}
 ODD = [
     None,
     True,
@@ -88,46 +86,44 @@ def check_framing(source):
     assert at_once == in_pieces
 
 
-def use(dialect, reply):
+def use(codec, reply):
     """What the proxy does with any reply that it has accepted."""
     own = {call.id for call in reply.calls if call.name in OWN_TOOLS}
-    chain_of([dialect.glance(message) for message in reply.messages])
-    serialize(
-        [*dialect.remove(reply.messages, calls=own), *dialect.results([(call, "text") for call in own])]
-    )
+    chain_of([codec.message_key(message) for message in reply.messages])
+    serialize([*codec.remove(reply.messages, calls=own), *codec.results([(call, "text") for call in own])])
 
 
 def check_rounds(source, api):
-    dialect = DIALECTS[api]
-    splice, streamed, whole = dialect.splice(OWN_TOOLS), [], []
+    codec = CODECS[api]
+    merger, streamed, whole = codec.merger(OWN_TOOLS), [], []
     rounds = [sample(source, api) for _ in range(source.ConsumeIntInRange(1, 2))]
-    with suppress(BadUpstream):
-        whole = [dialect.read_reply(body) for body, _ in rounds]
-        serialize(dialect.merge(whole, OWN_TOOLS))
+    with suppress(MalformedReply):
+        whole = [codec.read_reply(body) for body, _ in rounds]
+        serialize(codec.merge(whole, OWN_TOOLS))
     try:
         for _, stream in rounds:
-            splice.begin_round()
+            merger.begin_round()
             for event in read_events(stream + source.ConsumeBytes(source.ConsumeIntInRange(0, 12)), 4096):
-                splice.feed(event)
-            streamed.append(splice.reply())
-        closing = splice.finish(streamed)
-    except BadUpstream as error:
-        closing = splice.failure(dialect.error(error.status, error.notice))
+                merger.feed(event)
+            streamed.append(merger.reply())
+        closing = merger.finish(streamed)
+    except MalformedReply as error:
+        closing = merger.failure(codec.error(502, str(error)))
     assert all(
         event.data is None or event.data.strip() == b"[DONE]" or parse_object(event.data) is not None
         for event in read_events(closing, 4096)
     )
     for reply in (*whole, *streamed):
-        use(dialect, reply)
+        use(codec, reply)
 
 
 def check(data):
     source = atheris.FuzzedDataProvider(data)
-    target = source.PickValueInList(["framing", "complaint", *DIALECTS])
+    target = source.PickValueInList(["framing", "problem", *CODECS])
     if target == "framing":
         check_framing(source)
-    elif target == "complaint":
-        complaint_of(400, source.ConsumeBytes(len(data)))
+    elif target == "problem":
+        problem_of(400, source.ConsumeBytes(len(data)))
     else:
         check_rounds(source, target)
 

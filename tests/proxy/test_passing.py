@@ -9,7 +9,7 @@ import httpx2
 import pytest
 import zstandard
 
-from elbowroom.proxy.bodies import BODY_LIMIT_BYTES
+from elbowroom.formats.wire import BODY_LIMIT_BYTES
 from tests.home import stored_events
 from tests.proxy.bodies import hello, long_history, post
 from tests.proxy.errand import source

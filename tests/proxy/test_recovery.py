@@ -4,8 +4,7 @@ import pytest
 
 from elbowroom.engine import Engine
 from elbowroom.errors import StoreError
-from elbowroom.proxy.calibration import Calibration
-from elbowroom.proxy.recovery import NoTools, StaleThinking, TooLong, complaint_of
+from elbowroom.proxy.recovery import Calibration, NoTools, StaleThinking, TooLong, problem_of
 from elbowroom.store.archive import Archive
 from tests.home import stored_events, write_settings
 from tests.proxy.bodies import hello, long_history, post, tool_round, with_history
@@ -92,7 +91,7 @@ def test_it_is_retried_only_once(serve, provider):
     ],
 )
 def test_refusals_are_told_apart(status, message, expected):
-    found = complaint_of(status, message.encode())
+    found = problem_of(status, message.encode())
     assert (type(found), found) == (type(expected), expected)
 
 

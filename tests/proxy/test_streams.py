@@ -6,13 +6,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elbowroom.proxy.dialects import ANTHROPIC, CHAT, RESPONSES
-from elbowroom.proxy.dialects.base import OWN_TOOLS
-from elbowroom.proxy.failures import BadUpstream
-from elbowroom.proxy.sse import EventReader
+from elbowroom.formats import codec_for
+from elbowroom.formats.replies import OWN_TOOLS
+from elbowroom.formats.wire import EventReader, MalformedReply
 from tests.proxy.replies import SHAPES, Call, sse
 
-DIALECTS = {"anthropic": ANTHROPIC, "chat": CHAT, "responses": RESPONSES}
+ANTHROPIC, CHAT, RESPONSES = (codec_for({}, name) for name in ("anthropic", "openai", "responses"))
+CODECS = {"anthropic": ANTHROPIC, "chat": CHAT, "responses": RESPONSES}
 PARTS = ["Héllo.", Call("elbowroom_search", {"query": "q"}), Call("read", {"path": "a"})]
 
 
@@ -21,12 +21,12 @@ def read(*pieces):
     return [event for piece in pieces for event in reader.feed(piece)] + reader.close()
 
 
-def spliced(dialect, *pieces):
+def spliced(codec, *pieces):
     """The reply that the proxy reads, and the events that the client gets."""
-    splice = dialect.splice(OWN_TOOLS)
-    shown = b"".join(map(splice.feed, read(*pieces)))
-    reply = splice.reply()
-    events = read(shown + splice.finish([reply]))
+    merger = codec.merger(OWN_TOOLS)
+    shown = b"".join(map(merger.feed, read(*pieces)))
+    reply = merger.reply()
+    events = read(shown + merger.finish([reply]))
     return reply, [json.loads(event.data) for event in events if event.data not in (None, b"[DONE]")]
 
 
@@ -34,12 +34,12 @@ def spliced(dialect, *pieces):
 @given(size=st.integers(1, 400), line_end=st.sampled_from([b"\n", b"\r\n", b"\r"]), bom=st.booleans())
 @settings(max_examples=15)
 def test_a_stream_gives_the_same_reply_however_it_is_cut(api, size, line_end, bom):
-    whole, events = SHAPES[api](PARTS, "seal", "model", 100, False)
+    whole, events = SHAPES[api](PARTS, "signature", "model", 100, False)
     data = b"\xef\xbb\xbf" * bom + b": keep-alive\n\n".join(map(sse, events)).rstrip().replace(
         b"\n", line_end
     )
-    reply, shown = spliced(DIALECTS[api], *(data[at : at + size] for at in range(0, len(data), size)))
-    expected = DIALECTS[api].read_reply(whole)
+    reply, shown = spliced(CODECS[api], *(data[at : at + size] for at in range(0, len(data), size)))
+    expected = CODECS[api].read_reply(whole)
     assert (reply.messages, reply.calls, reply.usage) == (expected.messages, expected.calls, expected.usage)
     assert "elbowroom" not in json.dumps(shown)
 
@@ -113,7 +113,7 @@ def test_responses_with_only_finished_items_and_no_output_at_the_end():
 
 
 @pytest.mark.parametrize(
-    ("dialect", "body"),
+    ("codec", "body"),
     [
         (ANTHROPIC, {"content": [{"type": "tool_use", "id": 1, "name": "read"}]}),
         (ANTHROPIC, {"content": [{"type": "thinking", "signature": [None]}]}),
@@ -122,19 +122,19 @@ def test_responses_with_only_finished_items_and_no_output_at_the_end():
         (RESPONSES, {"output": [{"type": "function_call", "name": "read", "call_id": 1}]}),
     ],
 )
-def test_a_reply_with_values_of_the_wrong_type_is_upstreams_error(dialect, body):
-    with pytest.raises(BadUpstream):
-        dialect.read_reply(body)
+def test_a_reply_with_values_of_the_wrong_type_is_upstreams_error(codec, body):
+    with pytest.raises(MalformedReply):
+        codec.read_reply(body)
 
 
 @pytest.mark.parametrize(
-    ("dialect", "body"),
+    ("codec", "body"),
     [
         (ANTHROPIC, {"content": [{"type": "tool_use", "id": [], "name": "read"}]}),
         (CHAT, {"choices": [{"message": {"tool_calls": [call("read", id=[])]}}]}),
         (RESPONSES, {"output": [{"type": "function_call", "name": "read", "call_id": []}]}),
     ],
 )
-def test_an_empty_id_of_any_type_is_no_id(dialect, body):
-    messages = dialect.read_reply(body).messages
-    assert dialect.adopt(dialect.remove(messages, calls={"other"}), messages) == messages
+def test_an_empty_id_of_any_type_is_no_id(codec, body):
+    messages = codec.read_reply(body).messages
+    assert codec.adopt(codec.remove(messages, calls={"other"}), messages) == messages

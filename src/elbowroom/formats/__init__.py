@@ -13,13 +13,16 @@ from elbowroom.errors import BadInput, InvalidRequest
 from elbowroom.formats.anthropic import THINKING_TYPES, AnthropicCodec
 from elbowroom.formats.chat import ChatCodec
 from elbowroom.formats.codec import Codec, Format
+from elbowroom.formats.replies import WireFormat
 from elbowroom.formats.responses import ResponsesCodec
 
-__all__ = ["Codec", "Format", "codec_for", "decode_at", "detect", "read_messages"]
+__all__ = ["Codec", "Format", "WireFormat", "codec_for", "decode_at", "detect", "read_messages", "route_of"]
 
-_CODECS: dict[str, Codec] = {
+_CODECS: dict[str, WireFormat] = {
     codec.format: codec for codec in (AnthropicCodec(), ChatCodec(), ResponsesCodec())
 }
+# Routes that read a history without continuing it.
+_READING_PATHS = ("/count_tokens", "/input_tokens", "/compact")
 _ANTHROPIC_BLOCKS = ("tool_use", "tool_result", "image", "document", "server_tool_use", *THINKING_TYPES)
 _CHAT_BLOCKS = ("image_url", "input_audio", "file")
 
@@ -59,12 +62,21 @@ def detect(request: Any) -> Format:
     return "anthropic" if "claude" in str(request.get("model")) else "openai"
 
 
-def codec_for(request: Any, format: str | None = None) -> Codec:
+def codec_for(request: Any, format: str | None = None) -> WireFormat:
     if format is None or not isinstance(request, Mapping):
         format = detect(request)
     if format not in _CODECS:
         raise BadInput(f"unknown wire format {format!r}; choose {', '.join(_CODECS)}")
     return _CODECS[format]
+
+
+def route_of(path: str) -> tuple[WireFormat, bool] | None:
+    """The API that a path belongs to, and whether it only reads a history. Gateways add paths in front."""
+    path = path.rstrip("/")
+    only_reads = path.endswith(_READING_PATHS)
+    if only_reads:
+        path = path.rpartition("/")[0]
+    return next(((codec, only_reads) for codec in _CODECS.values() if path.endswith(codec.path)), None)
 
 
 def decode_at(codec: Codec, raw: Any, position: int) -> tuple[Json, Message]:

@@ -1,20 +1,56 @@
-"""OpenAI Chat Completions."""
+"""OpenAI's Chat Completions API, and the many servers that copy it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
 
 from elbowroom._base.references import MARK
 from elbowroom.conversation import Call, Json, Role, Thinking
 from elbowroom.conversation.messages import compact_json
-from elbowroom.formats.codec import Codec, Located, expect, make_call, role_of
+from elbowroom.formats.codec import Located, expect, make_call, role_of
+from elbowroom.formats.replies import (
+    MessageKey,
+    Reply,
+    StreamMerger,
+    ToolCall,
+    WireFormat,
+    text_of,
+    total_usage,
+    untouched,
+    without,
+)
+from elbowroom.formats.wire import Event, MalformedReply, frame
 
 # Where compatible servers put reasoning.
 _THINKING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
 
 
-class ChatCodec(Codec):
+_DONE = b"data: [DONE]\n\n"
+_BETWEEN_ROUNDS = "\n\n"
+
+
+def _calls(message: Json) -> list[Json]:
+    return message.get("tool_calls") or []
+
+
+def _id(call: Json) -> str:
+    return call.get("id") or ""
+
+
+def _name(tool_or_call: Json) -> str:
+    return str((tool_or_call.get("function") or tool_or_call.get("custom") or {}).get("name") or "")
+
+
+def _with_calls(message: Json, calls: list[Json]) -> Json:
+    return message | {"tool_calls": calls} if calls else without(message, "tool_calls")
+
+
+class ChatCodec(WireFormat):
     format = "openai"
+    path = "/chat/completions"
 
     def locate(self, raw: Json) -> tuple[Role, list[Located]]:
         role = role_of(raw)
@@ -33,24 +69,21 @@ class ChatCodec(Codec):
         key = next((key for key in _THINKING_KEYS if raw.get(key)), None)
         if key:
             value = raw[key]
-            yield (
-                Thinking(value) if isinstance(value, str) else Thinking("", len(compact_json(value))),
-                (key,),
-            )
+            if isinstance(value, str):
+                yield Thinking(value), (key,)
+            else:
+                yield Thinking("", len(compact_json(value))), (key,)
 
     @staticmethod
     def _calls(raw: Json) -> Iterator[Located]:
-        for index, call in enumerate(expect(raw.get("tool_calls") or [], list, "tool_calls")):
+        for call in expect(raw.get("tool_calls") or [], list, "tool_calls"):
             expect(call, dict, "a tool call")
             kind, key = ("custom", "input") if call.get("type") == "custom" else ("function", "arguments")
             body = expect(call.get(kind), dict, f"a tool call's {kind}")
-            yield (
-                make_call(call.get("id"), body.get("name"), body.get(key, "")),
-                ("tool_calls", index, kind, key),
-            )
+            yield make_call(call.get("id"), body.get("name"), body.get(key, "")), ("tool_calls",)
         if raw.get("function_call"):
             body = expect(raw["function_call"], dict, "function_call")
-            yield make_call("", body.get("name"), body.get("arguments", "")), ("function_call", "arguments")
+            yield make_call("", body.get("name"), body.get("arguments", "")), ("function_call",)
 
     def user_message(self, text: str, attachments: Sequence[Json] = ()) -> Json:
         # Not every compatible server takes a list of blocks.
@@ -66,3 +99,219 @@ class ChatCodec(Codec):
 
     def result_for(self, call: Call, caller: Json, text: str) -> Json:
         return {"role": "tool", "tool_call_id": call.id, "content": text}
+
+    def fittable_history(self, request: Json) -> list[Json] | None:
+        # Several choices cannot share one hidden round, and the old `functions` cannot be mixed with `tools`.
+        if request.get("n") not in (None, 1) or request.get("functions"):
+            return None
+        return super().fittable_history(request)
+
+    def tool_definition(self, name: str, description: str, schema: Json) -> Json:
+        return {
+            "type": "function",
+            "function": {"name": name, "description": description, "parameters": schema},
+        }
+
+    def tools(self, request: Json) -> Iterator[tuple[str, bool]]:
+        return ((_name(tool), False) for tool in request.get("tools") or ())
+
+    def message_key(self, message: Json) -> MessageKey:
+        role = message.get("role")
+        if role in ("system", "developer"):
+            return MessageKey("system")
+        if role == "tool":
+            return MessageKey("other", ids=(message.get("tool_call_id") or "",))
+        ids = tuple(_id(call) for call in _calls(message))
+        return MessageKey(
+            "assistant" if role == "assistant" else "other", text_of(message.get("content")), ids
+        )
+
+    def results(self, answers: Sequence[tuple[str, str]]) -> list[Json]:
+        return [{"role": "tool", "tool_call_id": call, "content": text} for call, text in answers]
+
+    def remove(
+        self, messages: list[Json], *, signatures: Collection[str] = (), calls: Collection[str] = ()
+    ) -> list[Json]:
+        kept = []
+        for message in messages:
+            rest = [call for call in _calls(message) if _id(call) not in calls]
+            if len(rest) == len(_calls(message)):
+                kept.append(message)
+            elif rest or message.get("content"):
+                kept.append(_with_calls(message, rest))
+        return kept
+
+    def adopt(self, recorded: list[Json], echoed: list[Json]) -> list[Json]:
+        theirs = {_id(call): call for message in echoed for call in _calls(message)}
+        return [
+            _with_calls(message, [theirs.get(_id(call), call) for call in _calls(message)])
+            for message in recorded
+        ]
+
+    def merger(self, hidden: Collection[str]) -> StreamMerger:
+        return _ChunkMerger(self, hidden)
+
+    def _read_reply(self, body: Json) -> Reply:
+        if not body.get("choices"):
+            raise MalformedReply("a reply with no `choices`")
+        choice = body["choices"][0]
+        said = {key: value for key, value in without(choice["message"], "annotations").items() if value}
+        message = {"role": "assistant", "content": None} | said
+        return Reply(
+            body,
+            [message] if message["content"] or _calls(message) else [],
+            [
+                ToolCall(_id(call), _name(call), call.get("function", {}).get("arguments"))
+                for call in _calls(message)
+            ],
+            complete=choice.get("finish_reason") in ("tool_calls", "stop", None),
+            hit_limit=choice.get("finish_reason") == "length",
+        )
+
+    def _merge(self, replies: Sequence[Reply], hidden: Collection[str]) -> Json:
+        if untouched(replies, hidden):
+            return replies[0].body
+        texts = [text_of(reply.body["choices"][0]["message"].get("content")) for reply in replies]
+        choice = replies[-1].body["choices"][0]
+        calls = [call for call in _calls(choice["message"]) if _name(call) not in hidden]
+        content = _BETWEEN_ROUNDS.join(filter(None, texts)) or choice["message"].get("content")
+        message = _with_calls(choice["message"], calls) | {"content": content}
+        usage = total_usage(replies, "completion_tokens")
+        return replies[-1].body | {"choices": [choice | {"message": message}], "usage": usage}
+
+
+@dataclass
+class _StreamedCall:
+    fields: Json = field(default_factory=dict)
+    name: str = ""
+    arguments: list[str] = field(default_factory=list)
+    waiting: list[Json] = field(default_factory=list)  # deltas, while the name may still become a hidden one
+    position: int | None = None  # among the calls that the client sees
+
+    def add(self, delta: Json) -> None:
+        function = delta.get("function") or {}
+        self.fields |= {key: value for key, value in without(delta, "index", "function").items() if value}
+        if function.get("name") != self.name:  # some servers repeat the name in every delta
+            self.name += function.get("name") or ""
+        if function.get("arguments"):
+            self.arguments.append(function["arguments"])
+        self.waiting.append(delta)
+
+    def whole(self) -> Json:
+        function = {"name": self.name, "arguments": "".join(self.arguments) or "{}"}
+        return {"type": "function"} | self.fields | {"function": function}
+
+
+class _ChunkMerger(StreamMerger):
+    _id: Any = None
+    _has_text = False  # in any round so far
+
+    def _reset(self) -> None:
+        self._continues = self._opened
+        self._head: Json = {}
+        self._round_id: Any = None
+        self._texts: dict[str, list[str]] = defaultdict(list)
+        self._extras: Json = {}
+        self._calls: list[_StreamedCall] = []
+        self._by_index: dict[Any, _StreamedCall] = {}
+        self._shown = 0
+        self._has_choice = False
+        self._finish_choice: Json | None = None
+        self._usage: Json | None = None
+        self._changed = self._continues
+
+    def _feed(self, event: Event, payload: Json | None) -> bytes:
+        if payload is None:
+            if (event.data or b"").strip() != b"[DONE]":
+                raise MalformedReply("a stream event that is not a JSON object")
+            self.ended = True
+            self._closing += event.raw
+            return b""
+        if payload.get("error"):
+            return self._fail(event)
+        self._opened = True
+        self._round_id = payload.get("id") or self._round_id
+        self._id = self._id or self._round_id
+        self._head = without(payload, "choices", "usage") | {"id": self._id}
+        self._usage = payload.get("usage") or self._usage
+        if not payload.get("choices"):
+            if self._has_choice:
+                self._closing += event.raw
+            return b"" if self._has_choice or self._continues else event.raw
+        self._has_choice = True
+        choice = payload["choices"][0]
+        delta = choice.get("delta") or {}
+        shown = self._shown_part(delta)
+        self._changed |= shown != delta
+        if choice.get("finish_reason"):
+            self._finish_choice = choice | {"delta": {}}
+            if not any(shown.values()):
+                self._closing += event.raw
+                return b""
+        # Text can share a chunk with the finish reason. Once anything is hidden, only the text may go now.
+        if not self._changed:
+            return event.raw
+        return self._chunk(choice | {"delta": shown, "finish_reason": None}) if any(shown.values()) else b""
+
+    def _shown_part(self, delta: Json) -> Json:
+        # Client libraries append every string in a delta, so a second role would double the first.
+        shown = without(delta, "role") if self._continues else dict(delta)
+        if delta.get("content") and isinstance(delta["content"], str):
+            if self._has_text and not self._texts["content"]:
+                shown["content"] = _BETWEEN_ROUNDS + delta["content"]
+            self._has_text = True
+        for key, value in without(delta, "role", "tool_calls").items():
+            if value and isinstance(value, str):
+                self._texts[key].append(value)
+            elif value and isinstance(value, list):
+                self._extras.setdefault(key, []).extend(value)
+            elif value:
+                self._extras[key] = value
+        if _calls(delta):
+            shown = _with_calls(shown, [each for part in _calls(delta) for each in self._call_deltas(part)])
+        self.said_something = bool(self._calls or self._extras or any(self._texts.values()))
+        return shown
+
+    def _call_deltas(self, delta: Json) -> list[Json]:
+        call = self._by_index.get(delta.get("index"))
+        # Some servers give every call the same index, or none.
+        if call is None or (delta.get("id") and call.fields.get("id") not in (None, delta["id"])):
+            call = self._by_index[delta.get("index")] = _StreamedCall()
+            self._calls.append(call)
+        call.add(delta)
+        if call.position is None and any(name.startswith(call.name) for name in self._hidden):
+            return []
+        return self._release(call)
+
+    def _release(self, call: _StreamedCall) -> list[Json]:
+        if call.position is None:
+            call.position = self._shown
+            self._shown += 1
+        waiting, call.waiting = call.waiting, []
+        return [delta | {"index": call.position} if "index" in delta else delta for delta in waiting]
+
+    def _chunk(self, choice: Json) -> bytes:
+        return frame(self._head | {"choices": [choice]}, named=False)
+
+    def _body(self) -> Json | None:
+        if self._finish_choice is None and not (self.ended and self.said_something):
+            return None
+        message = self._extras | {key: "".join(pieces) for key, pieces in self._texts.items()}
+        message = _with_calls(message, [call.whole() for call in self._calls])
+        choice = {"message": message, "finish_reason": (self._finish_choice or {}).get("finish_reason")}
+        return self._head | {"id": self._round_id, "choices": [choice], "usage": self._usage}
+
+    def _finish(self, replies: Sequence[Reply]) -> bytes:
+        if not self._changed:
+            return self._closing
+        late = [call for call in self._calls if call.position is None and call.name not in self._hidden]
+        deltas = [delta for call in late for delta in self._release(call)]
+        closing = self._chunk({"index": 0, "delta": {"tool_calls": deltas}}) if deltas else b""
+        if self._finish_choice:
+            closing += self._chunk(self._finish_choice)
+        if usage := total_usage(replies, "completion_tokens"):
+            closing += frame(self._head | {"choices": [], "usage": usage}, named=False)
+        return closing + _DONE
+
+    def failure(self, error: Json) -> bytes:
+        return frame(error, named=False)

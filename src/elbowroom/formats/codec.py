@@ -135,8 +135,8 @@ class Codec(ABC):
         found = [(part, _at(raw, path)) for part, path in located if path and isinstance(path[-1], int)]
         return [(part, block) for part, block in found if role != "assistant" and block["type"] in _MEDIA]
 
-    def rewrite(self, raw: Json, replacements: Mapping[int, Any]) -> Json:
-        """A copy with some parts replaced: a call by new arguments, any other part by text."""
+    def rewrite(self, raw: Json, replacements: Mapping[int, str]) -> Json:
+        """A copy in which the parts at these indexes are replaced by text."""
         edited: Json = copy_json(raw)
         located = self.locate(raw)[1]
         # Later parts first: a result's media lie inside the list that the result's own rewrite shortens.
@@ -145,13 +145,12 @@ class Codec(ABC):
             if not path:
                 return self.user_message(new)
             holder, old = _at(edited, path[:-1]), _at(raw, path)
-            if isinstance(part, Call):
-                new = compact_json(new) if isinstance(old, str) and not isinstance(new, str) else new
-            elif isinstance(part, Result) and isinstance(old, list):
-                new = self._with_one_text(old, holder[path[-1]], new)
+            if isinstance(part, Result) and isinstance(old, list):
+                holder[path[-1]] = self._with_one_text(old, holder[path[-1]], new)
             elif isinstance(old, dict):
-                new = {"type": self.text_type, "text": new}
-            holder[path[-1]] = new
+                holder[path[-1]] = {"type": self.text_type, "text": new}
+            else:
+                holder[path[-1]] = new
         return edited
 
     def _with_one_text(self, old: list[Json], current: list[Json], text: str) -> list[Json]:

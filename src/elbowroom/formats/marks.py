@@ -69,8 +69,6 @@ def copy_marks(source: Json, sent: Json) -> None:
 def cache_seconds(raw: Json | None) -> int:
     """How long the provider keeps a prefix, going by a message's marks. With none, assume the longer time."""
     marks = marks_of(raw) if raw else []
-    return (
-        300
-        if marks and not any(isinstance(mark, dict) and mark.get("ttl") == "1h" for mark in marks)
-        else 3_600
-    )
+    if marks and not any(isinstance(mark, dict) and mark.get("ttl") == "1h" for mark in marks):
+        return 300
+    return 3_600

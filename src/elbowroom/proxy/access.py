@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from elbowroom._base.decoding import decode_text
 from elbowroom.errors import BadInput
-from elbowroom.proxy.failures import Refusal
+from elbowroom.proxy.errors import Refusal
 
 TOKEN_HEADER = "x-elbowroom-token"
 TOKENS_FILE_LIMIT_BYTES = 16 << 20

@@ -1,9 +1,42 @@
 """The client's side of one HTTP exchange, over ASGI."""
 
+import gzip
+import io
+import zlib
 from collections.abc import Awaitable, Callable, Iterable, MutableMapping
 from typing import Any
 
-from elbowroom.proxy.bodies import BODY_LIMIT_BYTES, serialize, too_large
+import zstandard
+
+from elbowroom.formats.wire import BODY_LIMIT_BYTES, serialize
+from elbowroom.proxy.errors import Refusal
+
+
+def too_large() -> Refusal:
+    return Refusal(413, f"the request body is larger than the limit of {BODY_LIMIT_BYTES >> 20} MiB")
+
+
+def decompress(body: bytes, coding: str) -> bytes:
+    most = BODY_LIMIT_BYTES + 1
+    try:
+        match coding.strip().lower():
+            case "" | "identity":
+                plain = body
+            case "gzip" | "x-gzip":
+                plain = gzip.GzipFile(fileobj=io.BytesIO(body)).read(most)
+            case "deflate":
+                plain = zlib.decompressobj().decompress(body, most)
+            case "zstd":
+                reader = zstandard.ZstdDecompressor().stream_reader(body, read_across_frames=True)
+                plain = reader.read(most)
+            case _:
+                raise Refusal(415, f"the content coding {coding!r} is not one of gzip, deflate and zstd")
+    except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
+        raise Refusal(400, f"the request body is not valid {coding}: {error}") from None
+    if len(plain) > BODY_LIMIT_BYTES:
+        raise too_large()
+    return plain
+
 
 Message = MutableMapping[str, Any]
 Receive = Callable[[], Awaitable[Message]]

@@ -1,18 +1,67 @@
-"""One request from a client, answered through as many rounds with upstream as the model's recalls take."""
+"""One request from a client: relayed as it is, or answered through rounds of recall."""
 
 from __future__ import annotations
 
 import asyncio
+from contextlib import suppress
 
-from elbowroom.proxy.bodies import parse_object, serialize
+from elbowroom.formats.replies import Reply, WireFormat
+from elbowroom.formats.wire import (
+    BODY_LIMIT_BYTES,
+    Event,
+    EventReader,
+    MalformedReply,
+    parse_object,
+    serialize,
+)
 from elbowroom.proxy.connection import Connection, Headers
-from elbowroom.proxy.dialects.base import Reply
-from elbowroom.proxy.failures import BadUpstream, Refusal
+from elbowroom.proxy.errors import BadUpstream, Refusal, malformed
 from elbowroom.proxy.metrics import Metrics
-from elbowroom.proxy.recall_loop import MOST_ROUNDS, Dialogue
-from elbowroom.proxy.recovery import complaint_of
-from elbowroom.proxy.sse import Event, EventReader
+from elbowroom.proxy.recall_loop import MOST_ROUNDS, RecallLoop
+from elbowroom.proxy.recovery import problem_of
 from elbowroom.proxy.upstream import Response, Upstream
+
+
+class Tap:
+    """A copy of a reply that passes through, from which its usage is read afterwards."""
+
+    def __init__(self, codec: WireFormat) -> None:
+        self._codec = codec
+        self._copy = bytearray()
+
+    def add(self, piece: bytes) -> None:
+        if len(self._copy) < BODY_LIMIT_BYTES:
+            self._copy += piece
+
+    def replies(self) -> list[Reply]:
+        data = bytes(self._copy)
+        with suppress(MalformedReply):  # judging the reply is the client's business
+            if (body := parse_object(data)) is not None:
+                return [self._codec.read_reply(body)]
+            reader, merger = EventReader(), self._codec.merger(())
+            for event in (*reader.feed(data), *reader.close()):
+                merger.feed(event)
+            return [merger.reply()]
+        return []
+
+
+async def relay(
+    client: Connection,
+    upstream: Upstream,
+    body: bytes,
+    metrics: Metrics,
+    *,
+    same_bytes: bool,
+    tap: Tap | None,
+) -> None:
+    async with upstream.request(client, body, same_bytes=same_bytes, readable=tap is not None) as response:
+        metrics.count_status(response.status)
+        await client.start(response.status, response.headers)
+        while piece := await response.piece():
+            if tap:
+                tap.add(piece)
+            await client.write(piece)
+    await client.write(b"", last=True)
 
 
 class _Declined(Exception):
@@ -27,13 +76,13 @@ class Exchange:
         self,
         client: Connection,
         upstream: Upstream,
-        dialogue: Dialogue,
+        loop: RecallLoop,
         metrics: Metrics,
         fitting: asyncio.Semaphore,
     ) -> None:
-        self._client, self._upstream, self._dialogue, self._metrics = client, upstream, dialogue, metrics
+        self._client, self._upstream, self._loop, self._metrics = client, upstream, loop, metrics
         self._fitting = fitting
-        self._splice = dialogue.dialect.splice(dialogue.hidden)
+        self._merger = loop.codec.merger(loop.hidden)
         self._headers: Headers = []  # of upstream's latest response
         self._plain_body = b""
 
@@ -42,28 +91,33 @@ class Exchange:
             await self._rounds()
         except _Declined as declined:
             await self._pass_on(declined)
+        except MalformedReply as error:
+            await self._fail(malformed(error))
         except Refusal as refusal:
-            if not self._client.started:
-                raise
-            if isinstance(refusal, BadUpstream):
-                self._metrics.upstream_errors.labels(refusal.kind).inc()
-            error = self._dialogue.dialect.error(refusal.status, refusal.notice)
-            await self._client.write(self._splice.failure(error), last=True)
+            await self._fail(refusal)
+
+    async def _fail(self, refusal: Refusal) -> None:
+        if not self._client.started:
+            raise refusal
+        if isinstance(refusal, BadUpstream):
+            self._metrics.upstream_errors.labels(refusal.kind).inc()
+        error = self._loop.codec.error(refusal.status, refusal.notice)
+        await self._client.write(self._merger.failure(error), last=True)
 
     async def _rounds(self) -> None:
-        dialogue = self._dialogue
+        loop = self._loop
         for _ in range(MOST_ROUNDS):
             async with self._fitting:
-                request = await asyncio.to_thread(dialogue.next_request)
+                request = await asyncio.to_thread(loop.next_request)
             reply = await self._round(request)
-            if not await asyncio.to_thread(dialogue.take, reply, self._splice.shown_id):
+            if not await asyncio.to_thread(loop.take, reply, self._merger.shown_id):
                 break
         else:
             raise BadUpstream("malformed", f"the model was still recalling after {MOST_ROUNDS} rounds")
-        if dialogue.streams:
-            await self._emit(self._splice.finish(dialogue.replies), last=True)
+        if loop.streams:
+            await self._emit(self._merger.finish(loop.replies), last=True)
         else:
-            merged = dialogue.dialect.merge(dialogue.replies, dialogue.hidden)
+            merged = loop.codec.merge(loop.replies, loop.hidden)
             body = self._plain_body if merged is reply.body else serialize(merged)
             await self._client.respond(200, self._headers, body)
 
@@ -73,48 +127,46 @@ class Exchange:
                 return await self._ask(body)
             except _Declined as declined:
                 # What the client has been shown cannot be taken back.
-                complaint = (
-                    None if self._splice.said_something else complaint_of(declined.status, declined.body)
-                )
-                if complaint is None:
+                problem = None if self._merger.said_something else problem_of(declined.status, declined.body)
+                if problem is None:
                     raise
                 async with self._fitting:
-                    mended = await asyncio.to_thread(self._dialogue.mended_request, complaint)
+                    mended = await asyncio.to_thread(self._loop.mended_request, problem)
                 if mended is None:
                     raise
                 self._metrics.retries.inc()
                 body = mended
 
     async def _ask(self, body: bytes) -> Reply:
-        self._splice.begin_round()
+        self._merger.begin_round()
         async with self._upstream.request(self._client, body, same_bytes=False, readable=True) as response:
             self._headers = response.headers
             if response.status != 200:
                 self._metrics.count_status(response.status)
                 raise _Declined(response.status, await response.whole())
-            if self._dialogue.streams:
+            if self._loop.streams:
                 await self._relay_events(response)
             else:
                 self._plain_body = await response.whole()
-        if self._splice.error:
+        if self._merger.error:
             self._metrics.upstream_errors.labels("stream").inc()
-            raise _Declined(200, self._splice.error.raw)
-        if self._dialogue.streams:
-            return self._splice.reply()
-        return self._dialogue.dialect.read_reply(parse_object(self._plain_body))
+            raise _Declined(200, self._merger.error.raw)
+        if self._loop.streams:
+            return self._merger.reply()
+        return self._loop.codec.read_reply(parse_object(self._plain_body))
 
     async def _relay_events(self, response: Response) -> None:
         reader = EventReader()
-        while not self._splice.ended and (piece := await response.piece()):
+        while not self._merger.ended and (piece := await response.piece()):
             await self._show(reader.feed(piece))
         await self._show(reader.close())
         await response.linger()
 
     async def _show(self, events: list[Event]) -> None:
-        was_sealed = self._splice.seal
-        data = b"".join(map(self._splice.feed, events))
-        if self._splice.seal and not was_sealed and self._dialogue.follows_hidden_rounds:
-            await asyncio.to_thread(self._dialogue.keep_lead_in, self._splice.seal)
+        was_signed = self._merger.signature
+        data = b"".join(map(self._merger.feed, events))
+        if self._merger.signature and not was_signed and self._loop.follows_hidden_rounds:
+            await asyncio.to_thread(self._loop.keep_lead_in, self._merger.signature)
         await self._emit(data)
 
     async def _emit(self, data: bytes, *, last: bool = False) -> None:
@@ -131,7 +183,7 @@ class Exchange:
             error = parse_object(declined.body) or {}
             if not isinstance(error.get("error"), dict):
                 notice = f"elbowroom: upstream answered a recall round with status {declined.status}"
-                error = self._dialogue.dialect.error(declined.status, notice)
-            await self._client.write(self._splice.failure(error), last=True)
+                error = self._loop.codec.error(declined.status, notice)
+            await self._client.write(self._merger.failure(error), last=True)
         else:
             await self._client.respond(declined.status, self._headers, declined.body)

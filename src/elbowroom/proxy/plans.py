@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from elbowroom.conversation import Json
-from elbowroom.proxy.bodies import decompress, parse_object, serialize
-from elbowroom.proxy.dialects.base import Dialect
-from elbowroom.proxy.failures import Refusal
-from elbowroom.proxy.hints import is_aside, session_of
-from elbowroom.proxy.ledger import Ledger
-from elbowroom.proxy.recall_loop import Dialogue, missing_tools
-from elbowroom.proxy.relay import Tap
-from elbowroom.proxy.tenant import Tenant
+from elbowroom.formats.replies import WireFormat
+from elbowroom.formats.wire import parse_object, serialize
+from elbowroom.proxy.connection import decompress
+from elbowroom.proxy.errors import Refusal
+from elbowroom.proxy.exchange import Tap
+from elbowroom.proxy.hidden_turns import ProxyRecords
+from elbowroom.proxy.recall_loop import RecallLoop, missing_tools
+from elbowroom.proxy.tenant import Tenant, is_aside, session_of
 
 _LONGEST_ID = 200
 
@@ -39,49 +39,49 @@ class Planner:
     rehearsal: Tenant | None  # set when only observing: a scratch archive, since nothing was really cut
 
     def plan(
-        self, dialect: Dialect, headers: Mapping[str, str], body: bytes, *, only_reads: bool
-    ) -> Dialogue | Forward:
+        self, codec: WireFormat, headers: Mapping[str, str], body: bytes, *, only_reads: bool
+    ) -> RecallLoop | Forward:
         request = parse_object(decompress(body, headers.get("content-encoding", "")))
         if request is None:
             return Forward(body)
         with self.tenant.surviving("reading the request", session_of(headers, request)):
             if only_reads:
-                return self._for_reading(dialect, request, headers, body)
-            history = dialect.history(request)
+                return self._for_reading(codec, request, headers, body)
+            history = codec.fittable_history(request)
             if history is None or is_aside(headers, history, request):
-                return self._passing(dialect, request, headers, body)
-            request[dialect.key] = history
+                return self._passing(codec, request, headers, body)
+            request[codec.key] = history
             if self.rehearsal:
-                return self._observing(self.rehearsal, dialect, request, headers, body)
-            return self._dialogue(self.tenant, dialect, request, headers)
+                return self._observing(self.rehearsal, codec, request, headers, body)
+            return self._loop(self.tenant, codec, request, headers)
         return Forward(body)
 
-    def _dialogue(
-        self, tenant: Tenant, dialect: Dialect, request: Json, headers: Mapping[str, str]
-    ) -> Dialogue:
-        hidden = missing_tools(dialect, request, self.shares_archive)
-        return Dialogue(tenant, dialect, request, headers, budget=self.budget, hidden=hidden)
+    def _loop(
+        self, tenant: Tenant, codec: WireFormat, request: Json, headers: Mapping[str, str]
+    ) -> RecallLoop:
+        hidden = missing_tools(codec, request, self.shares_archive)
+        return RecallLoop(tenant, codec, request, headers, budget=self.budget, hidden=hidden)
 
     def _for_reading(
-        self, dialect: Dialect, request: Json, headers: Mapping[str, str], body: bytes
+        self, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes
     ) -> Forward:
         """A conversation is counted as it would be sent. A lone message is a client weighing a file."""
-        history = dialect.history(request) or []
-        if self.rehearsal or not any(dialect.glance(message).role == "assistant" for message in history):
+        history = codec.fittable_history(request) or []
+        if self.rehearsal or not any(codec.message_key(message).role == "assistant" for message in history):
             return Forward(body)
-        fitted = self._dialogue(self.tenant, dialect, request, headers).next_request(record=False)
+        fitted = self._loop(self.tenant, codec, request, headers).next_request(record=False)
         return Forward(fitted, "counted", same_bytes=False)
 
-    def _passing(self, dialect: Dialect, request: Json, headers: Mapping[str, str], body: bytes) -> Forward:
+    def _passing(self, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes) -> Forward:
         session = session_of(headers, request)
-        ledger, tap = Ledger(self.tenant, session), Tap(dialect)
+        records, tap = ProxyRecords(self.tenant, session), Tap(codec)
 
         def settle() -> None:
             with self.tenant.surviving("keeping usage", session):
-                ledger.keep_usage(tap.replies(), str(request.get("model") or ""))
+                records.keep_usage(tap.replies(), str(request.get("model") or ""))
 
         previous = request.get("previous_response_id")
-        ending = ledger.ending(previous[:_LONGEST_ID]) if isinstance(previous, str) else None
+        ending = records.ending(previous[:_LONGEST_ID]) if isinstance(previous, str) else None
         if ending is None:
             return Forward(body, tap=tap, settle=settle)
         request["previous_response_id"] = ending.reply_id
@@ -90,19 +90,17 @@ class Planner:
         return Forward(serialize(request), same_bytes=False, tap=tap, settle=settle)
 
     def _observing(
-        self, rehearsal: Tenant, dialect: Dialect, request: Json, headers: Mapping[str, str], body: bytes
+        self, rehearsal: Tenant, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes
     ) -> Forward:
-        tap = Tap(dialect)
+        tap = Tap(codec)
 
         def settle() -> None:
             with self.tenant.surviving("observing", session_of(headers, request)):
-                dialogue = self._dialogue(rehearsal, dialect, request, headers)
-                Ledger(self.tenant, dialogue.session).keep_usage(tap.replies(), dialogue.model)
+                loop = self._loop(rehearsal, codec, request, headers)
+                ProxyRecords(self.tenant, loop.session).keep_usage(tap.replies(), loop.model)
                 try:
-                    dialogue.next_request()
+                    loop.next_request()
                 except Refusal as refusal:
-                    self.tenant.report(
-                        "observing", f"this would have been refused: {refusal}", dialogue.session
-                    )
+                    self.tenant.report("observing", f"this would have been refused: {refusal}", loop.session)
 
         return Forward(body, "observed", tap=tap, settle=settle)

@@ -12,15 +12,13 @@ from elbowroom._base.references import MARK, is_own_tool, to_bytes
 from elbowroom.conversation import Json
 from elbowroom.engine import Fitted
 from elbowroom.errors import BudgetError
-from elbowroom.proxy.bodies import serialize
-from elbowroom.proxy.calibration import Calibration
-from elbowroom.proxy.dialects.base import OWN_TOOLS, Dialect, Glance, Reply
-from elbowroom.proxy.failures import Refusal
-from elbowroom.proxy.hints import session_of
-from elbowroom.proxy.ledger import Ending, Ledger
-from elbowroom.proxy.recovery import Complaint, NoTools, StaleThinking, TooLong
-from elbowroom.proxy.tenant import Sent, Tenant, log
-from elbowroom.proxy.turns import Recorded, chain_of, restore
+from elbowroom.formats.marks import without_marks
+from elbowroom.formats.replies import OWN_TOOLS, MessageKey, Reply, WireFormat
+from elbowroom.formats.wire import serialize
+from elbowroom.proxy.errors import Refusal
+from elbowroom.proxy.hidden_turns import Ending, ProxyRecords, Recorded, chain_of, restore
+from elbowroom.proxy.recovery import Calibration, NoTools, Problem, StaleThinking, TooLong
+from elbowroom.proxy.tenant import Sent, Tenant, log, session_of
 from elbowroom.recall import tools
 
 MOST_ROUNDS = 16
@@ -28,9 +26,9 @@ MOST_ROUNDS = 16
 _LAST_ROUND = f"\n{MARK}: that was the last recall for this reply. Answer with what you have.]"
 
 
-def missing_tools(dialect: Dialect, request: Json, shares_archive: bool) -> frozenset[str]:
+def missing_tools(codec: WireFormat, request: Json, shares_archive: bool) -> frozenset[str]:
     """The recall tools that the proxy has to offer and answer itself."""
-    declared = dict(dialect.tools(request))
+    declared = dict(codec.tools(request))
     # A deferred tool can turn up at any turn, and withdrawing the proxy's then would change the prefix.
     usable = [name for name, deferred in declared.items() if is_own_tool(name) and not deferred]
     if shares_archive and any(name.endswith("recall") for name in usable):
@@ -38,51 +36,51 @@ def missing_tools(dialect: Dialect, request: Json, shares_archive: bool) -> froz
     return OWN_TOOLS - declared.keys()
 
 
-class Dialogue:
+class RecallLoop:
     def __init__(
         self,
         tenant: Tenant,
-        dialect: Dialect,
+        codec: WireFormat,
         request: Json,
         headers: Mapping[str, str],
         *,
         budget: int | None,
         hidden: frozenset[str],
     ) -> None:
-        self.dialect, self.hidden = dialect, hidden
+        self.codec, self.hidden = codec, hidden
         self.streams = request.get("stream") is True
         self.replies: list[Reply] = []
         self._tenant, self._budget, self._original = tenant, budget, request
-        self._history: list[Json] = request[dialect.key]
-        self._glances = [dialect.glance(message) for message in self._history]
-        self._chain = chain_of(self._glances)
+        self._history: list[Json] = request[codec.key]
+        self._keys = [codec.message_key(message) for message in self._history]
+        self._chain = chain_of(self._keys)
         self.session = session_of(headers, request, self._chain.root)
         self.model = str(request.get("model") or "")
         name = f"{self.session}\0{self._chain.root}\0{self.model}"
         self._name = hashlib.sha256(to_bytes(name)).hexdigest()[:32]
-        self._ledger = Ledger(tenant, self.session)
+        self._records = ProxyRecords(tenant, self.session)
 
         recorded, self._calibration = Recorded({}, {}), Calibration()
         self._whole = False  # whether the archive could say what was sent before
         with tenant.surviving("reading earlier rounds", self.session):
-            recorded = self._ledger.recorded(self._chain.turns)
-            self._calibration = self._ledger.calibration(self._name)
+            recorded = self._records.recorded(self._chain.turns)
+            self._calibration = self._records.calibration(self._name)
             self._whole = True
-        self._restored = restore(dialect, self._history, self._chain.turns, recorded)
+        self._restored = restore(codec, self._history, self._chain.turns, recorded)
         self._stale: set[str] = set()
         for turn in self._chain.turns[: recorded.stale_turns]:
-            self._stale.update(turn.seals, self._seals(recorded.turns.get(turn.key, [])))
+            self._stale.update(turn.signatures, self._signatures(recorded.turns.get(turn.key, [])))
         self._rounds: list[Json] = []
         self._fitted: Fitted | None = None
         self._mended: set[type] = set()
 
-    def _seals(self, messages: Sequence[Json]) -> set[str]:
-        return {seal for message in messages for seal in self.dialect.glance(message).seals}
+    def _signatures(self, messages: Sequence[Json]) -> set[str]:
+        return {signature for message in messages for signature in self.codec.message_key(message).signatures}
 
     def _with_tools(self, messages: list[Json]) -> Json:
-        request = self._original | {self.dialect.key: messages}
-        offered = [each for each in tools.definitions(self.dialect.name) if self._is_hidden(each)]
-        return self.dialect.offer(request, offered) if offered else request
+        request = self._original | {self.codec.key: messages}
+        offered = [each for each in tools.definitions(self.codec.format) if self._is_hidden(each)]
+        return self.codec.offer(request, offered) if offered else request
 
     def _is_hidden(self, definition: Json) -> bool:
         return definition.get("function", definition)["name"] in self.hidden
@@ -95,7 +93,7 @@ class Dialogue:
                 self.session,
                 budget=self._calibration.budget(self._budget),
                 fold=fold,
-                format=self.dialect.name,
+                format=self.codec.format,
                 scale=self._calibration.scale,
                 record=record,
             )
@@ -106,9 +104,9 @@ class Dialogue:
             metrics.folds.inc(fitted.folded)
             metrics.repairs.inc(fitted.repairs)
             sizes = f"{fitted.tokens_before:,} -> {fitted.tokens_after:,} tokens"
-            log.info("%a %.60a: %s%s", self.session, self.model, sizes, ", folded" * fitted.folded)
+            log.info("%a %.60a: %s%s", self.session, self.model, sizes, ", folded" if fitted.folded else "")
         if record and not self._rounds:
-            sent = Sent(len(self._history), self._chain.tip, fitted.request[self.dialect.key])
+            sent = Sent(len(self._history), self._chain.tip, fitted.request[self.codec.key])
             self._tenant.keep_sent(self._name, sent)
         return dict(fitted.request)
 
@@ -125,16 +123,16 @@ class Dialogue:
     def _best_without_engine(self) -> Json:
         """The last request and what has been added since: near the budget, and with the same prefix."""
         sent = self._tenant.last_sent(self._name)
-        if sent is None or chain_of(self._glances[: sent.covers]).tip != sent.chain:
+        if sent is None or chain_of(self._keys[: sent.covers]).tip != sent.chain:
             return self._with_tools([*self._restored.messages, *self._rounds])
-        messages = [*self.dialect.without_marks(sent.messages), *self._history[sent.covers :], *self._rounds]
-        return self._with_tools(self._history) | {self.dialect.key: messages}
+        messages = [*map(without_marks, sent.messages), *self._history[sent.covers :], *self._rounds]
+        return self._with_tools(self._history) | {self.codec.key: messages}
 
     def _encode(self, request: Json) -> bytes:
         if self._stale:
-            request[self.dialect.key] = self.dialect.remove(request[self.dialect.key], seals=self._stale)
+            request[self.codec.key] = self.codec.remove(request[self.codec.key], signatures=self._stale)
         if len(self.replies) >= MOST_ROUNDS - 1:
-            request["tool_choice"] = self.dialect.no_calls
+            request["tool_choice"] = self.codec.no_calls
         return serialize(request)
 
     def next_request(self, *, record: bool = True) -> bytes:
@@ -144,17 +142,17 @@ class Dialogue:
                 return self._encode(self._fit_or_refuse(record))
         return self._encode(self._best_without_engine())
 
-    def mended_request(self, complaint: Complaint) -> bytes | None:
+    def mended_request(self, problem: Problem) -> bytes | None:
         """The request to send after this refusal, or None if it stands. Each kind gets one try."""
-        if type(complaint) in self._mended:
+        if type(problem) in self._mended:
             return None
-        self._mended.add(type(complaint))
+        self._mended.add(type(problem))
         with self._tenant.surviving("mending a refused request", self.session):
-            match complaint:
+            match problem:
                 case TooLong(share) if self._fitted:
                     self._calibration = self._calibration.after_refusal(self._fitted.tokens_after, share)
                     request = self._fit(fold=True)
-                    self._ledger.keep_calibration(self._name, self._calibration)
+                    self._records.keep_calibration(self._name, self._calibration)
                     return self._encode(request)
                 case StaleThinking():
                     return self._without_thinking()
@@ -166,15 +164,15 @@ class Dialogue:
         return None
 
     def _without_thinking(self) -> bytes | None:
-        seals = self._seals([*self._restored.messages, *self._rounds]) - self._stale
-        if not seals:
+        signatures = self._signatures([*self._restored.messages, *self._rounds]) - self._stale
+        if not signatures:
             return None
-        self._stale |= seals
+        self._stale |= signatures
         why = "upstream refused thinking that was signed under another prefix, so it is left out from now on"
         self._tenant.report("sending thinking", why, self.session)
-        if sealed := [turn for turn in self._chain.turns if turn.seals]:
+        if sealed := [turn for turn in self._chain.turns if turn.signatures]:
             with self._tenant.surviving("marking thinking as stale", self.session):
-                self._ledger.keep_stale(sealed[-1])
+                self._records.keep_stale(sealed[-1])
         return self._encode(dict(self._fitted.request) if self._fitted else self._best_without_engine())
 
     def take(self, reply: Reply, shown_id: str | None) -> bool:
@@ -186,12 +184,10 @@ class Dialogue:
         self._calibrate(reply)
         own = [call for call in reply.calls if call.name in self.hidden]
         if not reply.complete:
-            self._rounds += self.dialect.remove(reply.messages, calls={call.id for call in own})
+            self._rounds += self.codec.remove(reply.messages, calls={call.id for call in own})
             results = []
         else:
-            results = self.dialect.results(
-                [(call.id, self._answer(call.name, call.arguments)) for call in own]
-            )
+            results = self.codec.results([(call.id, self._answer(call.name, call.arguments)) for call in own])
             self._rounds += [*reply.messages, *results]
         goes_on = bool(results) and len(own) == len(reply.calls)
         with self._tenant.surviving("keeping recall rounds", self.session):
@@ -200,22 +196,22 @@ class Dialogue:
                 self._keep_turn()
             last_id = str(reply.body.get("id"))
             differs = bool(results) or shown_id not in (None, last_id)
-            if differs and not goes_on and self.dialect.is_kept_upstream(self._original):
-                self._ledger.keep_ending(shown_id or last_id, Ending(last_id, results))
+            if differs and not goes_on and self.codec.is_kept_upstream(self._original):
+                self._records.keep_ending(shown_id or last_id, Ending(last_id, results))
         return goes_on
 
     @property
     def follows_hidden_rounds(self) -> bool:
         return bool(self._rounds) or self._restored.reopened
 
-    def keep_lead_in(self, seal: str) -> None:
+    def keep_lead_in(self, signature: str) -> None:
         """To be called before the client is shown thinking that follows hidden rounds."""
         with self._tenant.surviving("keeping recall rounds", self.session):
-            turn = chain_of([*self._glances, Glance("assistant")]).turns[-1]
-            self._ledger.keep_lead_in(turn.lead_in_key(seal), self._turn_so_far())
+            turn = chain_of([*self._keys, MessageKey("assistant")]).turns[-1]
+            self._records.keep_lead_in(turn.lead_in_key(signature), self._turn_so_far())
 
     def _turn_so_far(self) -> list[Json]:
-        return [*self.dialect.without_marks(self._restored.open_turn), *self._rounds]
+        return [*map(without_marks, self._restored.open_turn), *self._rounds]
 
     def _calibrate(self, reply: Reply) -> None:
         if self._fitted and reply.usage and reply.single_pass:
@@ -223,7 +219,7 @@ class Dialogue:
             self._calibration = before.after_usage(self._fitted.tokens_after, reply.usage.prompt)
             if self._calibration != before:
                 with self._tenant.surviving("keeping the estimate's correction", self.session):
-                    self._ledger.keep_calibration(self._name, self._calibration)
+                    self._records.keep_calibration(self._name, self._calibration)
 
     def _answer(self, name: str, arguments: object) -> str:
         tenant = self._tenant
@@ -234,24 +230,26 @@ class Dialogue:
                 tenant.store, name, arguments, session=self.session, project=tenant.project
             )
             tenant.metrics.recall_hits.inc(hit)
-        return text + _LAST_ROUND * (len(self.replies) == MOST_ROUNDS - 1)
+        if len(self.replies) == MOST_ROUNDS - 1:
+            text += _LAST_ROUND
+        return text
 
     def _keep_turn(self) -> None:
         own = {call.id for reply in self.replies for call in reply.calls if call.name in self.hidden}
-        said = [self.dialect.glance(message) for reply in self.replies for message in reply.messages]
+        said = [self.codec.message_key(message) for reply in self.replies for message in reply.messages]
         seen = [
-            Glance(
-                "assistant", glance.text, tuple(each for each in glance.ids if each not in own), glance.seals
+            MessageKey(
+                "assistant", key.text, tuple(each for each in key.ids if each not in own), key.signatures
             )
-            for glance in said
+            for key in said
         ]
-        if not any(glance.text.strip() or glance.ids or glance.seals for glance in seen):
+        if not any(key.text.strip() or key.ids or key.signatures for key in seen):
             return
-        turn = chain_of([*self._glances, *seen]).turns[-1]
+        turn = chain_of([*self._keys, *seen]).turns[-1]
         whole = self._turn_so_far()
-        without_thinking = self.dialect.remove(whole, seals=self._seals(whole))
-        self._ledger.keep_turn({turn.bare_key: without_thinking, turn.key: whole})
+        without_thinking = self.codec.remove(whole, signatures=self._signatures(whole))
+        self._records.keep_turn({turn.bare_key: without_thinking, turn.key: whole})
 
     def settle(self) -> None:
         with self._tenant.surviving("keeping usage", self.session):
-            self._ledger.keep_usage(self.replies, self.model)
+            self._records.keep_usage(self.replies, self.model)

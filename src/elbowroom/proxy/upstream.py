@@ -14,10 +14,10 @@ import truststore
 from yarl import URL
 
 from elbowroom.errors import BadInput
+from elbowroom.formats.wire import BODY_LIMIT_BYTES
 from elbowroom.proxy.access import is_loopback
-from elbowroom.proxy.bodies import BODY_LIMIT_BYTES
 from elbowroom.proxy.connection import Connection, Headers
-from elbowroom.proxy.failures import BadUpstream, Refusal, malformed
+from elbowroom.proxy.errors import BadUpstream, Refusal, malformed
 
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "

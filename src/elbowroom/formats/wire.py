@@ -1,17 +1,47 @@
-"""Server-sent events. Each keeps its own bytes, so that an event which needs no change gets none."""
+"""Bytes on the wire: JSON bodies and server-sent events."""
 
+import json
 import re
 from typing import Any, NamedTuple
 
-from elbowroom.proxy.bodies import BODY_LIMIT_BYTES, serialize
-from elbowroom.proxy.failures import malformed
+import msgspec
+
+# A client that is never told to compact keeps sending its whole history, so this is well above the
+# providers' own limits.
+BODY_LIMIT_BYTES = 128 << 20
 
 _BLANK_LINE = re.compile(rb"(?>\r\n|\n|\r){2}")
 _LONGEST_SEPARATOR = 4
 _BOM = b"\xef\xbb\xbf"
 
 
+class MalformedReply(Exception):
+    """A provider's reply is not in its API's format. The message says what was sent."""
+
+
+def parse_object(data: bytes) -> dict[str, Any] | None:
+    """The JSON object in `data`, or None if it holds anything else."""
+    try:
+        try:
+            value = msgspec.json.decode(data)
+        except ValueError:
+            # JavaScript clients send half a surrogate pair when they cut a string, which msgspec refuses.
+            value = json.loads(data)
+    except (ValueError, RecursionError):
+        return None
+    return value if isinstance(value, dict) else None
+
+
+def serialize(value: Any) -> bytes:
+    try:
+        return msgspec.json.encode(value)
+    except UnicodeEncodeError:
+        return json.dumps(value, separators=(",", ":")).encode()
+
+
 class Event(NamedTuple):
+    """It keeps its own bytes, so that an event which needs no change is passed on as it came."""
+
     raw: bytes
     data: bytes | None  # None for a comment or a keep-alive
 
@@ -38,7 +68,7 @@ class EventReader:
             start = blank.end()
         del self._pending[:start]
         if len(self._pending) > BODY_LIMIT_BYTES:
-            raise malformed(f"a stream event of more than {BODY_LIMIT_BYTES >> 20} MiB")
+            raise MalformedReply(f"a stream event of more than {BODY_LIMIT_BYTES >> 20} MiB")
         return events
 
     def close(self) -> list[Event]:

@@ -1,6 +1,6 @@
-"""The shape that the three APIs share.
+"""The replies of the three APIs, whole or streamed.
 
-One *exchange* with the client can take several *rounds* with upstream: whenever the model calls only the
+One *exchange* with the client can take several *rounds* with the provider: whenever the model calls only the
 proxy's own tools, the proxy answers and asks again. The client sees one reply, without those calls.
 """
 
@@ -17,9 +17,9 @@ from msgspec import Struct
 from elbowroom._base.fields import count_at
 from elbowroom._base.references import RECALL_TOOL, SEARCH_TOOL
 from elbowroom.conversation import Json
-from elbowroom.proxy.bodies import parse_object
-from elbowroom.proxy.failures import malformed
-from elbowroom.proxy.sse import Event
+from elbowroom.formats.codec import Codec
+from elbowroom.formats.wire import Event, MalformedReply, parse_object
+from elbowroom.usage import Usage, read_usage
 
 OWN_TOOLS = frozenset({RECALL_TOOL, SEARCH_TOOL})
 
@@ -30,18 +30,6 @@ class ToolCall(NamedTuple):
     arguments: Any
 
 
-class Usage(Struct, frozen=True):
-    input: int = 0  # the part of the prompt that the cache had no share in
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    cache_write_1h: int = 0  # the part of `cache_write` that is kept for an hour
-
-    @property
-    def prompt(self) -> int:
-        return self.input + self.cache_read + self.cache_write
-
-
 class Reply(Struct, frozen=True):
     """What the model said in one round."""
 
@@ -49,17 +37,22 @@ class Reply(Struct, frozen=True):
     messages: list[Json]  # as the next request has to hold it
     calls: list[ToolCall]
     complete: bool  # False when it was cut short, as by the output limit, so that no call may be run
-    usage: Usage | None
     single_pass: bool = True  # False when the provider ran tools itself, and usage covers several prompts
+    hit_limit: bool = False  # the limit on output tokens ended it
+
+    @property
+    def usage(self) -> Usage | None:
+        reported = self.body.get("usage")
+        return read_usage(reported) if isinstance(reported, dict) else None
 
 
-class Glance(Struct, frozen=True):
+class MessageKey(Struct, frozen=True):
     """What identifies a message, and survives the small changes that clients make to their history."""
 
     role: Literal["system", "assistant", "other"]
     text: str = ""
     ids: tuple[str, ...] = ()  # of its calls or results
-    seals: tuple[str, ...] = ()  # the signatures of its thinking
+    signatures: tuple[str, ...] = ()  # the signatures of its thinking
 
 
 @contextmanager
@@ -68,7 +61,7 @@ def _well_formed(what: str) -> Iterator[None]:
     try:
         yield
     except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
-        raise malformed(f"{what} of the wrong shape ({type(error).__name__})") from error
+        raise MalformedReply(f"{what} of the wrong shape ({type(error).__name__})") from error
 
 
 def without(mapping: Json, *keys: str) -> Json:
@@ -79,13 +72,6 @@ def text_of(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part.get("text") or "" for part in content)
     return content or ""
-
-
-def openai_usage(usage: Any, prompt_key: str, output_key: str) -> Usage | None:
-    if not isinstance(usage, dict):
-        return None
-    cached = count_at(usage.get(f"{prompt_key}_details"), "cached_tokens")
-    return Usage(max(0, count_at(usage, prompt_key) - cached), count_at(usage, output_key), cached)
 
 
 def total_usage(replies: Sequence[Reply], output_key: str) -> Json | None:
@@ -99,14 +85,14 @@ def total_usage(replies: Sequence[Reply], output_key: str) -> Json | None:
     }
 
 
-class Splice(ABC):
+class StreamMerger(ABC):
     """Joins the event streams of an exchange's rounds into one, as they arrive.
 
     Only a round's closing events are held, until it is known whether another round follows.
     """
 
-    def __init__(self, dialect: Dialect, hidden: Collection[str]) -> None:
-        self._dialect = dialect
+    def __init__(self, codec: WireFormat, hidden: Collection[str]) -> None:
+        self._codec = codec
         self._hidden = hidden
         self._opened = False
         self.shown_id: str | None = None  # set where a client can name a reply in a later request
@@ -116,7 +102,7 @@ class Splice(ABC):
         self.ended = False
         self.said_something = False
         self.error: Event | None = None  # upstream's own report of a failure
-        self.seal: str | None = None  # of the round's first thinking, once that is complete
+        self.signature: str | None = None  # of the round's first thinking, once that is complete
         self._closing = b""
         self._reset()
 
@@ -134,10 +120,10 @@ class Splice(ABC):
         with _well_formed("a stream"):
             body = self._body()
         if body is None:
-            raise malformed(
+            raise MalformedReply(
                 "a stream that ended before the reply did" if self._opened else "no stream events"
             )
-        return self._dialect.read_reply(body)
+        return self._codec.read_reply(body)
 
     def finish(self, replies: Sequence[Reply]) -> bytes:
         """The closing events of the whole exchange."""
@@ -165,12 +151,13 @@ class Splice(ABC):
     def _finish(self, replies: Sequence[Reply]) -> bytes: ...
 
 
-class Dialect(ABC):
-    name: str  # the engine's name for the format
-    key: str  # where a request holds its history
+class WireFormat(Codec):
+    """A codec that also knows its API's tools, replies and errors."""
+
+    path: ClassVar[str]  # of the route that continues a conversation
     no_calls: ClassVar[Any] = "none"  # the `tool_choice` that makes the model answer in words
 
-    def history(self, request: Json) -> list[Json] | None:
+    def fittable_history(self, request: Json) -> list[Json] | None:
         """None for a request that has to pass through as it is."""
         messages = request.get(self.key)
         if isinstance(messages, list) and messages and all(isinstance(each, dict) for each in messages):
@@ -186,12 +173,12 @@ class Dialect(ABC):
 
     def read_reply(self, body: Json | None) -> Reply:
         if body is None:
-            raise malformed("a body that is not a JSON object")
+            raise MalformedReply("a body that is not a JSON object")
         with _well_formed("a reply"):
             reply = self._read_reply(body)
-            for glance in map(self.glance, reply.messages):
-                if not all(isinstance(each, str) for each in (glance.text, *glance.ids, *glance.seals)):
-                    raise malformed("a reply whose text, ids or signatures are not strings")
+            for key in map(self.message_key, reply.messages):
+                if not all(isinstance(each, str) for each in (key.text, *key.ids, *key.signatures)):
+                    raise MalformedReply("a reply whose text, ids or signatures are not strings")
             return reply
 
     def merge(self, replies: Sequence[Reply], hidden: Collection[str]) -> Json:
@@ -207,24 +194,35 @@ class Dialect(ABC):
         """Replayed rounds, which may end in the proxy's results, and what the client has after them."""
         return [*replayed, *following]
 
-    def from_seal(self, messages: list[Json], seal: str) -> list[Json]:
-        """The rest of a turn, from the thinking with this seal on."""
-        return list(dropwhile(lambda message: seal not in self.glance(message).seals, messages))
+    def from_signature(self, messages: list[Json], signature: str) -> list[Json]:
+        """The rest of a turn, from the thinking with this signature on."""
+        return list(
+            dropwhile(lambda message: signature not in self.message_key(message).signatures, messages)
+        )
 
     def finished(self, turn: list[Json]) -> list[Json]:
         """A turn that may have been interrupted, as the provider will take it back."""
         return turn
 
-    def without_marks(self, messages: list[Json]) -> list[Json]:
-        """Without the cache marks, of which a request may hold only a few."""
-        return messages
+    def text_of(self, reply: Reply) -> str:
+        return "".join(self.message_key(message).text for message in reply.messages)
+
+    def key_headers(self, key: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    def question(self, system: str, prompt: str) -> Json:
+        """The part of a request that asks one question."""
+        return {self.key: [{"role": "system", "content": system}, {"role": "user", "content": prompt}]}
+
+    @abstractmethod
+    def tool_definition(self, name: str, description: str, schema: Json) -> Json: ...
 
     @abstractmethod
     def tools(self, request: Json) -> Iterator[tuple[str, bool]]:
         """Each tool's name, and whether it is deferred."""
 
     @abstractmethod
-    def glance(self, message: Json) -> Glance: ...
+    def message_key(self, message: Json) -> MessageKey: ...
 
     @abstractmethod
     def results(self, answers: Sequence[tuple[str, str]]) -> list[Json]:
@@ -232,7 +230,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def remove(
-        self, messages: list[Json], *, seals: Collection[str] = (), calls: Collection[str] = ()
+        self, messages: list[Json], *, signatures: Collection[str] = (), calls: Collection[str] = ()
     ) -> list[Json]:
         """Without this thinking and these calls."""
 
@@ -241,7 +239,7 @@ class Dialect(ABC):
         """Recorded rounds, with the client's own version of each of its calls and its cache mark."""
 
     @abstractmethod
-    def splice(self, hidden: Collection[str]) -> Splice: ...
+    def merger(self, hidden: Collection[str]) -> StreamMerger: ...
 
     @abstractmethod
     def _read_reply(self, body: Json) -> Reply: ...

@@ -18,5 +18,5 @@ class BadUpstream(Refusal):
         self.kind = kind
 
 
-def malformed(what: str) -> BadUpstream:
+def malformed(what: object) -> BadUpstream:
     return BadUpstream("malformed", f"upstream sent {what}")
