@@ -2,7 +2,7 @@ import pytest
 
 from elbowroom import Engine
 from elbowroom._base.references import REFERENCE
-from elbowroom.dashboard import catalog, replays, texts
+from elbowroom.dashboard import catalog, replays, sessions
 from tests.dashboard.serving import TEST_LOG, fill_archive, write_project, write_transcripts
 from tests.replay import samples
 
@@ -100,7 +100,7 @@ def test_a_replay_says_how_many_texts_had_no_room(site, scratch_home, monkeypatc
 
 
 def test_a_very_long_original_is_marked_as_cut(site, monkeypatch):
-    monkeypatch.setattr(texts, "MOST_SHOWN_CHARS", 4)
+    monkeypatch.setattr(sessions, "MOST_SHOWN_CHARS", 4)
     with Engine() as engine:
         ref = engine.compress("a\ud800\x00bcdef").ref
     text = site.ask("text", ref=ref)

@@ -10,19 +10,27 @@ from itertools import islice
 
 from elbowroom import tokens
 from elbowroom._base.home import codex_home
-from elbowroom.audit import codex, compaction, markdown
-from elbowroom.audit.buckets import sort_into_buckets
-from elbowroom.audit.checks import Problem, run_checks
-from elbowroom.audit.claude import setup as claude
+from elbowroom.audit import claude, codex, markdown
+from elbowroom.audit.checks import Problem, run_checks, score_checks
 from elbowroom.audit.claude.place import Place, local_settings_path
 from elbowroom.audit.claude.settings import fatal_flaw
-from elbowroom.audit.components import Component, Kind, Load, Setup, State
+from elbowroom.audit.components import (
+    Component,
+    Kind,
+    Load,
+    Scales,
+    Setup,
+    State,
+    after_compaction,
+    saving,
+    weigh,
+)
 from elbowroom.audit.files import Files, Json
-from elbowroom.audit.history import History, read_history
+from elbowroom.audit.history import PastSessions, read_past_sessions
+from elbowroom.audit.needs import find_surplus, sort_into_buckets
 from elbowroom.audit.options import CLIENTS, Options
 from elbowroom.audit.overlap import OverlapFinder
 from elbowroom.audit.project import survey
-from elbowroom.audit.remedies import find_surplus
 from elbowroom.audit.report import (
     VERSION,
     Action,
@@ -33,10 +41,8 @@ from elbowroom.audit.report import (
     Report,
     Subject,
 )
-from elbowroom.audit.score import score_checks
 from elbowroom.audit.servers import Catalogue, Server, assume_all
 from elbowroom.audit.switching import switched
-from elbowroom.audit.weighing import Scales, saving, weigh
 from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable
 
@@ -73,8 +79,8 @@ class Audit:
         self._scales: dict[str, Scales] = {}
         self._probed: dict[tuple[str, str], Catalogue] = {}
         self._survey = survey(self.directory, self._files)
-        has_history = options.client == "claude-code" and not options.project_only
-        self._history = read_history(self.directory) if has_history else History()
+        has_past = options.client == "claude-code" and not options.project_only
+        self._past = read_past_sessions(self.directory) if has_past else PastSessions()
 
         self._setup = setup = self._read()
         self._weights = weigh(setup)
@@ -83,16 +89,16 @@ class Audit:
         self._on_use = {each: self._own_scales.on_use(each) for each in setup.components}
         self._finder = OverlapFinder()
         self._overlaps = self._finder.find(setup, options.thresholds.overlap_percent)
-        self._needs = sort_into_buckets(setup, self._survey, self._history, self._overlaps, options)
+        self._needs = sort_into_buckets(setup, self._survey, self._past, self._overlaps, options)
         self._problems = [
-            *find_surplus(setup, self._needs, self._overlaps, self._history, options),
+            *find_surplus(setup, self._needs, self._overlaps, self._past, options),
             *run_checks(setup, self._weights, self._overlaps, options.thresholds),
         ]
         self.switches = [switch for problem in self._problems for switch in problem.switches]
 
     def _catalogues(self, servers: list[Server]) -> list[Catalogue]:
         if not self.options.probe:
-            return [self._history.catalogue(server) for server in servers]
+            return [self._past.catalogue(server) for server in servers]
         if new := [each for each in servers if (each.path, each.name) not in self._probed]:
             from elbowroom.audit.probe import probe_all  # the SDK is slow to import
 
@@ -105,7 +111,7 @@ class Audit:
             return codex.read_setup(self.directory, self._files, self.options, self._catalogues)
         place = Place(self.directory, self._files, self.options, local)
         return claude.read_setup(
-            place, self._catalogues, self._survey.nested_instructions, self._history.hook_output
+            place, self._catalogues, self._survey.nested_instructions, self._past.hook_output
         )
 
     def _read_project_alone(self) -> Setup:
@@ -184,7 +190,7 @@ class Audit:
             estimated=component.estimated,
             bucket=need.bucket.value,
             evidence=need.evidence,
-            after_compaction=compaction.fate(component, self.options.client),
+            after_compaction=after_compaction(component, self.options.client),
             copies=component.copies,
             parts=self._parts(component, with_sections),
             repeated_lines=overlap.lines if overlap else [],
@@ -232,7 +238,7 @@ class Audit:
             resident_tokens=self._resident.tokens,
             on_use_tokens=sum(on_use.values()),
             estimated=any(each.estimated for each in components),
-            sessions_read=self._history.sessions,
+            sessions_read=self._past.sessions,
             score=round(sum(check.points for check in checks)),
             score_checks=checks,
             components=components,

@@ -20,7 +20,7 @@ _RESOURCE_TOOL = "ListMcpResourcesTool"
 
 
 @dataclass
-class History:
+class PastSessions:
     sessions: int = 0
     skills: Counter[str] = field(default_factory=Counter)
     agents: Counter[str] = field(default_factory=Counter)
@@ -72,21 +72,21 @@ def _hook_output(path: str) -> dict[str, str]:
     return output
 
 
-def read_history(directory: str) -> History:
+def read_past_sessions(directory: str) -> PastSessions:
     """This project's sessions first, then the newest of all the others, up to the limits."""
     own = find_transcripts("claude-code", project=directory)
-    history, room = History(), LIMIT_BYTES
+    past, room = PastSessions(), LIMIT_BYTES
     for transcript in islice(dict.fromkeys([*own, *find_transcripts("claude-code")]), LIMIT_TRANSCRIPTS):
         if transcript.size > room:
             continue
         room -= transcript.size
         inventory = read_inventory(transcript.path)
-        history.skills.update(inventory.skills)
-        history.agents.update(inventory.agents)
-        history.tools.update(inventory.tools)
+        past.skills.update(inventory.skills)
+        past.agents.update(inventory.agents)
+        past.tools.update(inventory.tools)
         if not transcript.is_subagent:
-            history.sessions += bool(inventory.tools)  # one without a single call says nothing about use
-            history.inventories.append(inventory)
+            past.sessions += bool(inventory.tools)  # one without a single call says nothing about use
+            past.inventories.append(inventory)
     if latest := next((each for each in own if not each.is_subagent), None):
-        history.hook_output = _hook_output(latest.path)
-    return history
+        past.hook_output = _hook_output(latest.path)
+    return past

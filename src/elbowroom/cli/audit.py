@@ -149,7 +149,7 @@ def run_audit(args: argparse.Namespace) -> int:
         baseline = gates.parse_baseline(read_input(args.baseline, _LIMIT_BASELINE_BYTES), args.baseline)
     report = Audit(args.directory, _options(args)).report()
     if args.html:
-        from elbowroom.dashboard.export import audit_page
+        from elbowroom.dashboard.page import audit_page
 
         Path(args.html).write_text(audit_page(msgspec.to_builtins(report)), "utf-8", "replace")
     if args.json:

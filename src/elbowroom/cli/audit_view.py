@@ -10,7 +10,7 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from elbowroom.audit import compaction
+from elbowroom.audit.components import RELOADED, TOKENS_KEPT_OF_A_SKILL, TOKENS_KEPT_OF_ALL_SKILLS
 from elbowroom.audit.report import ComponentReport, FixPromise, Report
 
 Line = str | tuple[str, str]  # plain, or with a style
@@ -108,9 +108,9 @@ def _compaction(report: Report) -> Iterator[Line]:
     if fates:
         yield from _heading("After compaction")
     for fate, names in fates.items():
-        yield f"  {len(names):>7,}  {fate}" + f": {_some(names, _NAMES)}" * (fate != compaction.RELOADED)
+        yield f"  {len(names):>7,}  {fate}" + f": {_some(names, _NAMES)}" * (fate != RELOADED)
     if report.client == "claude-code" and any(each.kind == "skill" for each in report.components):
-        each, total = compaction.TOKENS_KEPT_OF_A_SKILL, compaction.TOKENS_KEPT_OF_ALL_SKILLS
+        each, total = TOKENS_KEPT_OF_A_SKILL, TOKENS_KEPT_OF_ALL_SKILLS
         yield f"{'':11}Skills in use come back up to {each:,} tokens each, and {total:,} in all.", "dim"
 
 

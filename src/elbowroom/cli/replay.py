@@ -14,15 +14,14 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from elbowroom._base.plurals import counted
 from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input
 from elbowroom.cli.replay_view import conversations_table, printable, scores_table, short, window_chart
-from elbowroom.dashboard.export import replay_page
+from elbowroom.dashboard.page import replay_page
 from elbowroom.dashboard.replays import ReplayView
 from elbowroom.engine import Engine
 from elbowroom.errors import BadInput, BudgetError
 from elbowroom.models import TOKENIZERS
 from elbowroom.replay import recordings
-from elbowroom.replay.billing import CACHE_SECONDS
 from elbowroom.replay.playback import DEFAULT_BUDGET, Options, replay
-from elbowroom.replay.scores import Conversation, Report, Turn, report_of
+from elbowroom.replay.scores import CACHE_SECONDS, Conversation, Report, Turn, report_of
 from elbowroom.settings import model_table
 from elbowroom.store import open_store
 from elbowroom.transcripts import Recording, find_transcripts

@@ -14,8 +14,7 @@ from elbowroom.cost import cost_report
 from elbowroom.dashboard import catalog
 from elbowroom.dashboard.replays import ReplayView
 from elbowroom.dashboard.server import Question
-from elbowroom.dashboard.sessions import SessionView, archived_session, logged_session
-from elbowroom.dashboard.texts import Shown, shown
+from elbowroom.dashboard.sessions import SessionView, Shown, archived_session, logged_session, shown
 from elbowroom.errors import BadInput, StoreError
 from elbowroom.replay.playback import DEFAULT_BUDGET, Options, replay
 from elbowroom.replay.scores import report_of

@@ -74,3 +74,12 @@ def render_page(tabs: Sequence[str], answers: Mapping[str, Any] | None = None) -
 </body>
 </html>
 """
+
+
+def audit_page(report_json: dict[str, Any]) -> str:
+    return render_page(["audit"], {"audit": report_json})
+
+
+def replay_page(answer: dict[str, Any]) -> str:
+    """`answer` comes from a `ReplayView`."""
+    return render_page(["replay", "search"], {"replay": answer})

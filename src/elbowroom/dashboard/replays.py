@@ -7,8 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from elbowroom._base.references import REFERENCE
-from elbowroom.dashboard.sessions import compressed_outputs
-from elbowroom.dashboard.texts import Bundle, Shown
+from elbowroom.dashboard.sessions import Bundle, Shown, compressed_outputs
 from elbowroom.errors import UnknownReference
 from elbowroom.replay.playback import Replayed
 from elbowroom.replay.scores import Report
@@ -43,9 +42,9 @@ class ReplayView:
         for output in sorted(outputs, key=lambda output: output.tokens_after - output.tokens_before):
             fetch(output.ref, "result", output.label)
             fetch(output.shown, "shown")
-        for output, text in replayed.history.outputs():
+        for output, text in replayed.timeline.outputs():
             bundle.add(text, "result", output.label, name)
-        for entry in replayed.history.entries:
+        for entry in replayed.timeline.entries:
             message = entry.message
             bundle.add(message.text, message.role, f"Message {(entry.position or 0) + 1}", name)
             for call in message.calls:

@@ -10,13 +10,50 @@ from msgspec import Struct
 
 from elbowroom._base.references import ref_of
 from elbowroom.conversation.actions import one_line
-from elbowroom.dashboard.texts import Bundle, Shown
 from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable
-from elbowroom.replay.history import History, Output
 from elbowroom.replay.scores import Turn
+from elbowroom.replay.timeline import ShownOutput, Timeline
 from elbowroom.store import Event, Store
 from elbowroom.transcripts import Recording
+
+# A browser slows down on more, and `elbowroom recall` has no such limit.
+MOST_SHOWN_CHARS = 2_000_000
+
+
+class Shown(Struct, frozen=True):
+    text: str
+    chars: int  # of the whole original
+    whole: bool
+    kind: str = ""
+    label: str = ""
+    session: str = ""
+
+
+def shown(text: str, kind: str = "", label: str = "", session: str = "") -> Shown:
+    return Shown(text[:MOST_SHOWN_CHARS], len(text), len(text) <= MOST_SHOWN_CHARS, kind, label, session)
+
+
+class Bundle:
+    """Texts that travel with an answer because the archive does not hold them. The first to come get room."""
+
+    def __init__(self, most_chars: int) -> None:
+        self.texts: dict[str, Shown] = {}
+        self.left_out: set[str] = set()
+        self._room = most_chars
+
+    def add(self, text: str, kind: str, label: str = "", session: str = "") -> bool:
+        """Whether the text is new and had room."""
+        ref, item = ref_of(text), shown(text, kind, label, session)
+        if ref in self.texts:
+            return False
+        if len(item.text) > self._room:
+            self.left_out.add(ref)
+            return False
+        self._room -= len(item.text)
+        self.texts[ref] = item
+        return True
+
 
 _LABEL_CHARS = 140
 _LARGEST_OUTPUTS = 100
@@ -30,20 +67,20 @@ class SessionView(Struct):
     model: str
     project: str
     turns: list[Turn]
-    compressed: list[Output]
+    compressed: list[ShownOutput]
     recalls: list[int]  # the tokens that each brought back
     warnings: list[str]
-    largest_outputs: list[Output] = []
+    largest_outputs: list[ShownOutput] = []
     texts: dict[str, Shown] = {}
 
 
-def compressed_outputs(events: Iterable[Event]) -> list[Output]:
+def compressed_outputs(events: Iterable[Event]) -> list[ShownOutput]:
     outputs = {}
     for data in (event.data for event in events if event.kind == "compress"):
         label = one_line(": ".join(filter(None, (data.get("tool"), data.get("command")))), _LABEL_CHARS)
         ref, shown = data["ref"], data.get("shown") or data["ref"]
         sizes = data["tokens_before"], data["tokens_after"]
-        outputs[ref, shown] = Output(ref, shown, label or ref, data.get("kind", ""), *sizes)
+        outputs[ref, shown] = ShownOutput(ref, shown, label or ref, data.get("kind", ""), *sizes)
     return list(outputs.values())
 
 
@@ -101,25 +138,25 @@ def _as_reported(kinds: Mapping[str, int], reported: int | None) -> dict[str, in
     return {**kinds, "unlogged": reported - logged} if reported else dict(kinds)
 
 
-def _logged_turns(history: History) -> list[Turn]:
-    recording = history.recording
+def _logged_turns(timeline: Timeline) -> list[Turn]:
+    recording = timeline.recording
     summaries = dict(zip(recording.compactions, recording.summaries, strict=True))
     counts = dict(enumerate(recording.prompt_tokens))
-    kinds, turns = Counter(history.fixed), []
+    kinds, turns = Counter(timeline.fixed), []
     start, digest, unlogged = 0, None, 0
-    for end in history.ends:
+    for end in timeline.ends:
         compacted = False
         for position in range(start, end + 1):
             # A compaction at `end` came before this request's answer, and so before the request.
             if (summary := summaries.pop(position, None)) is not None:
-                kinds = Counter({**history.fixed, "digest": history.counter.count(summary)})
+                kinds = Counter({**timeline.fixed, "digest": timeline.counter.count(summary)})
                 digest, compacted = ref_of(summary) if summary else None, True
             if position < end:
-                kinds.update(history.entries[position].kinds)
+                kinds.update(timeline.entries[position].kinds)
         # A request without a count of its own is taken to hide as much as the one before.
         sized = _as_reported(+kinds, counts.get(end) or kinds.total() + unlogged)
         unlogged, tokens, start = sized.get("unlogged", 0), sum(sized.values()), end
-        turn = Turn(tokens, sized, tokens, history.time_at(end), history.label_at(end), digest=digest)
+        turn = Turn(tokens, sized, tokens, timeline.time_at(end), timeline.label_at(end), digest=digest)
         turn.cut = "compaction" if compacted else None
         turns.append(turn)
     return turns
@@ -129,11 +166,11 @@ def logged_session(
     recording: Recording, title: str, events: Sequence[Event], models: ModelTable
 ) -> SessionView:
     """`events` are what Elbowroom's hooks recorded in the same session."""
-    history = History(recording, models.tokenizer(recording.model))
+    timeline = Timeline(recording, models.tokenizer(recording.model))
     bundle = Bundle(_MOST_TEXT_CHARS)
     for summary in recording.summaries:
         bundle.add(summary, "summary")
-    largest = heapq.nlargest(_LARGEST_OUTPUTS, history.outputs(), key=lambda pair: pair[0].tokens_before)
+    largest = heapq.nlargest(_LARGEST_OUTPUTS, timeline.outputs(), key=lambda pair: pair[0].tokens_before)
     for _, text in largest:
         bundle.add(text, "result")
     return SessionView(
@@ -142,7 +179,7 @@ def logged_session(
         recording.client,
         recording.model,
         recording.project,
-        _logged_turns(history),
+        _logged_turns(timeline),
         compressed_outputs(events),
         _recalls(events),
         [*recording.warnings, *_faults(events)],

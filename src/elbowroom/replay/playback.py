@@ -9,14 +9,10 @@ from msgspec import Struct, structs
 
 from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable
-from elbowroom.replay.billing import Billing
-from elbowroom.replay.entries import Entry
-from elbowroom.replay.history import History
-from elbowroom.replay.managed import Managed
-from elbowroom.replay.needs import Needs, Seen, instructions_in
-from elbowroom.replay.policies import TRIMMERS, Never, Policy, Update
-from elbowroom.replay.scores import Conversation, Score, Turn, with_shares
-from elbowroom.replay.window import Window
+from elbowroom.replay.policies import TRIMMERS, Managed, Never, Policy, Update
+from elbowroom.replay.scores import Billing, Conversation, Score, Turn, with_shares
+from elbowroom.replay.timeline import Timeline, WeighedMessage
+from elbowroom.replay.window import Needs, Seen, Window, instructions_in
 from elbowroom.store import Store
 from elbowroom.transcripts import Recording
 
@@ -33,13 +29,13 @@ class Options(Struct, frozen=True):
 class Replayed(Struct):
     summary: Conversation
     windows: dict[str, list[Turn]]
-    history: History
+    timeline: Timeline
 
 
 class _Request(Struct, frozen=True):
     """What is the same under every policy."""
 
-    new: Sequence[Entry]
+    new: Sequence[WeighedMessage]
     time: float | None
     label: str
     needs: Needs
@@ -50,12 +46,12 @@ class _Request(Struct, frozen=True):
 
 class _Player:
     def __init__(
-        self, name: str, policy: Policy, history: History, said: Counter[str], billing: Billing, budget: int
+        self, name: str, policy: Policy, timeline: Timeline, said: Counter[str], billing: Billing, budget: int
     ) -> None:
         self.score = Score(name)
         self.turns: list[Turn] = []
-        self._policy, self._history, self._billing, self._budget = policy, history, billing, budget
-        self._window = Window(history.fixed, said, splits_replies=history.codec.splits_replies)
+        self._policy, self._timeline, self._billing, self._budget = policy, timeline, billing, budget
+        self._window = Window(timeline.fixed, said, splits_replies=timeline.codec.splits_replies)
 
     def play(self, request: _Request) -> None:
         score, window = self.score, self._window
@@ -96,7 +92,7 @@ class _Player:
 
     def _resends_thinking(self, update: Update) -> bool:
         """Anthropic signs thinking together with all that came before it."""
-        return self._history.codec.format == "anthropic" and any(
+        return self._timeline.codec.format == "anthropic" and any(
             entry.message.has_thinking for entry in update.added
         )
 
@@ -111,16 +107,16 @@ class _Player:
         score.instructions_lost += request.instructions - self._window.instructions_in_view()
         for position in for_names | for_lines:
             score.repeated_fetches += 1
-            score.repeated_tokens += self._history.entries[position].tokens
+            score.repeated_tokens += self._timeline.entries[position].tokens
 
 
-def _notes(history: History, model: str, window: int | None) -> list[str]:
-    recording = history.recording
+def _notes(timeline: Timeline, model: str, window: int | None) -> list[str]:
+    recording = timeline.recording
     notes = list(recording.warnings)
     if count := len(recording.compactions):
         times = "once" if count == 1 else f"{count} times"
         notes.append(f"The client compacted {times}. Every policy starts from the whole history instead.")
-    if window and sum(entry.tokens for entry in history.entries) > window:
+    if window and sum(entry.tokens for entry in timeline.entries) > window:
         notes.append(f"Untrimmed, this would not fit the {window:,} tokens that {model} can take.")
     return notes
 
@@ -137,48 +133,48 @@ def replay(
     if options.model:
         recording = structs.replace(recording, request={**recording.request, "model": model})
     tokenizer = models.tokenizer(model) if options.tokenizer == "auto" else options.tokenizer
-    history = History(recording, tokenizer)
-    if history.codec.is_held_by_provider(recording.request):
+    timeline = Timeline(recording, tokenizer)
+    if timeline.codec.is_held_by_provider(recording.request):
         raise BadInput("its history is held by the provider, so the file has only a part of it")
-    if not history.ends:
+    if not timeline.ends:
         raise BadInput("it holds no request to replay")
-    room = options.budget - sum(history.fixed.values())
+    room = options.budget - sum(timeline.fixed.values())
     billing = Billing(models.tiers(model) if model else [], options.cache)
     policies: dict[str, Policy] = {
-        "elbowroom": Managed(history, store, options.budget, tokenizer, billing),
+        "elbowroom": Managed(timeline, store, options.budget, tokenizer, billing),
         "never": Never(),
-        **{name: trimmer(room, history.counter) for name, trimmer in TRIMMERS.items()},
+        **{name: trimmer(room, timeline.counter) for name, trimmer in TRIMMERS.items()},
     }
     seen, said = Seen(), Counter[str]()
     players = [
-        _Player(name, policy, history, said, billing, options.budget) for name, policy in policies.items()
+        _Player(name, policy, timeline, said, billing, options.budget) for name, policy in policies.items()
     ]
 
-    start, untrimmed, last_time = 0, sum(history.fixed.values()), None
-    for done, end in enumerate(history.ends, 1):
-        new, time = history.entries[start:end], history.time_at(end)
+    start, untrimmed, last_time = 0, sum(timeline.fixed.values()), None
+    for done, end in enumerate(timeline.ends, 1):
+        new, time = timeline.entries[start:end], timeline.time_at(end)
         for position, entry in enumerate(new, start):
             seen.add(entry, position)
             said.update(instructions_in(entry.message))
             untrimmed += entry.tokens
         is_cold = done == 1 or billing.has_expired(last_time, time)
-        needs = seen.needs_of(history.calls_at(end))
-        request = _Request(new, time, history.label_at(end), needs, said.total(), untrimmed, is_cold)
+        needs = seen.needs_of(timeline.calls_at(end))
+        request = _Request(new, time, timeline.label_at(end), needs, said.total(), untrimmed, is_cold)
         for player in players:
             player.play(request)
         start, last_time = end, time or last_time
-        progress(done, len(history.ends))
+        progress(done, len(timeline.ends))
 
-    repeats = history.repeats()
+    repeats = timeline.repeats()
     summary = Conversation(
         recording.id,
         model,
         tokenizer,
-        len(history.entries),
-        len(history.ends),
+        len(timeline.entries),
+        len(timeline.ends),
         len(repeats),
         sum(output.tokens_before for output in repeats),
         with_shares([player.score for player in players]),
-        _notes(history, model, models.window(model)),
+        _notes(timeline, model, models.window(model)),
     )
-    return Replayed(summary, {player.score.policy: player.turns for player in players}, history)
+    return Replayed(summary, {player.score.policy: player.turns for player in players}, timeline)

@@ -1,15 +1,21 @@
-"""The usual ways to keep a history inside a budget. None of them can bring back what it cut."""
+"""Ways to keep a history inside a budget: the usual ones, which lose what they cut, and Elbowroom's."""
 
 from __future__ import annotations
 
+import time as clock
 from collections.abc import Sequence
-from typing import Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
-from elbowroom.conversation import Media, Message, Result, Thinking
+from elbowroom._base.references import ref_of
+from elbowroom.conversation import Json, Media, Message, Result, Thinking
+from elbowroom.engine import Engine
 from elbowroom.engine.history import TokenCounter
-from elbowroom.replay.entries import Entry, weigh
+from elbowroom.formats.marks import normalised
+from elbowroom.replay.scores import Billing
+from elbowroom.replay.timeline import Timeline, WeighedMessage, weigh
+from elbowroom.store import Store
 
 _CLEARED = "[old tool output cleared]"
 
@@ -18,14 +24,14 @@ class Update(Struct, frozen=True):
     """The next request: the first `kept` messages of the last one, and then `added`."""
 
     kept: int
-    added: Sequence[Entry]
+    added: Sequence[WeighedMessage]
     folded: bool = False
     digest: str | None = None
     repairs: int = 0
 
 
 class Policy(Protocol):
-    def advance(self, new: Sequence[Entry], time: float | None) -> Update:
+    def advance(self, new: Sequence[WeighedMessage], time: float | None) -> Update:
         """`new` is what the history has gained since the last request."""
 
 
@@ -35,7 +41,7 @@ class Never:
     def __init__(self) -> None:
         self._count = 0
 
-    def advance(self, new: Sequence[Entry], time: float | None) -> Update:
+    def advance(self, new: Sequence[WeighedMessage], time: float | None) -> Update:
         self._count += len(new)
         return Update(self._count - len(new), new)
 
@@ -48,12 +54,12 @@ class Sliding:
     def __init__(self, room: int, counter: TokenCounter) -> None:
         self._room = room
         self._counter = counter
-        self._view: list[Entry] = []
+        self._view: list[WeighedMessage] = []
         self._tokens = 0
         self._kept = 0
         self._cut_deeply = False
 
-    def advance(self, new: Sequence[Entry], time: float | None) -> Update:
+    def advance(self, new: Sequence[WeighedMessage], time: float | None) -> Update:
         self._kept, self._cut_deeply = len(self._view), False
         for entry in new:
             # Thinking is bound to what came before it, which these policies change.
@@ -129,3 +135,49 @@ class Clearing(Halving):
 
 
 TRIMMERS = {"sliding": Sliding, "halving": Halving, "masking": Masking, "clearing": Clearing}
+
+
+class Managed:
+    def __init__(
+        self, timeline: Timeline, store: Store, budget: int, tokenizer: str, billing: Billing
+    ) -> None:
+        self._timeline = timeline
+        self._billing = billing
+        self._last_time: float | None = None
+        self._now = timeline.time_at(timeline.ends[0]) or clock.time()
+        self._engine = Engine(store, budget, tokenizer, clock=lambda: self._now)
+        self._raws = timeline.codec.history(timeline.recording.request)
+        self._fields: dict[str, Any] = dict(timeline.recording.request)
+        if timeline.codec.format == "anthropic" and any(
+            entry.message.has_thinking for entry in timeline.entries
+        ):
+            # Logs leave this setting out, and the engine folds differently under it.
+            self._fields.setdefault("thinking", {"type": "adaptive"})
+        self._originals = {id(raw): entry for raw, entry in zip(self._raws, timeline.entries, strict=True)}
+        self._end = 0
+        self._sent: list[Json] = []
+
+    def advance(self, new: Sequence[WeighedMessage], time: float | None) -> Update:
+        codec = self._timeline.codec
+        self._end += len(new)
+        # The engine looks at its clock to tell a cold cache, so it is shown only the pauses that make one.
+        if time is not None and self._billing.has_expired(self._last_time, time):
+            self._now = max(self._now, time)
+        self._last_time = time or self._last_time
+        request = {**self._fields, codec.key: self._raws[: self._end]}
+        fitted = self._engine.fit(request, format=codec.format)
+        view = codec.history(fitted.request)
+        kept = self._shared_start(view)
+        self._sent = view
+        added = [
+            self._originals.get(id(raw)) or weigh(self._timeline.counter, codec.decode(raw))
+            for raw in view[kept:]
+        ]
+        return Update(kept, added, fitted.folded, fitted.digest and ref_of(fitted.digest), fitted.repairs)
+
+    def _shared_start(self, view: list[Json]) -> int:
+        if view[: len(self._sent)] == self._sent:
+            return len(self._sent)
+        pairs = enumerate(zip(self._sent, view, strict=False))
+        changed = (index for index, (old, new) in pairs if old != new and normalised(old) != normalised(new))
+        return next(changed, min(len(view), len(self._sent)))

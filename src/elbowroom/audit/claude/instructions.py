@@ -1,18 +1,89 @@
-"""The CLAUDE.md chain with its imports, rules, and AGENTS.md as the fallback."""
+"""The CLAUDE.md chain with its imports, rules, AGENTS.md as the fallback, and auto-memory.
+
+`claudeMdExcludes` and denied reads keep a file out; both are globs over absolute paths. Of auto-memory,
+the start of MEMORY.md is resident, and the topic files wait to be read.
+"""
 
 from __future__ import annotations
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 
+from elbowroom._base.fields import texts_at
 from elbowroom.audit import markdown
-from elbowroom.audit.claude.exclusions import Exclusions, denied_reads
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.settings import is_true
 from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State
 from elbowroom.audit.files import is_inside
 from elbowroom.audit.frontmatter import Document
+
+_GLOB_SIGNS = re.compile(r"[*?\[\]{}()|]")
+_SECONDS_FOR_A_MATCH = 0.05
+_LIMIT_PATTERN_CHARS = 2000
+
+
+def pattern_for(path: str) -> str:
+    """A pattern for just this file. Backslashes do not escape here, so special signs become `?`."""
+    return _GLOB_SIGNS.sub("?", path.replace("\\", "/"))
+
+
+def denied_reads(place: Place) -> Iterator[str]:
+    """`Read(...)` rules, which follow .gitignore's syntax with a few more anchors."""
+    for layer in place.settings.layers:
+        anchors = {
+            "//": "",
+            "~/": os.path.expanduser("~"),
+            "/": place.config if layer.scope is Scope.USER else place.directory,
+            "./": place.directory,
+        }
+        for rule in texts_at(layer.values.get("permissions"), "deny"):
+            if not (read := re.fullmatch(r"Read\((.+?)/?\)", rule)):
+                continue
+            anchor = next((each for each in anchors if read[1].startswith(each)), "")
+            root, rest = pattern_for(anchors.get(anchor, place.directory)), read[1].removeprefix(anchor)
+            pattern = f"{root}/{'**/' * (anchor in ('', './') and '/' not in rest)}{rest}"
+            yield from (pattern, f"{pattern}/**")
+
+
+def _compile(pattern: str) -> Callable[..., object]:
+    import regex
+    from wcmatch import glob
+
+    if len(pattern) > _LIMIT_PATTERN_CHARS:
+        raise ValueError("too long")
+    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.EXTGLOB | glob.FORCEUNIX
+    return regex.compile("|".join(glob.translate(pattern, flags=flags)[0]) or "(?!)").match
+
+
+class Exclusions:
+    def __init__(self, patterns: Iterable[str], give_up: Callable[[str], None]) -> None:
+        """`give_up` hears of each pattern that is too involved to follow."""
+        self._give_up = give_up
+        self._paths: set[str] = set()
+        self._globs: dict[str, Callable[..., object]] = {}
+        for pattern in (each.replace("\\", "/") for each in patterns):
+            if _GLOB_SIGNS.search(pattern):
+                try:
+                    self._globs[pattern] = _compile(pattern)
+                except Exception:  # neither library has a public base for its errors
+                    give_up(pattern)
+            else:
+                self._paths.add(pattern)
+
+    def __contains__(self, path: str) -> bool:
+        path = path.replace(os.sep, "/")
+        if path in self._paths:
+            return True
+        for pattern, match in list(self._globs.items()):
+            try:
+                if match(path, timeout=_SECONDS_FOR_A_MATCH):
+                    return True
+            except TimeoutError:
+                del self._globs[pattern]
+                self._give_up(pattern)
+        return False
+
 
 LIMIT_BYTES = 4 << 20
 
@@ -171,3 +242,50 @@ def read_instructions(place: Place, nested: Iterable[str]) -> list[Component]:
     for path in nested:
         chain.add_unloaded(path, Scope.PROJECT, State.ON_DEMAND, "arrives with the first read in its folder")
     return chain.components
+
+
+_MEMORY_LINES = 200
+_MEMORY_CHARS = 25_000
+_MEMORY_FRAMING_CHARS = 210
+_CUT_NOTICE_CHARS = 230
+_QUOTED_IN_NOTICE = 80
+
+
+def memory_is_off(place: Place) -> bool:
+    variable = place.settings.variable("CLAUDE_CODE_DISABLE_AUTO_MEMORY")
+    return is_true(variable) or (not variable and place.settings.get("autoMemoryEnabled") is False)
+
+
+def _load_index(component: Component) -> None:
+    lines = component.body.split("\n")
+    text = "\n".join(lines[:_MEMORY_LINES])
+    if len(text) > _MEMORY_CHARS:
+        end = text.rfind("\n", 0, _MEMORY_CHARS + 1)
+        text = text[: end if end > 0 else _MEMORY_CHARS]
+    kept = text.count("\n") + 1
+    framing = _MEMORY_FRAMING_CHARS + len("> ") * kept
+    if text != component.body:
+        limit = f"at most {_MEMORY_LINES}, or {_MEMORY_CHARS:,} characters"
+        component.cut = f"only {kept:,} of its {len(lines):,} lines load ({limit})"
+        framing += _CUT_NOTICE_CHARS + len("".join(lines[kept : kept + 1])[:_QUOTED_IN_NOTICE])
+    component.state, component.load = State.RESIDENT, Load(text, framing, component.path)
+
+
+def read_memory(place: Place) -> list[Component]:
+    if not place.personal:
+        return []
+    folder, components = place.memory_folder(), []
+    for path in place.files.walk(folder):
+        document = place.files.document(path, LIMIT_BYTES)
+        if document is None or not (text := place.files.without_comments(document.body).strip()):
+            continue
+        name = os.path.relpath(path, folder)
+        component = Component(
+            Kind.MEMORY, name, Scope.LOCAL, path, State.ON_DEMAND, body=text, lines=document.lines
+        )
+        if memory_is_off(place):
+            component.state, component.note = State.OFF, "auto-memory is switched off"
+        elif name == "MEMORY.md":
+            _load_index(component)
+        components.append(component)
+    return components

@@ -1,25 +1,42 @@
-"""A recording as the series of requests that its client sent."""
+"""A recording as the series of requests that its client sent, weighed on the engine's own counter."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
 from elbowroom._base.references import ref_of
-from elbowroom.conversation import Call
+from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.engine.history import FixedPart, TokenCounter
 from elbowroom.formats import codec_for, read_messages
-from elbowroom.replay.entries import Entry, weigh
 from elbowroom.transcripts import Recording
+
+
+class WeighedMessage(Struct):
+    message: Message
+    kinds: Mapping[str, int]
+    tokens: int
+    text: str  # what a model can copy from
+    has_output: bool
+    position: int | None = None  # in the history, as long as its text is whole
+
+
+def weigh(counter: TokenCounter, message: Message, position: int | None = None) -> WeighedMessage:
+    # A plain-text agent's command is read out of its words, which are already counted.
+    sent = tuple(part for part in message.parts if not isinstance(part, Call) or part.id or part.text)
+    kinds = counter.weigh(Message(message.role, sent))
+    text = "\n".join(part.text for part in message.parts if isinstance(part, Text | Call | Result))
+    return WeighedMessage(message, kinds, sum(kinds.values()), text, bool(message.results), position)
+
 
 # A short result, such as "Done", is the same every time without any work having been repeated.
 _LEAST_REPEAT_TOKENS = 50
 
 
-class Output(Struct, frozen=True):
+class ShownOutput(Struct, frozen=True):
     """A tool's output, and the form in which it was sent."""
 
     ref: str
@@ -30,7 +47,7 @@ class Output(Struct, frozen=True):
     tokens_after: int
 
 
-class History:
+class Timeline:
     def __init__(self, recording: Recording, tokenizer: str) -> None:
         self.recording = recording
         self.codec = codec_for(recording.request)
@@ -54,7 +71,7 @@ class History:
         times = self.recording.times[max(0, end - 2) : end]
         return next((time for time in reversed(times) if time is not None), None)
 
-    def answer_at(self, end: int) -> Iterator[Entry]:
+    def answer_at(self, end: int) -> Iterator[WeighedMessage]:
         while end < len(self.entries) and self.entries[end].message.role == "assistant":
             yield self.entries[end]
             end += 1
@@ -67,7 +84,7 @@ class History:
         calls = self.calls_at(end)
         return action_of(calls[0]).label if calls else ""
 
-    def outputs(self) -> Iterator[tuple[Output, str]]:
+    def outputs(self) -> Iterator[tuple[ShownOutput, str]]:
         """Each output as the client sent it, with its text."""
         calls = CallLog()
         for entry in self.entries:
@@ -75,9 +92,9 @@ class History:
             for result in entry.message.results:
                 action, ref = action_of(calls.call_for(result)), ref_of(result.text)
                 size = self.counter.count(result.text)
-                yield Output(ref, ref, action.label, action.kind, size, size), result.text
+                yield ShownOutput(ref, ref, action.label, action.kind, size, size), result.text
 
-    def repeats(self) -> list[Output]:
+    def repeats(self) -> list[ShownOutput]:
         """The outputs that the agent had already got once, in the same words, from the same call."""
         seen, repeated = set(), []
         for output, _ in self.outputs():

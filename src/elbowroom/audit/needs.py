@@ -1,8 +1,9 @@
-"""How much each component is needed, and the evidence for it."""
+"""How much each component is needed, the evidence for it, and the switch that takes out what is not."""
 
 from __future__ import annotations
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from enum import Enum, StrEnum, auto
 from itertools import pairwise
@@ -10,11 +11,14 @@ from typing import NamedTuple
 
 from elbowroom._base.plurals import counted
 from elbowroom.audit import project
-from elbowroom.audit.components import Component, Kind, Setup, State
-from elbowroom.audit.history import History
+from elbowroom.audit.checks import Problem
+from elbowroom.audit.claude.instructions import pattern_for
+from elbowroom.audit.components import Component, Kind, Load, Scope, Setup, State
+from elbowroom.audit.history import PastSessions
 from elbowroom.audit.options import Options
 from elbowroom.audit.overlap import Overlap
 from elbowroom.audit.servers import safe_name
+from elbowroom.audit.switching import Switch
 
 _CALLABLE = (Kind.AGENT, Kind.SKILL, Kind.COMMAND, Kind.SERVER)
 _NAME = re.compile(r"[a-z0-9]+(?:[-_:]+[a-z0-9]+)*")
@@ -89,17 +93,17 @@ class _Mentions:
 
 
 class _Judge:
-    def __init__(self, setup: Setup, survey: project.Survey, history: History, options: Options) -> None:
-        self.setup, self.survey, self.history, self.options = setup, survey, history, options
+    def __init__(self, setup: Setup, survey: project.Survey, past: PastSessions, options: Options) -> None:
+        self.setup, self.survey, self.past, self.options = setup, survey, past, options
 
     def uses(self, component: Component) -> int:
         if component.kind is Kind.SERVER:
-            return self.history.calls_to(component.name)
+            return self.past.calls_to(component.name)
         if component.kind is Kind.AGENT:
-            return self.history.agents[component.name]
+            return self.past.agents[component.name]
         if component.kind not in _CALLABLE:
             return 0
-        return max(self.history.skills[component.name], self.setup.recorded_uses.get(component.name, 0))
+        return max(self.past.skills[component.name], self.setup.recorded_uses.get(component.name, 0))
 
     def stacks(self, component: Component) -> list[str]:
         if component.kind is Kind.RULE:
@@ -131,7 +135,7 @@ class _Judge:
                 yield f"matches the project's type: {stack} ({self.survey.stacks[stack]})"
 
     def unreferenced(self, component: Component) -> Need:
-        sessions = self.history.sessions
+        sessions = self.past.sessions
         unused = f"not used in {counted(sessions, 'session')}" if sessions else "no record of use"
         stacks = self.stacks(component) or project.stacks_described_by(component.description)
         subject = (
@@ -153,11 +157,11 @@ def _passive_need(component: Component) -> Need:
 def sort_into_buckets(
     setup: Setup,
     survey: project.Survey,
-    history: History,
+    past: PastSessions,
     overlaps: dict[Component, Overlap],
     options: Options,
 ) -> dict[Component, Need]:
-    judge = _Judge(setup, survey, history, options)
+    judge = _Judge(setup, survey, past, options)
     guides = [
         each for each in setup.active(Kind.INSTRUCTIONS, Kind.RULE, Kind.MEMORY) if not judge.foreign_to(each)
     ]
@@ -191,3 +195,106 @@ def sort_into_buckets(
         else:
             needs[component] = judge.unreferenced(component)
     return needs
+
+
+# Fewer sessions than this say too little about what someone never uses.
+_SESSIONS_TO_CALL_IDLE = 10
+_ADVICE = {
+    Kind.RULE: "Exclude {} that this project does not need.",
+    Kind.AGENT: "Switch off {} that this project does not need.",
+    Kind.SKILL: "List {} by name only, or hide them from the model.",
+    Kind.COMMAND: "Take {} out of the model's list; you can still type them.",
+    Kind.SERVER: "Switch off {} that nothing here uses.",
+}
+
+
+def _switch(component: Component, need: Need, overlap: Overlap | None) -> tuple[Switch | None, Load | None]:
+    """A switch that is known to work, if there is one, and what the component then costs."""
+    name, kind = component.name, component.kind
+    if component.scope is Scope.MANAGED:
+        return None, None
+    if kind is Kind.RULE:
+        # A rule that only mostly repeats others has lines of its own, which excluding it would lose.
+        if component.imported_by or (need.ground is Ground.REPEATS and not (overlap and overlap.is_whole)):
+            return None, None
+        return Switch(("claudeMdExcludes",), pattern_for(component.path), appends=True), None
+    if kind is Kind.AGENT:
+        is_plain = not re.search(r"[()*\\]", name)
+        return Switch(("permissions", "deny"), f"Agent({name})", appends=True) if is_plain else None, None
+    if kind is Kind.SERVER:
+        if component.assumed:
+            return None, None
+        if component.scope in (Scope.PROJECT, Scope.PARENT):
+            return Switch(("disabledMcpjsonServers",), name, appends=True), None
+        return Switch(("deniedMcpServers",), {"serverName": name}, appends=True), None
+    if component.plugin:
+        return None, None
+    if kind is Kind.SKILL and need.ground is Ground.UNREFERENCED:
+        return Switch(("skillOverrides", name), "name-only"), component.load._replace(text=f"- {name}")
+    return Switch(("skillOverrides", name), "user-invocable-only"), None
+
+
+def _idle_plugins(setup: Setup, needs: dict[Component, Need]) -> Iterator[Problem]:
+    members = defaultdict(list)
+    for component in setup.components:
+        if component.plugin and component.is_active:
+            members[component.plugin].append(component)
+    for plugin, components in members.items():
+        # The audit cannot tell what a hook or a language server is worth.
+        if plugin in setup.plugins_with_behaviour or plugin.endswith("@inline"):
+            continue
+        if all(needs[each].bucket is Bucket.RARELY and not each.assumed for each in components):
+            yield Problem(
+                "rarely-needed",
+                f"Nothing in the plugin {plugin} is needed here.",
+                f"Switch off the plugin {plugin}.",
+                {each: "; ".join(needs[each].evidence) for each in components},
+                dict.fromkeys(components),
+                switches=[Switch(("enabledPlugins", plugin), False)],
+            )
+
+
+def _idle_tools(setup: Setup, past: PastSessions, options: Options) -> Iterator[Problem]:
+    for name, chars in setup.idle_tools.items():
+        if past.sessions >= _SESSIONS_TO_CALL_IDLE and not past.tools[name] and not options.keeps(name):
+            yield Problem(
+                "idle-tool",
+                f"The built-in {name} tool was not used in {past.sessions:,} sessions.",
+                f"Deny the {name} tool.",
+                switches=[Switch(("permissions", "deny"), name, appends=True)],
+                built_in_chars=chars,
+            )
+
+
+def find_surplus(
+    setup: Setup,
+    needs: dict[Component, Need],
+    overlaps: dict[Component, Overlap],
+    past: PastSessions,
+    options: Options,
+) -> list[Problem]:
+    problems = [*_idle_plugins(setup, needs), *_idle_tools(setup, past, options)]
+    covered = {component for problem in problems for component in problem.subjects}
+    groups: dict[tuple[Kind, bool], Problem] = {}
+    for component in setup.active(*_ADVICE):
+        need = needs[component]
+        if need.bucket is not Bucket.RARELY or not component.load.chars or component in covered:
+            continue
+        switch, load = None, None
+        if options.client == "claude-code":
+            if component.state is State.NAME_ONLY:
+                continue  # the user has already decided on this one
+            switch, load = _switch(component, need, overlaps.get(component))
+        problem = groups.setdefault((component.kind, bool(switch)), Problem("rarely-needed", "", ""))
+        problem.subjects[component] = "; ".join(need.evidence)
+        problem.changes[component] = load
+        problem.switches += [switch] if switch else []
+    for (kind, is_fixable), problem in groups.items():
+        number = len(problem.subjects)
+        things = counted(number, "MCP server" if kind is Kind.SERVER else kind)
+        problem.message = f"{things} {'is' if number == 1 else 'are'} rarely needed here."
+        by_hand = f"Remove {things} by hand; no switch is sure to work" + " without --probe" * (
+            kind is Kind.SERVER
+        )
+        problem.advice = _ADVICE[kind].format(things) if is_fixable else f"{by_hand}."
+    return problems + list(groups.values())
