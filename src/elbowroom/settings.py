@@ -33,12 +33,13 @@ def load_settings() -> dict[str, Any]:
     if len(data) > _LIMIT_BYTES:
         raise BadInput(f"{path} is larger than the limit of {_LIMIT_BYTES:,} bytes")
 
+    import json
     import tomllib
 
-    from elbowroom._base.decoding import decode_text
-
     try:
-        return tomllib.loads(decode_text(data).replace("\r\n", "\n").replace("\r", "\n"))
+        return tomllib.loads(
+            data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n").replace("\r", "\n")
+        )
     except ValueError as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from error
     except RecursionError:

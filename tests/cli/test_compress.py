@@ -61,6 +61,11 @@ def test_a_missing_or_oversized_file_is_bad_input(tmp_path, capsys, monkeypatch)
         assert cause in capsys.readouterr().err
 
 
+def test_output_that_opens_as_utf16_is_not_garbled():
+    data = "Windows\n".encode("utf-16") + LOG.encode()
+    assert execute("import sys; sys.stdout.buffer.write(sys.stdin.buffer.read())", input=data).stdout == data
+
+
 def test_exec_compresses_each_stream_and_keeps_the_status():
     done = execute(f"{PRINT_LOG}; sys.exit(sys.stdin.read())", input=b"from stdin")
     assert (done.returncode, done.stderr.strip()) == (1, b"from stdin")

@@ -21,6 +21,11 @@ def from_bytes(data: bytes) -> str:
     return data.decode("utf-8", "surrogatepass")
 
 
+def well_formed(text: str) -> str:
+    """Bytes that were not UTF-8 are archived as lone surrogates, which no terminal or API accepts."""
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+
+
 def ref_of(text: str) -> str:
     """The reference depends on the text alone, so it is known before the text is stored."""
     return "er_" + hashlib.sha256(to_bytes(text)).hexdigest()[:16]

@@ -12,7 +12,6 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import Any
 
-from elbowroom._base.decoding import decode_text, encoding_of
 from elbowroom.audit import markdown
 from elbowroom.audit.frontmatter import Document, parse_document
 
@@ -95,7 +94,7 @@ class Files:
         if data is None:
             return None
         text = data.decode("utf-8", "replace")
-        if not (encoding := encoding_of(data)).startswith("utf-8"):
+        if not (encoding := json.detect_encoding(data)).startswith("utf-8"):
             self.warn(path, f"is {encoding.upper()}, which the client reads as garbage; save it as UTF-8")
         elif b"\0" in data:
             self.warn(path, "is a binary file, which the client reads as garbage")
@@ -121,7 +120,7 @@ class Files:
             self._settings[path] = None
             if (data := self.read(path, LIMIT_SETTINGS_BYTES)) is not None:
                 try:
-                    text = decode_text(data)
+                    text = data.decode(json.detect_encoding(data), "replace")
                     value = parse(text) if text.strip() else {}
                     if not isinstance(value, dict):
                         raise ValueError("it does not hold an object")

@@ -13,7 +13,6 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from elbowroom._base.decoding import decode_text, encoding_of
 from elbowroom._base.home import elbowroom_home
 from elbowroom.audit.claude.place import local_settings_path
 from elbowroom.audit.claude.settings import fatal_flaw
@@ -43,7 +42,10 @@ class Edit(NamedTuple):
     journal: _Journal  # as it will be afterwards
 
     def diff(self) -> str:
-        old, new = (decode_text(data or b"").splitlines() for data in (self.before, self.after))
+        old, new = (
+            data.decode(json.detect_encoding(data), "replace").splitlines()
+            for data in (self.before or b"", self.after or b"")
+        )
         return "\n".join(difflib.unified_diff(old, new, str(self.path), str(self.path), lineterm=""))
 
 
@@ -64,7 +66,8 @@ def _contents(path: Path) -> bytes | None:
 
 def _parse(path: Path, data: bytes | None) -> Json:
     try:
-        values = json.loads(decode_text(data or b"", "strict").strip() or "{}")
+        data = data or b""
+        values = json.loads(data.decode(json.detect_encoding(data)).strip() or "{}")
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not valid JSON ({error}); mend it first") from None
     if not isinstance(values, dict):
@@ -74,13 +77,14 @@ def _parse(path: Path, data: bytes | None) -> Json:
 
 def _render(values: Json, like: bytes | None) -> bytes:
     """In the indentation, line ends and encoding that the file already has."""
-    old = decode_text(like or b"")
+    like = like or b""
+    old = like.decode(json.detect_encoding(like), "replace")
     indent = re.search(r"^[ \t]+(?=\")", old, re.MULTILINE)
     text = json.dumps(values, indent=indent[0] if indent else 2, ensure_ascii=False) + "\n"
     text = text.replace("\n", "\r\n") if "\r\n" in old else text
     if like and like.startswith(codecs.BOM_UTF16_BE):
         return codecs.BOM_UTF16_BE + text.encode("utf-16-be", "backslashreplace")
-    return text.encode(encoding_of(like or b""), "backslashreplace")
+    return text.encode(json.detect_encoding(like), "backslashreplace")
 
 
 def _journal_path(path: Path) -> Path:

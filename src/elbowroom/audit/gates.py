@@ -8,7 +8,6 @@ from collections.abc import Iterator
 
 import msgspec
 
-from elbowroom._base.decoding import decode_text
 from elbowroom.audit.report import VERSION, Report
 from elbowroom.errors import BadInput
 
@@ -32,7 +31,7 @@ class Baseline(msgspec.Struct):
 
 def parse_baseline(data: bytes, path: str) -> Baseline:
     try:
-        baseline = msgspec.convert(json.loads(decode_text(data)), Baseline)
+        baseline = msgspec.convert(json.loads(data), Baseline)
     except (ValueError, RecursionError) as error:
         raise BadInput(f"{path} is not the output of `elbowroom audit --json`: {error}") from None
     if baseline.version > VERSION:

@@ -1,22 +1,19 @@
 """`compress` and `exec`: archive a tool's output and print its short form."""
 
 import argparse
+import json
 import os
-import re
 import shlex
 import sys
 from typing import TYPE_CHECKING, Any
 
-from elbowroom._base.decoding import decode_text, encoding_of
-from elbowroom._base.references import RECALL_TOOL
+from elbowroom._base.references import RECALL_TOOL, well_formed
 from elbowroom.cli.common import add_json_option, add_store_option, positive_int, print_json, read_input
 from elbowroom.compress import MAX_CHARS, SMALL_CHARS, UNCHANGED
 from elbowroom.errors import BadInput
 
 if TYPE_CHECKING:
     from elbowroom.cli.children import Stream
-
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def add_compression_options(parser: argparse.ArgumentParser) -> None:
@@ -31,19 +28,10 @@ def add_compression_options(parser: argparse.ArgumentParser) -> None:
     add_json_option(parser)
 
 
-def text_of(data: bytes) -> str:
-    """Bytes that are not UTF-8 become lone surrogates, so that the archive loses none of them."""
-    return decode_text(data, "surrogateescape" if encoding_of(data).startswith("utf-8") else "replace")
-
-
-def printable(text: str) -> str:
-    return _SURROGATE.sub("\ufffd", text)
-
-
 def for_a_shell(short: str) -> str:
     """Whoever reads this has the command, and perhaps not the tool, so the marker names the command."""
     marker, newline, body = short.partition("\n")
-    return printable(marker.replace(RECALL_TOOL, "elbowroom recall") + newline + body + "\n")
+    return well_formed(marker.replace(RECALL_TOOL, "elbowroom recall") + newline + body + "\n")
 
 
 def configure_compress(parser: argparse.ArgumentParser) -> None:
@@ -55,14 +43,17 @@ def configure_compress(parser: argparse.ArgumentParser) -> None:
 
 
 def run_compress(args: argparse.Namespace) -> int:
-    text = text_of(read_input(args.file, MAX_CHARS))
+    data, is_file = read_input(args.file, MAX_CHARS), args.file not in (None, "-")
+    # A file may have been saved as UTF-16. What comes through a pipe is a tool's output.
+    encoding = json.detect_encoding(data) if is_file else "utf-8"
+    text = data.decode(encoding, "surrogateescape" if encoding.startswith("utf-8") else "replace")
 
     from msgspec.structs import replace
 
     from elbowroom.engine import Engine
 
     tool, command = args.tool, args.command
-    if not tool and not command and args.file not in (None, "-"):
+    if not tool and not command and is_file:
         tool, command = "read", args.file
     with Engine(args.store) as engine:
         short = engine.compress(
@@ -75,9 +66,9 @@ def run_compress(args: argparse.Namespace) -> int:
             max_chars=args.max_chars,
         )
     if args.json:
-        print_json(replace(short, text=printable(short.text)))
+        print_json(replace(short, text=well_formed(short.text)))
     else:
-        shown = printable(text) if short.text == text else for_a_shell(short.text)
+        shown = well_formed(text) if short.text == text else for_a_shell(short.text)
         sys.stdout.buffer.write(shown.encode())
     return 0
 
@@ -116,11 +107,12 @@ def _show(stream: "Stream", command: str, status: int, args: argparse.Namespace)
     if stream.overflowed:
         print(f"elbowroom: the output is not compressed: it is over {MAX_CHARS:,} bytes", file=sys.stderr)
     elif args.json:
-        result = _compressed(text_of(data), command, status, args)
-        print_json(result | {"text": printable(result["text"]), "exit_status": status})
+        result = _compressed(data.decode("utf-8", "surrogateescape"), command, status, args)
+        print_json(result | {"text": well_formed(result["text"]), "exit_status": status})
         sys.stdout.flush()
         return
-    elif len(data) >= min(SMALL_CHARS, args.max_chars or SMALL_CHARS) and "\0" not in (text := text_of(data)):
+    elif len(data) >= min(SMALL_CHARS, args.max_chars or SMALL_CHARS) and b"\0" not in data:
+        text = data.decode("utf-8", "surrogateescape")
         short = _compressed(text, command, status, args)["text"]
         data = data if short == text else for_a_shell(short).encode()
     stream.sink.write(data)

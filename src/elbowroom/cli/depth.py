@@ -3,7 +3,6 @@
 import argparse
 
 from elbowroom import tokens
-from elbowroom._base.decoding import decode_text
 from elbowroom.audit.depth import depths_for
 from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input
 from elbowroom.errors import BadInput
@@ -26,7 +25,9 @@ def configure_depth(parser: argparse.ArgumentParser) -> None:
 
 
 def run_depth(args: argparse.Namespace) -> int:
-    text = decode_text(read_input("-", _LIMIT_BYTES)) if args.prompt == ["-"] else " ".join(args.prompt)
+    text = " ".join(args.prompt)
+    if args.prompt == ["-"]:
+        text = read_input("-", _LIMIT_BYTES).decode("utf-8-sig", "replace")
     if not (prompt := text.replace("\r\n", "\n").strip()):
         raise BadInput("the prompt is empty")
     result = depths_for(prompt, tokens.count(prompt, model_table().tokenizer(args.model)), args.max_output)

@@ -5,7 +5,6 @@ import json
 import sys
 from typing import Any
 
-from elbowroom._base.decoding import decode_text
 from elbowroom.cli.common import add_json_option, add_store_option, positive_int, read_input
 from elbowroom.engine import Engine
 from elbowroom.errors import InvalidRequest
@@ -33,7 +32,7 @@ def configure_fit(parser: argparse.ArgumentParser) -> None:
 def _read_request(path: str | None) -> Any:
     name = "standard input" if path in (None, "-") else path
     try:
-        return json.loads(decode_text(read_input(path, _LIMIT_BYTES), "surrogatepass"))
+        return json.loads(read_input(path, _LIMIT_BYTES))
     except UnicodeDecodeError as error:
         raise InvalidRequest(f"{name} is not UTF-8 or UTF-16 text: {error}") from None
     except ValueError as error:

@@ -9,6 +9,8 @@ they were written:
      a,1.50
      b,2,state=failed
      c,1e3
+
+An empty cell is a key that the record lacks. A string is bare unless it could be taken for something else.
 """
 
 import json

@@ -5,13 +5,13 @@ The earlier file is kept beside it, never in Elbowroom's home, because it may ho
 
 from __future__ import annotations
 
+import json
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, MutableMapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from elbowroom._base.decoding import decode_text
 from elbowroom.configfiles.replacing import replace_file
 from elbowroom.errors import BadInput
 
@@ -129,13 +129,13 @@ class ConfigFile(ABC):
         return data if config == self._load(data) else self._rendered(config, data)
 
     def _load(self, data: bytes) -> Table:
-        config = self.parse(decode_text(data, "strict").replace("\r\n", "\n"))
+        config = self.parse(data.decode(json.detect_encoding(data)).replace("\r\n", "\n"))
         if not isinstance(config, MutableMapping | None):
             raise BadInput("the top level must be a mapping")
         return {} if config is None else config
 
     def _rendered(self, config: Table, data: bytes) -> bytes:
-        text = decode_text(data)
+        text = data.decode(json.detect_encoding(data), "replace")
         rendered = self.render(config, text.replace("\r\n", "\n"))
         return (rendered.replace("\n", "\r\n") if "\r\n" in text else rendered).encode()
 

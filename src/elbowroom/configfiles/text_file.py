@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import os
 from contextlib import suppress
 
-from elbowroom._base.decoding import encoding_of
 from elbowroom.configfiles.replacing import replace_file
 from elbowroom.errors import BadInput
 
@@ -24,7 +24,7 @@ class TextFile:
             with open(path, "rb") as file:
                 data = file.read()
         # The byte order is spelled out, so that the mark is read as a character and can be written again.
-        self._encoding = encoding_of(data).removesuffix("-sig")
+        self._encoding = json.detect_encoding(data).removesuffix("-sig")
         if self._encoding in ("utf-16", "utf-32"):
             self._encoding += "-le" if data[0] == 0xFF else "-be"
         try:

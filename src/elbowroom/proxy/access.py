@@ -2,12 +2,12 @@
 
 import hashlib
 import ipaddress
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from elbowroom._base.decoding import decode_text
 from elbowroom.errors import BadInput
 from elbowroom.proxy.errors import Refusal
 
@@ -28,7 +28,7 @@ def fingerprint(token: str) -> str:
 def parse_tokens(data: bytes, source: str) -> dict[str, str]:
     """Each token's tenant, by fingerprint. No error quotes a line, since it may hold a token."""
     tenants: dict[str, str] = {}
-    for number, line in enumerate(decode_text(data).splitlines(), 1):
+    for number, line in enumerate(data.decode(json.detect_encoding(data), "replace").splitlines(), 1):
         words = line.partition("#")[0].split()
         if not words:
             continue

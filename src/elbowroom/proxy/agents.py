@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from elbowroom._base.decoding import decode_text
 from elbowroom._base.home import claude_home, codex_home
 from elbowroom.errors import BadInput
 
@@ -40,7 +39,7 @@ def _text(path: Path) -> str | None:
         return None
     if len(data) > _SETTINGS_LIMIT_BYTES:
         raise BadInput(f"{path} is larger than the limit of {_SETTINGS_LIMIT_BYTES >> 20} MiB")
-    return decode_text(data)
+    return data.decode(json.detect_encoding(data), "replace")
 
 
 def _table(holder: Any, *keys: str) -> dict[str, Any]:

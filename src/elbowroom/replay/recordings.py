@@ -12,7 +12,6 @@ from collections.abc import Iterator
 from importlib import resources
 from typing import Any
 
-from elbowroom._base.decoding import decode_text
 from elbowroom._base.fields import text_at
 from elbowroom.conversation import Json
 from elbowroom.conversation.messages import MAX_NESTING
@@ -47,7 +46,8 @@ def load(path: str) -> Recording:
 
 
 def parse(data: bytes, name: str) -> Recording:
-    value = _json_value(decode_text(_unpacked(data, name)), name)
+    data = _unpacked(data, name)
+    value = _json_value(data.decode(json.detect_encoding(data), "replace"), name)
     if isinstance(value, list) and value and isinstance(value[0], dict):
         is_chat = "role" in value[0] and all(isinstance(each, dict) and "role" in each for each in value)
         if not is_chat and not any(isinstance(each, dict) and "role" in each for each in value):

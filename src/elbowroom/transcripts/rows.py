@@ -13,8 +13,6 @@ from typing import IO, Any
 import msgspec
 from msgspec import Struct
 
-from elbowroom._base.decoding import encoding_of
-
 Path = str | os.PathLike[str]
 
 MAX_LINE_BYTES = 64 << 20
@@ -30,7 +28,7 @@ class Lines:
     def __init__(self, file: IO[bytes]) -> None:
         file.seek(0)
         self._file = file
-        self._encoding = encoding_of(file.read(512))
+        self._encoding = json.detect_encoding(file.read(512))
 
     def __iter__(self) -> Iterator[bytes]:
         self._file.seek(len(codecs.BOM_UTF8) if self._encoding == "utf-8-sig" else 0)

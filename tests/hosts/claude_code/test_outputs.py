@@ -1,4 +1,5 @@
 import io
+from pathlib import Path
 
 import pytest
 
@@ -45,6 +46,17 @@ def test_a_bash_result_keeps_its_shape_and_can_be_recalled(client):
     assert short.keys() == {"stdout", "stderr", "interrupted"}
     assert ROOT_CAUSE in short["stdout"] and len(short["stdout"]) < len(LOG) / 5
     assert original(short["stdout"]) == LOG
+
+
+def test_bytes_that_are_not_utf8_are_archived_exactly_and_shown_safely(client, tmp_path):
+    data = "Windows\n".encode("utf-16") + LOG.encode() + b"error: caf\xe9\n"
+    path = spill(client, "")
+    Path(path).write_bytes(data)
+    spilled = client.tool("Bash", {"command": "./job"}, {"stdout": "", "persistedOutputPath": path})
+    rescued = Shell(tmp_path).run(f"sh -c 'cat < {path}'; exit 1", session=client.session)[1]
+    for shown in (replacement(spilled)["stdout"], rescued):
+        assert "error: caf\ufffd" in shown and ROOT_CAUSE in shown
+        assert original(shown).encode("utf-8", "surrogateescape") == data
 
 
 def test_the_spill_file_is_read_and_its_path_dropped(client):
@@ -148,7 +160,7 @@ def test_the_prefix_leaves_a_background_commands_output_alone(client, tmp_path):
 
 def test_of_a_log_past_the_limit_both_ends_are_kept_and_the_gap_is_stated():
     data = b"start\n" + b"x" * outputs.MAX_FILE_BYTES + b"\nend"
-    text = _read(io.BytesIO(data), len(data))
+    text = _read(io.BytesIO(data), len(data)).decode()
     assert text.startswith("start") and text.endswith("end")
     assert f"{outputs.MAX_FILE_BYTES // 2 + 10:,} bytes here were not kept" in text
 

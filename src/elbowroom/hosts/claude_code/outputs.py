@@ -77,6 +77,7 @@ def compress(
         return None
     if not failed and len(text) <= cap and _prints_source(command):
         return None
+    from elbowroom._base.references import well_formed
     from elbowroom.engine import Engine
 
     model = read_session(session).model
@@ -88,7 +89,7 @@ def compress(
             return None
         saved = engine.count(text[:shown], model) - engine.count(short.text, model)
     _credit(session, saved)
-    return short.text
+    return well_formed(short.text)
 
 
 def _credit(session: str, tokens: int) -> None:
@@ -98,14 +99,13 @@ def _credit(session: str, tokens: int) -> None:
 
 def _spilled(payload: Payload, path: str) -> str | None:
     """A tool can name any path, so only the client's own folder for this session is read."""
-    from elbowroom._base.decoding import decode_text
 
     path, folder = os.path.realpath(path), os.path.realpath(payload.session_folder)
     if not path.startswith(os.path.join(folder, "")) or not os.path.isfile(path):
         return None
     with open(path, "rb") as file:
         data = file.read(MAX_FILE_BYTES + 1)
-    return decode_text(data) if len(data) <= MAX_FILE_BYTES else None
+    return data.decode("utf-8", "surrogateescape") if len(data) <= MAX_FILE_BYTES else None
 
 
 def _shorter(payload: Payload, text: str, cap: int, *, spilled: bool = False) -> str | None:

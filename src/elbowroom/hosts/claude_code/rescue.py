@@ -10,7 +10,6 @@ import os
 import stat
 import sys
 
-from elbowroom._base.decoding import decode_text
 from elbowroom.hosts.claude_code.client import CachedSettings
 from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.outputs import MAX_FILE_BYTES, SMALL_CHARS, compress
@@ -46,15 +45,15 @@ def command_in(script: str) -> str:
     return words[starts[-1] + 1] if starts else ""
 
 
-def _read(file: IO[bytes], size: int) -> str:
+def _read(file: IO[bytes], size: int) -> bytes:
     if size <= MAX_FILE_BYTES:
-        return decode_text(file.read(size))
+        return file.read(size)
     head = file.read(MAX_FILE_BYTES // 4)
     file.seek(size - MAX_FILE_BYTES // 4)
     tail = file.read(MAX_FILE_BYTES // 4)
     missing = size - len(head) - len(tail)
     gap = f"\nelbowroom: error: the log is too large; {missing:,} bytes here were not kept\n"
-    return decode_text(head) + gap + tail.decode("utf-8", "replace")
+    return head + gap.encode() + tail
 
 
 def rescue(script: str) -> None:
@@ -71,7 +70,7 @@ def rescue(script: str) -> None:
         return
     with open(path, "r+b") as file:
         short = compress(
-            _read(file, status.st_size),
+            _read(file, status.st_size).decode("utf-8", "surrogateescape"),
             session=name,
             project=session.project or os.path.realpath("."),
             tool="Bash",
@@ -86,7 +85,7 @@ def rescue(script: str) -> None:
         file.seek(status.st_size)
         later = file.read()
         file.seek(0)
-        file.write(short.encode("utf-8", "backslashreplace") + (b"\n" + later if later else b""))
+        file.write(short.encode() + (b"\n" + later if later else b""))
         file.truncate()
 
 
