@@ -66,7 +66,7 @@ def test_a_name_that_left_the_window_is_a_miss_and_its_message_is_repeated_work(
     by_policy = {score.policy: score for score in replayed.summary.scores}
     sliding = by_policy["sliding"]
     assert (sliding.name_steps, sliding.name_misses, sliding.repeated_fetches) == (1, 1, 1)
-    assert sliding.repeated_tokens == replayed.history.entries[2].tokens
+    assert sliding.repeated_tokens == replayed.timeline.entries[2].tokens
     assert by_policy["never"].name_misses == by_policy["never"].repeated_tokens == 0
 
 
