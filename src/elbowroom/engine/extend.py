@@ -12,8 +12,8 @@ from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.digest import planner
-from elbowroom.digest.notebook import DigestState
 from elbowroom.digest.sizing import fair_cap, shortened_to
+from elbowroom.digest.state import DigestState
 from elbowroom.digest.working_set import render_reminder
 from elbowroom.engine.history import History
 from elbowroom.engine.outputs import shrink_output
@@ -25,7 +25,7 @@ _SAID_CHARS = 500
 _OUTPUTS_COMPARED = 200
 
 
-class Admitted(Struct, frozen=True):
+class Extended(Struct, frozen=True):
     entries: list[Entry]
     repairs: int
     ends_open: bool
@@ -53,7 +53,7 @@ class _Outputs:
         return self._found[-_OUTPUTS_COMPARED:]
 
 
-class Admission:
+class Extension:
     """Savings are recorded from position `first_new` on, since a fold admits its tail a second time."""
 
     def __init__(
@@ -67,7 +67,7 @@ class Admission:
         self._calls = CallLog()
         self._said = ""
 
-    def admit(self, start: int, in_view: Sequence[Entry], stale_before: int) -> Admitted | None:
+    def extend(self, start: int, in_view: Sequence[Entry], stale_before: int) -> Extended | None:
         """The history from `start` on; `None` once it is plain that it will not fit behind `in_view`."""
         history = self._history
         repaired = repair(history.codec, history.raws[start:], history.messages[start:])
@@ -97,7 +97,7 @@ class Admission:
                 return None
         if left < 0 and tokens_in(entries[newest:]) > planner.WHOLE_INPUT_SHARE * self._room:
             entries[newest:] = self._cut_down(entries[newest:], int(planner.CUT_INPUT_SHARE * self._room))
-        return Admitted(entries, repaired.repairs, repaired.ends_open)
+        return Extended(entries, repaired.repairs, repaired.ends_open)
 
     def _see(self, message: Message) -> None:
         self._calls.see(message)
@@ -215,14 +215,14 @@ def paths_returned_to(messages: Sequence[Message], newest: int, fold: Fold) -> l
 
 def with_reminder(
     history: History,
-    notebook: DigestState,
+    state: DigestState,
     entries: tuple[Entry, ...],
     paths: Sequence[str],
     cut: int,
     allowance: int,
 ) -> tuple[Entry, ...]:
     """`entries` open with the digest, and end with the results of calls that touched `paths`."""
-    files = list({file.path: file for path in paths if (file := notebook.files.find(path))}.values())
+    files = list({file.path: file for path in paths if (file := state.files.find(path))}.values())
     at = next((at for at in reversed(range(len(entries))) if entries[at].message.results), 0)
     entry = entries[at]
     results = [(index, part) for index, part in enumerate(entry.message.parts) if isinstance(part, Result)]
@@ -231,7 +231,7 @@ def with_reminder(
         return entries
     earlier = (result.text for other in entries if other.written for result in other.message.results)
     in_view = {line for text in (entries[0].message.text, *earlier) for line in text.split("\n")}
-    reminder = render_reminder(notebook, files, cut, in_view, allowance, history.counter.count)
+    reminder = render_reminder(state, files, cut, in_view, allowance, history.counter.count)
     if not reminder:
         return entries
     index, result = results[-1]

@@ -14,13 +14,13 @@ from elbowroom.digest import planner
 from elbowroom.digest.digest import write_digest
 from elbowroom.digest.envelope import CLOSING
 from elbowroom.digest.latest import quote_turns
-from elbowroom.digest.notebook import DigestState
 from elbowroom.digest.planner import SHORTEST_CUT
 from elbowroom.digest.sizing import fair_cap, shortened_to
+from elbowroom.digest.state import DigestState
 from elbowroom.digest.steps import is_typed_meanwhile
-from elbowroom.engine.extend import Admission, Admitted
+from elbowroom.engine.conversation import origin_record
+from elbowroom.engine.extend import Extended, Extension
 from elbowroom.engine.history import History
-from elbowroom.engine.reading import origin_record
 from elbowroom.engine.view import Entry, Fold, raw_of, tokens_in, verbatim, written
 from elbowroom.errors import BudgetError
 from elbowroom.store.batch import WriteBatch
@@ -88,7 +88,7 @@ _MESSAGE_TOKENS = 8
 class Folded(Struct, frozen=True):
     entries: tuple[Entry, ...]
     fold: Fold
-    tail: Admitted
+    tail: Extended
 
 
 def _in_time(work: Callable[[], str | None], seconds: float) -> str | None:
@@ -115,8 +115,8 @@ class Folding(Struct):
     """One fold. `room` is what may follow the fixed part."""
 
     history: History
-    notebook: DigestState
-    admission: Admission
+    state: DigestState
+    extension: Extension
     batch: WriteBatch
     room: int
     previous: Fold | None
@@ -129,11 +129,11 @@ class Folding(Struct):
         cut = planner.choose_cut(
             history.messages, lambda start: history.tokens_between(start, length), self.room
         )
-        tail = self.admission.admit(cut, (), length)
+        tail = self.extension.extend(cut, (), length)
         if tail is None:
             cut = planner.newest_exchange(history.messages)
-            tail = self.admission.admit(cut, (), length)
-        assert tail is not None  # the newest exchange is always admitted
+            tail = self.extension.extend(cut, (), length)
+        assert tail is not None  # the newest exchange is always extended
         notes = self._notes(cut)
 
         standing = self._standing(cut, cut)
@@ -216,7 +216,7 @@ class Folding(Struct):
         available = room - (0 if told == len(history) else tokens_in(following))
         while True:
             digest = write_digest(
-                self.notebook,
+                self.state,
                 cut=notes.cut,
                 told=told,
                 in_view=in_view,

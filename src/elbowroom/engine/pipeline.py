@@ -13,12 +13,12 @@ from msgspec import Struct, structs
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Json
 from elbowroom.digest import planner
-from elbowroom.digest.notebook import DigestState
-from elbowroom.engine.extend import Admission, paths_returned_to, with_reminder
+from elbowroom.digest.state import DigestState
+from elbowroom.engine.conversation import catch_up
+from elbowroom.engine.extend import Extension, paths_returned_to, with_reminder
 from elbowroom.engine.fold import Folded, Folding, Remember, Summarizer
 from elbowroom.engine.history import KINDS, FixedPart, History, TokenCounter
 from elbowroom.engine.journal import Journal
-from elbowroom.engine.reading import catch_up
 from elbowroom.engine.results import Fitted
 from elbowroom.engine.view import Entry, View, render, tokens_in
 from elbowroom.errors import BudgetError
@@ -74,17 +74,17 @@ class Conversation:
     def fit(self, order: FitOptions) -> Fitted:
         with self._lock:
             # Taken out while they may be ahead of the store, so that an error leaves nothing stale behind.
-            cached, notebook = self._view, self._notebook
+            cached, state = self._view, self._notebook
             self._view, self._notebook = None, DigestState()
             self._fixed.follow(order.request)
             lead = len(self._fixed.messages)
             raws = self.history.codec.history(order.request)[lead:]
             known = self.history.follow(raws, lead)
             cached = cached if cached and cached.length <= known else None
-            notebook = notebook if notebook.read_up_to <= known else DigestState()
-            while not (done := _Fit(self._fixed, self.history, notebook, order, known).run(cached)):
+            state = state if state.read_up_to <= known else DigestState()
+            while not (done := _Fit(self._fixed, self.history, state, order, known).run(cached)):
                 # Another process fitted the same history first, and its view is the one that stands.
-                order, notebook = structs.replace(order, fold=False), DigestState()
+                order, state = structs.replace(order, fold=False), DigestState()
             fitted, self._view, self._notebook = done
             self.history.settle(raws, self._view.fold.cut if self._view.fold else 0)
             return fitted
@@ -92,11 +92,11 @@ class Conversation:
 
 class _Fit:
     def __init__(
-        self, fixed: FixedPart, history: History, notebook: DigestState, order: FitOptions, known: int
+        self, fixed: FixedPart, history: History, state: DigestState, order: FitOptions, known: int
     ) -> None:
         self.fixed = fixed
         self.history = history
-        self.notebook = notebook
+        self.state = state
         self.order = order
         self.known = known
         self.batch = WriteBatch(order.now)
@@ -109,7 +109,7 @@ class _Fit:
         own = self.journal.latest(cached)
         if own is None:
             # The session is new or was forgotten, so no page of the story may be taken as archived.
-            self.notebook = DigestState()
+            self.state = DigestState()
         previous = own or self._inherit()
         outcome = self._advance(previous, is_own=own is not None)
         view = outcome.view
@@ -126,7 +126,7 @@ class _Fit:
             conflicts = batch.commit(order.store, order.session, order.project)
             if self.journal.key_of(view) in conflicts:
                 return None
-        return fitted, view, self.notebook
+        return fitted, view, self.state
 
     def _check_fixed_part(self) -> None:
         if self.room < min(len(self.history), 1):
@@ -142,9 +142,9 @@ class _Fit:
         view = self.journal.inherited(self.order.budget)
         if view and view.fold:
             # This session must hold the digest's pages too, or they would go when the other is forgotten.
-            catch_up(self.notebook, self.history, self.order.store)
+            catch_up(self.state, self.history, self.order.store)
             for page in (
-                *self.notebook.story.tell(view.fold.told).pages,
+                *self.state.story.tell(view.fold.told).pages,
                 view.fold.summary,
                 view.fold.memory,
             ):
@@ -160,14 +160,14 @@ class _Fit:
         revision = self.journal.next_revision(length)
         made = View(length, revision, time=order.now, first_budget=0 if previous else order.budget)
         grown, tokens = None, self.room + 1
-        if admitted := self._admission(start, self.room).admit(
+        if extended := self._extension(start, self.room).extend(
             start.length, start.entries, start.stale_before
         ):
-            entries = self._with_reminder(start, (*start.entries, *admitted.entries))
+            entries = self._with_reminder(start, (*start.entries, *extended.entries))
             tokens = tokens_in(entries)
-            view = structs.replace(made, entries=entries, fold=start.fold, ends_open=admitted.ends_open)
+            view = structs.replace(made, entries=entries, fold=start.fold, ends_open=extended.ends_open)
             parent = previous if is_own and start.revision >= 0 else None
-            grown = _Outcome(start if is_own and is_repeat else view, parent, repairs=admitted.repairs)
+            grown = _Outcome(start if is_own and is_repeat else view, parent, repairs=extended.repairs)
         if grown and tokens <= self.room and not self._wants_fold(tokens, None if is_repeat else previous):
             return grown
 
@@ -197,13 +197,13 @@ class _Fit:
             return entries
         if not (paths := paths_returned_to(history.messages, start.length, start.fold)):
             return entries
-        catch_up(self.notebook, history, self.order.store)
+        catch_up(self.state, history, self.order.store)
         allowance = planner.reminder_allowance(self.room, tokens_in(entries))
-        return with_reminder(history, self.notebook, entries, paths, start.fold.cut, allowance)
+        return with_reminder(history, self.state, entries, paths, start.fold.cut, allowance)
 
-    def _admission(self, start: View, room: int) -> Admission:
+    def _extension(self, start: View, room: int) -> Extension:
         first_new = max(start.length, self.known)
-        return Admission(self.history, self.batch, room, compress=self.order.compress, first_new=first_new)
+        return Extension(self.history, self.batch, room, compress=self.order.compress, first_new=first_new)
 
     def _wants_fold(self, tokens: int, previous: View | None) -> bool:
         history = self.history
@@ -219,11 +219,11 @@ class _Fit:
 
     def _fold(self, start: View, room: int) -> Folded:
         order, history = self.order, self.history
-        catch_up(self.notebook, history, order.store)
+        catch_up(self.state, history, order.store)
         return Folding(
             history,
-            self.notebook,
-            self._admission(start, room),
+            self.state,
+            self._extension(start, room),
             self.batch,
             room,
             start.fold,

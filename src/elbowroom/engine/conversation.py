@@ -1,4 +1,4 @@
-"""Keep a notebook up to date with a history. Nothing is read until a fold needs it."""
+"""Keep a state up to date with a history. Nothing is read until a fold needs it."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from elbowroom.conversation import Message, Text
 from elbowroom.digest.envelope import after_digest, root_of
-from elbowroom.digest.notebook import DigestState
+from elbowroom.digest.state import DigestState
 from elbowroom.engine.archive import read_history
 from elbowroom.engine.history import History
 from elbowroom.errors import UnknownReference
@@ -50,10 +50,10 @@ def _unfolded(store: Store, ref: str, message: Message, opened: set[str]) -> Ite
             yield ref, message
 
 
-def catch_up(notebook: DigestState, history: History, store: Store) -> None:
+def catch_up(state: DigestState, history: History, store: Store) -> None:
     opened: set[str] = set()
-    for position in range(notebook.read_up_to, len(history)):
+    for position in range(state.read_up_to, len(history)):
         for ref, message in _unfolded(
             store, history.items[position].chain, history.messages[position], opened
         ):
-            notebook.read(message, position, ref)
+            state.read(message, position, ref)
