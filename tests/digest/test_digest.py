@@ -5,7 +5,7 @@ from elbowroom import Engine
 from elbowroom._base.references import REFERENCE, ref_of
 from elbowroom.digest.digest import write_digest
 from elbowroom.digest.note import resume_note
-from elbowroom.digest.notebook import DigestState
+from elbowroom.digest.state import DigestState
 from elbowroom.digest.task_text import render_task
 from elbowroom.formats import read_messages
 from elbowroom.tokens import count

@@ -9,8 +9,8 @@ from elbowroom.conversation.messages import fenced
 from elbowroom.digest import working_set
 from elbowroom.digest.envelope import OPENING
 from elbowroom.digest.instructions import render_instructions
-from elbowroom.digest.notebook import DigestState
 from elbowroom.digest.sizing import Measure, shortened_to
+from elbowroom.digest.state import DigestState
 from elbowroom.digest.story import Node, render_story
 from elbowroom.digest.task_text import render_task
 

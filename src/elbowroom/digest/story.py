@@ -114,6 +114,10 @@ class Story:
     def __init__(self) -> None:
         self._entries: list[Entry] = []
         self._full: dict[tuple[int, int], Node] = {}
+        self._unarchived: list[str] = []  # the pages of full nodes
+
+    def mark_archived(self) -> None:
+        self._unarchived = []
 
     def see(self, step: TextStep | ToolStep) -> None:
         self._entries.append(_entry(step))
@@ -137,7 +141,8 @@ class Story:
         while width < count:
             width *= FAN_OUT
         pages: list[str] = []
-        return Told(self._node(0, width, count, pages), pages)
+        root = self._node(0, width, count, pages)
+        return Told(root, [*self._unarchived, *pages])
 
     def _node(self, start: int, width: int, count: int, pages: list[str]) -> Node:
         stop = min(start + width, count)
@@ -159,6 +164,7 @@ class Story:
         node = Node(gist, ref_of(pages[-1]), children)
         if stop == start + width:
             self._full[start, stop] = node
+            self._unarchived.append(pages.pop())
         return node
 
 

@@ -9,8 +9,8 @@ from elbowroom._base.references import MARK
 from elbowroom.conversation.messages import fenced
 from elbowroom.digest.blocks import Block, ranked_blocks
 from elbowroom.digest.files import TELLING_CHARS, File, Line
-from elbowroom.digest.notebook import DigestState
 from elbowroom.digest.sizing import Measure, best_prefix
+from elbowroom.digest.state import DigestState
 
 GUIDE = "As last seen, with later edits applied. `@@` gives line numbers; `stale?` may have changed since."
 _LINES_CONSIDERED = 20_000

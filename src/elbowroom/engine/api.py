@@ -9,13 +9,13 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
-from functools import cached_property, partial
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from elbowroom import tokens
 from elbowroom._base.references import ref_of
 from elbowroom.engine.outputs import shrink_output
-from elbowroom.engine.results import Compressed, Fitted
+from elbowroom.engine.results import Compressed, FitOptions, Fitted, Summarizer
 from elbowroom.errors import BadInput, InvalidRequest
 from elbowroom.settings import load_settings, model_table
 from elbowroom.store import Document, Hit, Store, open_store
@@ -23,8 +23,7 @@ from elbowroom.store.batch import WriteBatch
 
 if TYPE_CHECKING:
     from elbowroom.conversation import Message
-    from elbowroom.engine.fold import Summarizer
-    from elbowroom.engine.pipeline import ConversationCache
+    from elbowroom.engine.conversation import ConversationCache
     from elbowroom.models import ModelTable
 
 MAX_MESSAGES = 1_000_000
@@ -88,7 +87,7 @@ class Engine:
     def _start_afresh(self) -> None:
         self._lock = threading.Lock()
         self._opened: Store | None = None
-        self._fitters: ConversationCache | None = None
+        self._conversations: ConversationCache | None = None
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in _SETTINGS}
@@ -120,7 +119,7 @@ class Engine:
     def close(self) -> None:
         """Close the store, unless it was given open. The engine opens it again if it is used."""
         with self._lock:
-            opened, self._opened, self._fitters = self._opened, None, None
+            opened, self._opened, self._conversations = self._opened, None, None
             vars(self).pop("_configured_summarizer", None)
         if opened:
             opened.close()
@@ -159,7 +158,8 @@ class Engine:
         `fold` asks for a fold now. `reserve` is room for what the host adds afterwards. `scale` multiplies
         every count, to correct it by reported usage. `record=False` keeps the call out of reports.
         """
-        from elbowroom.engine.pipeline import ConversationCache, FitOptions
+        from elbowroom.engine import pipeline
+        from elbowroom.engine.conversation import ConversationCache
         from elbowroom.formats import codec_for
         from elbowroom.models import budget_for
 
@@ -170,11 +170,9 @@ class Engine:
         model = request.get("model") or ""
         if not isinstance(model, str):
             raise InvalidRequest(f"model must be a string, but it is {type(model).__name__}")
-        budget = (
-            _whole(budget, "budget", 1)
-            if budget is not None
-            else self.budget or budget_for(request, self._models.window(model))
-        )
+        if budget is None:
+            budget = self.budget or budget_for(request, self._models.window(model))
+        _whole(budget, "budget", 1)
         if codec.is_held_by_provider(request):
             return Fitted(
                 request=dict(request),
@@ -187,12 +185,7 @@ class Engine:
         raws = codec.history(request)
         if len(raws) > MAX_MESSAGES:
             raise InvalidRequest(f"the request has {len(raws):,} messages; the limit is {MAX_MESSAGES:,}")
-        with self._lock:
-            fitters = self._fitters = self._fitters or ConversationCache()
-        fitter = fitters.find(session, codec, self._tokenizer_for(model), raws)
-        order = FitOptions(
-            request=request,
-            store=self.store,
+        options = FitOptions(
             session=session,
             project=self.project,
             now=self._clock(),
@@ -202,10 +195,14 @@ class Engine:
             fold=fold,
             record=record,
             compress=self._compress,
+            thinking=codec.thinks(request),
             summarizer=self._configured_summarizer if self._summarizer is None else self._summarizer or None,
-            remember=self._before_fold and partial(self._before_fold, session),
+            before_fold=self._before_fold,
         )
-        return fitter.fit(order)
+        store = self.store
+        with self._lock:
+            cache = self._conversations = self._conversations or ConversationCache(store)
+        return pipeline.fit(cache.find(session, codec, self._tokenizer_for(model), raws), request, options)
 
     async def afit(self, request: Mapping[str, Any], session: str = "default", **options: Any) -> Fitted:
         """`fit` in a worker thread, with the same options."""

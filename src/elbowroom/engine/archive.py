@@ -1,4 +1,8 @@
-"""Messages as the archive holds them."""
+"""Messages as the archive holds them.
+
+Each text is a document of its own. What is left of a message is its skeleton, which names those texts and
+the skeleton before it. So a skeleton's reference stands for the whole history up to that message.
+"""
 
 from __future__ import annotations
 
@@ -75,6 +79,7 @@ def read_history(store: Store, chain: str) -> list[tuple[str, Json]]:
 
 
 def archive(request: Mapping[str, Any], store: Store, session: str, project: str) -> str:
+    """Archive a history for a host that compacts it by itself."""
     codec = codec_for(request)
     reader, story = StepReader(), Story()
     messages, documents, chain = [], [], ""

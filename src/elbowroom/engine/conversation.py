@@ -1,18 +1,28 @@
-"""Keep a state up to date with a history. Nothing is read until a fold needs it."""
+"""What a process remembers of a conversation. It is only a cache: the store and a request can rebuild it."""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+import threading
+from collections import OrderedDict
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
 
-from elbowroom.conversation import Message, Text
+from elbowroom.conversation import Json, Message, Text
 from elbowroom.digest.envelope import after_digest, root_of
 from elbowroom.digest.state import DigestState
 from elbowroom.engine.archive import read_history
-from elbowroom.engine.history import History
+from elbowroom.engine.history import FixedPart, History, TokenCounter
+from elbowroom.engine.journal import Previous
+from elbowroom.engine.view import View
 from elbowroom.errors import UnknownReference
-from elbowroom.formats import codec_for
+from elbowroom.formats import Codec, codec_for, decode_at
+from elbowroom.store.batch import WriteBatch
 from elbowroom.store.contract import Store
+
+_MOST_CONVERSATIONS = 256
+_MOST_TOKENS = 20_000_000
 
 
 def origin_record(root: str, history: History, length: int) -> dict[str, bytes]:
@@ -50,10 +60,91 @@ def _unfolded(store: Store, ref: str, message: Message, opened: set[str]) -> Ite
             yield ref, message
 
 
-def catch_up(state: DigestState, history: History, store: Store) -> None:
-    opened: set[str] = set()
-    for position in range(state.read_up_to, len(history)):
-        for ref, message in _unfolded(
-            store, history.items[position].chain, history.messages[position], opened
-        ):
-            state.read(message, position, ref)
+class Conversation:
+    def __init__(self, store: Store, codec: Codec, tokenizer: str) -> None:
+        counter = TokenCounter(codec, tokenizer)
+        self.store = store
+        self.fixed = FixedPart(codec, counter)
+        self.history = History(codec, counter)
+        self.known = 0  # how many messages of this request an earlier one had too
+        self.last_view: View | None = None
+        self._state = DigestState()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def decoded(self, request: Mapping[str, Any]) -> Iterator[History]:
+        """Take in a request's new messages, and keep other threads out until it is fitted."""
+        with self._lock:
+            try:
+                self.fixed.follow(request)
+                lead = len(self.fixed.messages)
+                raws = self.history.codec.history(request)[lead:]
+                self.known = self.history.follow(raws, lead)
+                if self.last_view and self.last_view.length > self.known:
+                    self.last_view = None
+                if self._state.read_up_to > self.known:
+                    self._state = DigestState()
+                yield self.history
+            except BaseException:
+                self.last_view, self._state = None, DigestState()  # they may be ahead of the store
+                raise
+            if self.last_view and self.last_view.fold:
+                self.history.settle(raws, self.last_view.fold.cut)
+
+    def digest_state(self) -> DigestState:
+        """Messages are read into it only once a fold or a reminder needs them."""
+        history, opened = self.history, set[str]()
+        for position in range(self._state.read_up_to, len(history)):
+            chain = history.items[position].chain
+            for ref, message in _unfolded(self.store, chain, history.messages[position], opened):
+                self._state.read(message, position, ref)
+        return self._state
+
+    def unarchived(self, previous: Previous, now: float) -> WriteBatch:
+        """The originals that this session does not hold yet."""
+        batch = WriteBatch(now)
+        if self.fixed.changed or not previous.own:
+            batch.documents += self.fixed.documents()
+        batch.documents += self.history.documents(previous.own.length if previous.own else 0)
+        if previous.own:
+            return batch
+        # The session is new or was forgotten, so no page of the digest may be taken as archived.
+        self._state = DigestState()
+        if fold := previous.start.fold:
+            # This session must hold the pages too, or they would go when the other one is forgotten.
+            for page in (*self.digest_state().story.tell(fold.told).pages, fold.summary, fold.memory):
+                batch.keep(page, "summary")
+        return batch
+
+    def saved(self, view: View, *, folded: bool) -> None:
+        self.last_view = view
+        if folded:
+            self._state.story.mark_archived()
+
+
+def _opening(codec: Codec, raws: Sequence[Json]) -> int:
+    """A session may hold many conversations, such as subagents. Their first messages tell them apart."""
+    for position, raw in enumerate(raws):
+        message = decode_at(codec, raw, position)[1]
+        if message.role != "system":
+            return hash(message.text)
+    return 0
+
+
+class ConversationCache:
+    """The conversations that a process has fitted lately."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._lock = threading.Lock()
+        self._recent: OrderedDict[tuple[str, str, str, int], Conversation] = OrderedDict()
+
+    def find(self, session: str, codec: Codec, tokenizer: str, raws: Sequence[Json]) -> Conversation:
+        key = session, codec.format, tokenizer, _opening(codec, raws)
+        with self._lock:
+            found = self._recent.pop(key, None) or Conversation(self._store, codec, tokenizer)
+            held = sum(other.history.tokens for other in self._recent.values())
+            while len(self._recent) >= _MOST_CONVERSATIONS or (self._recent and held > _MOST_TOKENS):
+                held -= self._recent.popitem(last=False)[1].history.tokens
+            self._recent[key] = found
+            return found

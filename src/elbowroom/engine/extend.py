@@ -13,16 +13,39 @@ from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.digest import planner
 from elbowroom.digest.sizing import fair_cap, shortened_to
-from elbowroom.digest.state import DigestState
 from elbowroom.digest.working_set import render_reminder
-from elbowroom.engine.history import History
+from elbowroom.engine.conversation import Conversation
+from elbowroom.engine.journal import Previous
 from elbowroom.engine.outputs import shrink_output
-from elbowroom.engine.view import Entry, Fold, raw_of, tokens_in, written
+from elbowroom.engine.results import FitOptions
+from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, tokens_in, written
 from elbowroom.formats.pairing import repair
 from elbowroom.store.batch import WriteBatch
 
 _SAID_CHARS = 500
 _OUTPUTS_COMPARED = 200
+_LATELY_MESSAGES = 12
+
+
+def extend(conversation: Conversation, previous: Previous, room: int, options: FitOptions) -> Draft | None:
+    """The last view with the new messages at its end; `None` if it is plain that they will not fit."""
+    history, start, writes = conversation.history, previous.start, WriteBatch(options.now)
+    extension = Extension(conversation, start, writes, room, compress=options.compress)
+    added = extension.extend(start.length, start.entries, start.stale_before)
+    if added is None:
+        return None
+    parent = start if start is previous.own and not start.is_base else None
+    if parent and previous.is_of(history):
+        return Draft(view=parent, writes=writes, parent=parent)
+    view = View(
+        length=len(history),
+        entries=_with_reminder(conversation, start, (*start.entries, *added.entries), room),
+        fold=start.fold,
+        time=options.now,
+        ends_open=added.ends_open,
+        first_budget=0 if previous.view else options.budget,
+    )
+    return Draft(view=view, writes=writes, parent=parent, repairs=added.repairs)
 
 
 class Extended(Struct, frozen=True):
@@ -54,16 +77,17 @@ class _Outputs:
 
 
 class Extension:
-    """Savings are recorded from position `first_new` on, since a fold admits its tail a second time."""
+    """Pairs and compresses a stretch of the history, for a view that follows `last`."""
 
     def __init__(
-        self, history: History, batch: WriteBatch, room: int, *, compress: bool, first_new: int
+        self, conversation: Conversation, last: View, batch: WriteBatch, room: int, *, compress: bool
     ) -> None:
-        self._history = history
+        self._history = conversation.history
         self._batch = batch
         self._room = room
         self._compress = compress
-        self._first_new = first_new
+        # A fold compresses the newest turns a second time, but each saving is to be counted once.
+        self._first_new = max(last.length, conversation.known)
         self._calls = CallLog()
         self._said = ""
 
@@ -194,9 +218,6 @@ class Extension:
         return short
 
 
-_LATELY_MESSAGES = 12
-
-
 def _touches(messages: Sequence[Message]) -> list[tuple[str, str]]:
     actions = [
         action_of(call) for message in messages if message.role == "assistant" for call in message.calls
@@ -206,22 +227,27 @@ def _touches(messages: Sequence[Message]) -> list[tuple[str, str]]:
     ]
 
 
-def paths_returned_to(messages: Sequence[Message], newest: int, fold: Fold) -> list[str]:
+def _paths_returned_to(messages: Sequence[Message], newest: int, fold: Fold) -> list[str]:
     """The files that the exchange from `newest` on is the first to read, or to edit, in some time."""
     touches = _touches(messages[newest:])
     lately = set(_touches(messages[max(fold.cut, newest - _LATELY_MESSAGES) : newest])) if touches else set()
     return [path for kind, path in touches if (kind, path) not in lately]
 
 
-def with_reminder(
-    history: History,
-    state: DigestState,
-    entries: tuple[Entry, ...],
-    paths: Sequence[str],
-    cut: int,
-    allowance: int,
+def _with_reminder(
+    conversation: Conversation, last: View, entries: tuple[Entry, ...], room: int
 ) -> tuple[Entry, ...]:
-    """`entries` open with the digest, and end with the results of calls that touched `paths`."""
+    """Bring folded lines back into view when the work returns to their file.
+
+    They are added to the newest result before it is first sent, so the request still only grows.
+    """
+    history = conversation.history
+    if not last.fold or last.length != planner.newest_exchange(history.messages):
+        return entries
+    if not (paths := _paths_returned_to(history.messages, last.length, last.fold)):
+        return entries
+    state, cut = conversation.digest_state(), last.fold.cut
+    allowance = planner.reminder_allowance(room, tokens_in(entries))
     files = list({file.path: file for path in paths if (file := state.files.find(path))}.values())
     at = next((at for at in reversed(range(len(entries))) if entries[at].message.results), 0)
     entry = entries[at]

@@ -5,126 +5,120 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from functools import partial
+from itertools import takewhile
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from elbowroom._base.references import ref_of
-from elbowroom.conversation import Json, Media, Message, Opaque, Text
+from elbowroom.conversation import Json, Media, Opaque, Text
 from elbowroom.digest import planner
 from elbowroom.digest.digest import write_digest
 from elbowroom.digest.envelope import CLOSING
 from elbowroom.digest.latest import quote_turns
 from elbowroom.digest.planner import SHORTEST_CUT
 from elbowroom.digest.sizing import fair_cap, shortened_to
-from elbowroom.digest.state import DigestState
 from elbowroom.digest.steps import is_typed_meanwhile
-from elbowroom.engine.conversation import origin_record
+from elbowroom.engine.conversation import Conversation, origin_record
 from elbowroom.engine.extend import Extended, Extension
 from elbowroom.engine.history import History
-from elbowroom.engine.view import Entry, Fold, raw_of, tokens_in, verbatim, written
+from elbowroom.engine.journal import Previous
+from elbowroom.engine.results import FitOptions
+from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, tokens_in, verbatim, written
 from elbowroom.errors import BudgetError
+from elbowroom.formats.marks import cache_seconds
 from elbowroom.store.batch import WriteBatch
 
+SUMMARY_SECONDS = 300.0
+_MESSAGE_TOKENS = 8
+# A fold that the host asks for is sized as if the window were full, but never smaller than this.
+_LEAST_ASKED_ROOM = 4_000
 _PLAIN_KEYS = frozenset(["role", "content", "type", "id", "name", "cache_control"])
 _NUMBER = re.compile(r"\d+")
 _LONGEST_COUNTER = 500
 _CUT_SHARE = 0.8  # of what is left, so that shorter messages still fit behind a long one
 
 
-def _has_settings(history: History, position: int) -> bool:
-    """Whether it carries more than text, such as an effort level or a tool."""
-    parts = history.messages[position].parts
-    return not _PLAIN_KEYS.issuperset(history.raws[position]) or any(
-        isinstance(part, Opaque) for part in parts
-    )
+class Reason(Enum):
+    FULL = auto()  # the request does not fit
+    ASKED = auto()  # the host wants a fold now
+    GOOD_MOMENT = auto()  # it nearly fills the room, and a new turn begins or the cache has expired
 
 
-def _identity(history: History, position: int) -> str:
-    """Short messages that differ only in their numbers are one running count, of which the last stands."""
-    text = history.messages[position].text
-    if _has_settings(history, position):
-        return str(position)
-    return "=" + (_NUMBER.sub("0", text) if len(text) <= _LONGEST_COUNTER else text)
+def fold_reason(
+    history: History, extended: Draft | None, previous: Previous, room: int, options: FitOptions
+) -> Reason | None:
+    if extended is None or (tokens := tokens_in(extended.view.entries)) > room:
+        return Reason.FULL
+    if options.fold:
+        return Reason.ASKED if planner.newest_exchange(history.messages) > 0 else None
+    if previous.view is None or previous.is_of(history):
+        return None
+    marked = history.raws[max(history.marked)] if history.marked else None
+    cold_cache = options.now - previous.view.time > cache_seconds(marked)
+    if planner.is_due(tokens, room, new_turn=planner.is_new_turn(history.messages), cold_cache=cold_cache):
+        return Reason.GOOD_MOMENT
+    return None
 
 
-def _shortened(history: History, position: int, entry: Entry, allowance: int) -> Entry:
-    count = history.counter.count
-    texts = {at: part.text for at, part in enumerate(entry.message.parts) if isinstance(part, Text)}
-    sizes = [count(text) for text in texts.values()]
-    cap = fair_cap(sizes, allowance - (entry.tokens - sum(sizes)))
-    short = {at: shortened_to(text, cap, ref_of(text), count) for at, text in texts.items()}
-    return written(history, position, history.codec.rewrite(history.raws[position], short))
+def fold(
+    reason: Reason,
+    conversation: Conversation,
+    extended: Draft | None,
+    previous: Previous,
+    room: int,
+    options: FitOptions,
+) -> Draft:
+    """A fold by choice is given up if it gains nothing. Callbacks hear only of one that is made."""
+    if reason is Reason.FULL or extended is None:
+        return _Folding(conversation, previous, room, options).draft()
+    tokens = tokens_in(extended.view.entries)
+    if reason is Reason.ASKED:
+        room = min(room, max(tokens, _LEAST_ASKED_ROOM))
+    silent = structs.replace(options, summarizer=None, before_fold=None)
+    try:
+        trial = _Folding(conversation, previous, room, silent).draft()
+    except BudgetError:
+        return extended
+    if tokens_in(trial.view.entries) >= tokens:
+        return extended
+    return trial if silent == options else _Folding(conversation, previous, room, options).draft()
 
 
-def standing_messages(history: History, cut: int, before: int, allowance: int) -> list[Entry]:
-    """Where room is short, settings come first, then the opening message, then the rest from new to old.
-
-    The user's words before `cut` are in the digest, and would read as new if they were said again.
-    """
-    candidates = [
-        at
-        for at in history.system
-        if at < before and not (at < cut and is_typed_meanwhile(history.messages[at]))
-    ]
-    positions = sorted({_identity(history, at): at for at in candidates}.values())
-    kept = {}
-    for at in sorted(positions, key=lambda at: (not _has_settings(history, at), at != positions[0], -at)):
-        entry = verbatim(history, at)
-        if entry.tokens > allowance > 4 * SHORTEST_CUT:
-            entry = _shortened(history, at, entry, int(_CUT_SHARE * allowance))
-        if entry.tokens <= allowance:
-            kept[at] = entry
-            allowance -= entry.tokens
-    return [kept[at] for at in sorted(kept)]
-
-
-Summarizer = Callable[[list[Message], str], str | None]
-Remember = Callable[[list[Message]], str | None]
-
-SUMMARY_SECONDS = 300.0
-_MESSAGE_TOKENS = 8
-
-
-class Folded(Struct, frozen=True):
-    entries: tuple[Entry, ...]
-    fold: Fold
-    tail: Extended
-
-
-def _in_time(work: Callable[[], str | None], seconds: float) -> str | None:
-    """A daemon thread, so that a summariser that hangs holds up neither the fold nor the exit."""
-    outcome: list[str | BaseException | None] = []
-
-    def run() -> None:
-        try:
-            outcome.append(work())
-        except Exception as error:
-            outcome.append(error)
-
-    thread = threading.Thread(target=run, name="elbowroom-summary", daemon=True)
-    thread.start()
-    thread.join(seconds)
-    if not outcome:
-        raise TimeoutError(f"no summary after {seconds:g} s")
-    if isinstance(outcome[0], BaseException):
-        raise outcome[0]
-    return outcome[0]
-
-
-class Folding(Struct):
+class _Folding:
     """One fold. `room` is what may follow the fixed part."""
 
-    history: History
-    state: DigestState
-    extension: Extension
-    batch: WriteBatch
-    room: int
-    previous: Fold | None
-    thinking_on: bool
-    summarizer: Summarizer | None
-    remember: Remember | None
+    def __init__(
+        self, conversation: Conversation, previous: Previous, room: int, options: FitOptions
+    ) -> None:
+        self.history = conversation.history
+        self.state = conversation.digest_state()
+        self.previous = previous
+        self.room = room
+        self.options = options
+        self.batch = WriteBatch(options.now)
+        self.extension = Extension(conversation, previous.start, self.batch, room, compress=options.compress)
 
-    def run(self) -> Folded:
+    def draft(self) -> Draft:
+        history, last = self.history, self.previous.view
+        cut, tail = self._tail()
+        entries, made = self._entries(self._notes(cut), tail)
+        is_first = last is None or (self.previous.is_of(history) and last.first_budget)
+        view = View(
+            length=len(history),
+            entries=entries,
+            fold=made,
+            time=self.options.now,
+            ends_open=tail.ends_open,
+            first_budget=self.options.budget if is_first else 0,
+        )
+        return Draft(
+            view=view, writes=self.batch, base=self._base(view, made), folded=True, repairs=tail.repairs
+        )
+
+    def _tail(self) -> tuple[int, Extended]:
+        """Where the newest turns begin, and those turns without their thinking."""
         history, length = self.history, len(self.history)
         cut = planner.choose_cut(
             history.messages, lambda start: history.tokens_between(start, length), self.room
@@ -133,43 +127,55 @@ class Folding(Struct):
         if tail is None:
             cut = planner.newest_exchange(history.messages)
             tail = self.extension.extend(cut, (), length)
-        assert tail is not None  # the newest exchange is always extended
-        notes = self._notes(cut)
+        assert tail is not None  # the newest exchange is always taken
+        return cut, tail
 
+    def _entries(self, notes: Fold, tail: Extended) -> tuple[tuple[Entry, ...], Fold]:
+        messages, cut = self.history.messages, notes.cut
         standing = self._standing(cut, cut)
         room = self.room - tokens_in(standing)
         # A provider wants an open tool round back with its thinking, which a changed prefix would void.
-        bound = planner.is_mid_round(history.messages) and (
-            self.thinking_on or planner.open_turn_thinks(history.messages)
+        bound = planner.is_mid_round(messages) and (
+            self.options.thinking or planner.open_turn_thinks(messages)
         )
         fits = tokens_in(tail.entries) <= planner.WHOLE_TAIL_SHARE * room - 2 * planner.SHORTEST_CUT
-        if not bound and fits and history.messages[cut].role == "assistant":
-            digest, fold = self._digest(notes, cut, tail.entries, room)
-            return Folded((digest, *standing, *tail.entries), fold, tail)
+        if not bound and fits and messages[cut].role == "assistant":
+            digest, made = self._digest(notes, cut, tail.entries, room)
+            return (digest, *standing, *tail.entries), made
 
-        standing = self._standing(cut, length)
+        standing = self._standing(cut, len(messages))
         turns = [entry for entry in tail.entries if entry.message.role != "system"]
-        digest, fold = self._single_message(notes, turns, self.room - tokens_in(standing))
-        return Folded((digest, *standing), fold, tail)
+        digest, made = self._single_message(notes, turns, self.room - tokens_in(standing))
+        return (digest, *standing), made
+
+    def _base(self, view: View, made: Fold) -> View | None:
+        """The fold without its last exchange. The journal says why it is kept."""
+        messages = self.history.messages
+        reply, replied = planner.newest_exchange(messages), planner.newest_input(messages)
+        if made.told == len(messages) or replied == len(messages):
+            return None
+        older = takewhile(lambda entry: (entry.source or 0) < reply, view.entries)
+        return View(
+            length=reply, entries=tuple(older), fold=made, time=view.time, stale_before=replied, is_base=True
+        )
 
     def _standing(self, cut: int, before: int) -> list[Entry]:
-        return standing_messages(self.history, cut, before, int(planner.SYSTEM_SHARE * self.room))
+        return _standing_messages(self.history, cut, before, int(planner.SYSTEM_SHARE * self.room))
 
     def _notes(self, cut: int) -> Fold:
         """What the host and the summariser have to say of the turns that are about to go."""
-        messages = self.history.messages
-        old = self.previous or Fold(0, 0)
-        memory, summary, summary_cut = old.memory, old.summary, old.summary_cut
-        if (remember := self.remember) and cut > old.cut:
-            kept = self._guarded("before_fold", lambda: remember(messages[old.cut : cut]))
-            memory = memory if kept in memory else f"{memory}\n\n{kept}".strip()
-        if (summarize := self.summarizer) and cut > summary_cut:
-            span = messages[summary_cut:cut]
-            new = self._guarded(
-                "summarizer", lambda: _in_time(lambda: summarize(span, old.summary), SUMMARY_SECONDS)
-            )
-            summary, summary_cut = (new, cut) if new else (summary, summary_cut)
-        return Fold(cut, cut, summary, summary_cut, memory)
+        messages, options = self.history.messages, self.options
+        old = self.previous.start.fold or Fold(0, 0)
+        notes = structs.replace(old, cut=cut, told=cut)
+        if (before_fold := options.before_fold) and cut > old.cut:
+            kept = self._guarded("before_fold", lambda: before_fold(options.session, messages[old.cut : cut]))
+            if kept not in old.memory:
+                notes = structs.replace(notes, memory=f"{old.memory}\n\n{kept}".strip())
+        if (summarize := options.summarizer) and cut > old.summary_cut:
+            work = partial(summarize, messages[old.summary_cut : cut], old.summary)
+            if summary := self._guarded("summarizer", lambda: _in_time(work, SUMMARY_SECONDS)):
+                notes = structs.replace(notes, summary=summary, summary_cut=cut)
+        return notes
 
     def _guarded(self, where: str, callback: Callable[[], str | None]) -> str:
         try:
@@ -238,3 +244,72 @@ class Folding(Struct):
                     f"the fixed part leaves {self.room:,} tokens of the budget, too few for any digest"
                 )
             allowance -= entry.tokens - available + _MESSAGE_TOKENS
+
+
+def _has_settings(history: History, position: int) -> bool:
+    """Whether it carries more than text, such as an effort level or a tool."""
+    parts = history.messages[position].parts
+    return not _PLAIN_KEYS.issuperset(history.raws[position]) or any(
+        isinstance(part, Opaque) for part in parts
+    )
+
+
+def _identity(history: History, position: int) -> str:
+    """Short messages that differ only in their numbers are one running count, of which the last stands."""
+    text = history.messages[position].text
+    if _has_settings(history, position):
+        return str(position)
+    return "=" + (_NUMBER.sub("0", text) if len(text) <= _LONGEST_COUNTER else text)
+
+
+def _shortened(history: History, position: int, entry: Entry, allowance: int) -> Entry:
+    count = history.counter.count
+    texts = {at: part.text for at, part in enumerate(entry.message.parts) if isinstance(part, Text)}
+    sizes = [count(text) for text in texts.values()]
+    cap = fair_cap(sizes, allowance - (entry.tokens - sum(sizes)))
+    short = {at: shortened_to(text, cap, ref_of(text), count) for at, text in texts.items()}
+    return written(history, position, history.codec.rewrite(history.raws[position], short))
+
+
+def _standing_messages(history: History, cut: int, before: int, allowance: int) -> list[Entry]:
+    """System messages from the middle of a history stop applying once they are folded, so they are repeated.
+
+    Where room is short, settings come first, then the opening message, then the rest from new to old.
+
+    The user's words before `cut` are in the digest, and would read as new if they were said again.
+    """
+    candidates = [
+        at
+        for at in history.system
+        if at < before and not (at < cut and is_typed_meanwhile(history.messages[at]))
+    ]
+    positions = sorted({_identity(history, at): at for at in candidates}.values())
+    kept = {}
+    for at in sorted(positions, key=lambda at: (not _has_settings(history, at), at != positions[0], -at)):
+        entry = verbatim(history, at)
+        if entry.tokens > allowance > 4 * SHORTEST_CUT:
+            entry = _shortened(history, at, entry, int(_CUT_SHARE * allowance))
+        if entry.tokens <= allowance:
+            kept[at] = entry
+            allowance -= entry.tokens
+    return [kept[at] for at in sorted(kept)]
+
+
+def _in_time(work: Callable[[], str | None], seconds: float) -> str | None:
+    """A daemon thread, so that a summariser that hangs holds up neither the fold nor the exit."""
+    outcome: list[str | BaseException | None] = []
+
+    def run() -> None:
+        try:
+            outcome.append(work())
+        except Exception as error:
+            outcome.append(error)
+
+    thread = threading.Thread(target=run, name="elbowroom-summary", daemon=True)
+    thread.start()
+    thread.join(seconds)
+    if not outcome:
+        raise TimeoutError(f"no summary after {seconds:g} s")
+    if isinstance(outcome[0], BaseException):
+        raise outcome[0]
+    return outcome[0]

@@ -79,7 +79,10 @@ def _reply_schemas(request: Mapping[str, Any]) -> list[Any]:
 
 
 class FixedPart:
-    """It seldom changes, so its counts are kept until it does."""
+    """What is never folded: the system prompt, opening system messages and tools.
+
+    It is no part of the hash chain, so a host that rewrites its prompt at every turn keeps its folds.
+    """
 
     def __init__(self, codec: Codec, counter: TokenCounter) -> None:
         self._codec = codec

@@ -1,21 +1,28 @@
 """The record of what was sent, from which any process rebuilds the same view.
 
-A record is keyed by the session and by the history that it stands for, and never changes. It lists only what
-was added to its parent; one made by a fold has no parent.
+Each view is saved under its session and the hash of the history that it stands for. A record never changes,
+and lists only what was added to its parent; one made by a fold has no parent. To fit a request, the journal
+looks for the longest part of its history that has a record. So a retry finds its own view, a rewind finds the
+one before the change, and a subagent finds none. If two processes write the same key, the first wins and the
+other takes over its view.
+
+Some clients add a temporary note to a request and drop it from the next. So each fold is saved twice, with
+and without the last exchange. The second is called its base.
 """
 
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
-from elbowroom._base.references import ref_of
 from elbowroom.engine.history import History
-from elbowroom.engine.view import Fold, View, verbatim, written
+from elbowroom.engine.results import FitOptions
+from elbowroom.engine.view import Draft, Fold, View, verbatim, written
 from elbowroom.errors import StoreError
+from elbowroom.store.batch import WriteBatch
 from elbowroom.store.contract import Store
 
 _FORMAT = 1
@@ -52,6 +59,21 @@ def _decode(data: bytes) -> dict[str, Any]:
     return record
 
 
+class Previous(Struct, frozen=True):
+    """What was sent before for a history."""
+
+    view: View | None  # what the next view has to extend
+    own: View | None  # this session's newest record; without one, `view` is another session's
+
+    @property
+    def start(self) -> View:
+        return self.view or View()
+
+    def is_of(self, history: History) -> bool:
+        """Whether this very history was fitted before, as it is in a retry."""
+        return self.view is not None and self.view.length == len(history)
+
+
 class Journal:
     """One session's records of one history, for the length of one `fit`."""
 
@@ -61,9 +83,29 @@ class Journal:
         self._session_key = session_key
         self._fetched: dict[str, bytes | None] = {}
 
-    @classmethod
-    def of_session(cls, store: Store, history: History, session: str) -> Journal:
-        return cls(store, history, ref_of(session))
+    def previous(self, cached: View | None, budget: int) -> Previous:
+        """`cached` is a view that this process saved, which spares reading it again."""
+        own = self._latest(cached)
+        view = own or self._inherited(budget)
+        if view and view.length == len(self._history) and 0 < view.first_budget < budget:
+            view = None
+        return Previous(view, own)
+
+    def commit(self, batch: WriteBatch, draft: Draft, previous: Previous, options: FitOptions) -> View | None:
+        """Save `batch` and the draft in one transaction. Returns `None` if another process was first."""
+        if draft.view is previous.own:
+            if draft.writes.events:
+                draft.writes.commit(self._store, options.session, options.project)
+            return draft.view
+        view = structs.replace(draft.view, revision=self._next_revision(draft.view.length))
+        key = self._key(view.length, view.revision)
+        batch.add(draft.writes)
+        batch.records[key] = _encode(view, draft.parent)
+        batch.records[self._pointer(view.length, options.budget)] = self._session_key.encode()
+        if draft.base:
+            batch.records[self._key(draft.base.stale_before, "base")] = _encode(draft.base, None)
+        conflicts = batch.commit(self._store, options.session, options.project)
+        return None if key in conflicts else view
 
     def _key(self, length: int, revision: int | str) -> str:
         return f"view/{self._session_key}/{self._history.chain_of(length)}/{revision}"
@@ -83,13 +125,13 @@ class Journal:
             self._fetch([key, *(self._key(earlier, kind) for earlier in nearby for kind in (0, "base"))])
         return self._fetched[key]
 
-    def next_revision(self, length: int) -> int:
+    def _next_revision(self, length: int) -> int:
         revision = 0
         while self._get(length, revision):
             revision += 1
         return revision
 
-    def latest(self, cached: View | None) -> View | None:
+    def _latest(self, cached: View | None) -> View | None:
         """The view of the longest part of the history that was fitted. `cached` saves reading it again."""
         history = self._history
         if cached and len(history) - cached.length < _BATCH:
@@ -97,7 +139,7 @@ class Journal:
             own = [(cached.length, cached.revision), (cached.length, cached.revision + 1)]
             self._fetch([self._key(*place) for place in (*recent, *own)])
         for length in range(len(history), 0, -1):
-            revision = self.next_revision(length) - 1
+            revision = self._next_revision(length) - 1
             if revision >= 0:
                 is_cached = cached and (cached.length, cached.revision) == (length, revision)
                 view = cached if is_cached else self._load(length, revision, cached)
@@ -107,27 +149,14 @@ class Journal:
                 return self._load(length, "base", None)
         return None
 
-    def inherited(self, budget: int) -> View | None:
+    def _inherited(self, budget: int) -> View | None:
         """The view that another session sent of this history, from which a fork or resumed run goes on."""
         for length in range(len(self._history), 0, -1):
             if self._pointer(length, budget) not in self._fetched:
                 self._fetch([self._pointer(at, budget) for at in range(length, max(length - _BATCH, 0), -1)])
             if other := self._fetched[self._pointer(length, budget)]:
-                return Journal(self._store, self._history, other.decode()).latest(None)
+                return Journal(self._store, self._history, other.decode())._latest(None)
         return None
-
-    def records(self, view: View, parent: View | None, base: View | None, budget: int) -> Mapping[str, bytes]:
-        """`base` is a fold without its newest exchange, for a client that rewrites each request's end."""
-        records = {
-            self.key_of(view): _encode(view, parent),
-            self._pointer(view.length, budget): self._session_key.encode(),
-        }
-        if base:
-            records[self._key(base.stale_before, "base")] = _encode(base, None)
-        return records
-
-    def key_of(self, view: View) -> str:
-        return self._key(view.length, view.revision)
 
     def _results_follow(self, position: int) -> bool:
         for message in self._history.messages[position:]:
@@ -152,21 +181,23 @@ class Journal:
         if len(records) < len(lineage):
             return None
         oldest, newest = records[0], records[-1]
-        start = (
-            cached if cached and oldest["parent"] else View(fold=oldest["fold"] and Fold(**oldest["fold"]))
-        )
+        if cached and oldest["parent"]:
+            start = cached
+        else:
+            start = View(fold=oldest["fold"] and Fold(**oldest["fold"]))
         added = (
             verbatim(self._history, entry) if isinstance(entry, int) else written(self._history, *entry)
             for record in records
             for entry in record["entries"]
         )
         return View(
-            newest["length"],
-            revision if isinstance(revision, int) else -1,
-            (*start.entries, *added),
-            start.fold,
-            newest["time"],
-            newest["ends_open"],
-            newest["stale_before"],
-            newest["first_budget"],
+            length=newest["length"],
+            revision=revision if isinstance(revision, int) else 0,
+            entries=(*start.entries, *added),
+            fold=start.fold,
+            time=newest["time"],
+            ends_open=newest["ends_open"],
+            stale_before=newest["stale_before"],
+            first_budget=newest["first_budget"],
+            is_base=revision == "base",
         )

@@ -1,10 +1,37 @@
-"""What the engine returns."""
+"""What a fit is told, and what the engine returns."""
 
 from __future__ import annotations
 
-from typing import Any
+import math
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
+
+if TYPE_CHECKING:
+    from elbowroom.conversation import Message
+
+Summarizer = Callable[[list["Message"], str], str | None]
+
+
+class FitOptions(Struct, frozen=True, kw_only=True):
+    """One call of `Engine.fit`, with every default settled."""
+
+    session: str
+    project: str
+    now: float
+    budget: int
+    reserve: int
+    scale: float
+    fold: bool
+    record: bool
+    compress: bool
+    thinking: bool  # the provider wants an open tool round back with its thinking
+    summarizer: Summarizer | None
+    before_fold: Callable[[str, list[Message]], str | None] | None
+
+    def scaled(self, tokens: int) -> int:
+        return math.ceil(tokens * self.scale)
 
 
 class Fitted(Struct, frozen=True, kw_only=True):

@@ -1,4 +1,10 @@
-"""What is sent in place of a history."""
+"""What is sent in place of a history.
+
+A client sends its whole history with every request. The provider gets a *view* of it: a list of entries, each
+either one of the client's messages or a message that Elbowroom wrote, such as a shortened result or a digest.
+The next view is the last one with entries added at its end, so the provider's cache keeps matching. Only a
+fold starts a view afresh.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +16,7 @@ from elbowroom.conversation import Json, Message
 from elbowroom.conversation.messages import copy_json
 from elbowroom.engine.history import History, Weight
 from elbowroom.formats.marks import add_mark, copy_marks, marks_of, without_marks
+from elbowroom.store.batch import WriteBatch
 
 
 class Entry(Struct, frozen=True):
@@ -38,7 +45,20 @@ class View(Struct, frozen=True):
     time: float = 0.0
     ends_open: bool = False  # it makes up results that may yet arrive
     stale_before: int = 0  # thinking before this position is bound to an older view
-    first_budget: int = 0  # the budget, if it was made at first sight, when no thinking can be bound to it
+    # Set only on a conversation's first view. No reply depends on it yet, so a larger budget may discard it.
+    first_budget: int = 0
+    is_base: bool = False  # a fold without its last exchange, which was never sent as it stands
+
+
+class Draft(Struct, frozen=True, kw_only=True):
+    """A view that is not saved yet. It carries its own writes, so one that is given up leaves no trace."""
+
+    view: View
+    writes: WriteBatch
+    parent: View | None = None  # the saved view that it extends
+    base: View | None = None
+    folded: bool = False
+    repairs: int = 0
 
 
 def verbatim(history: History, position: int) -> Entry:
@@ -56,11 +76,10 @@ def written(history: History, source: int | None, raw: Json) -> Entry:
 
 
 def raw_of(history: History, entry: Entry) -> Json:
-    return (
-        history.raws[entry.source]
-        if entry.written is None and entry.source is not None
-        else entry.written or {}
-    )
+    if entry.written is not None:
+        return entry.written
+    assert entry.source is not None
+    return history.raws[entry.source]
 
 
 def tokens_in(entries: Iterable[Entry]) -> int:

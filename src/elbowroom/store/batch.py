@@ -20,6 +20,11 @@ class WriteBatch:
         """Archive a text that Elbowroom wrote. It only repeats originals, so searches leave it out."""
         self.documents.append(Document(text, kind, "", False))
 
+    def add(self, other: WriteBatch) -> None:
+        self.documents += other.documents
+        self.records.update(other.records)
+        self.events += other.events
+
     def commit(self, store: Store, session: str, project: str) -> dict[str, bytes]:
         return store.save(
             session=session,
