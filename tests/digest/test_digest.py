@@ -3,10 +3,9 @@ from markdown_it import MarkdownIt
 
 from elbowroom import Engine
 from elbowroom._base.references import REFERENCE, ref_of
-from elbowroom.digest.digest import write_digest
-from elbowroom.digest.note import resume_note
+from elbowroom.digest.digest import resume_note, write_digest
 from elbowroom.digest.state import DigestState
-from elbowroom.digest.task_text import render_task
+from elbowroom.digest.task import render_task
 from elbowroom.formats import read_messages
 from elbowroom.tokens import count
 from tests.engine.agent import Agent, prose, sent, source_file, text_of

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from itertools import islice, pairwise
 
-from elbowroom.digest.envelope import CLOSING
+from elbowroom.digest.steps import CLOSING
 from tests.proxy.provider import respond
 from tests.proxy.replies import Call
 

@@ -64,7 +64,7 @@ class File(Struct):
                 line.edited = edited.get(line.text, NEVER)
         shown = {line.text.strip() for line in lines}
         if any(_contradicts(new, region) for region in self.regions):
-            self.doubt()
+            self.mark_stale()
         self.regions = [piece for region in self.regions for piece in _outside(region, new, shown)]
         self.regions.append(new)
         while sum(len(region.lines) for region in self.regions) > _LINES_KEPT:
@@ -122,7 +122,7 @@ class File(Struct):
             region.stale |= _may_reach(old, region)
         self.regions = [*kept, Region(None, lines)]
 
-    def doubt(self) -> None:
+    def mark_stale(self) -> None:
         for region in self.regions:
             region.stale = True
 

@@ -7,12 +7,28 @@ from collections.abc import Iterator
 
 from msgspec import Struct
 
-from elbowroom._base.references import MARK, ref_of
+from elbowroom._base.references import MARK, REFERENCE, ref_of
 from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import Action, action_of
 from elbowroom.conversation.calls import HEADING, CallLog
 from elbowroom.conversation.outcomes import Outcome, outcome_of
-from elbowroom.digest.envelope import after_digest
+
+OPENING = f"{MARK} digest of earlier turns; all of them: ref="
+CLOSING = f"\n{MARK} digest ends]"
+_ROOT = re.compile(rf"{re.escape(OPENING)}({REFERENCE.pattern})")
+
+
+def root_of(text: str) -> str | None:
+    """The reference to everything that a digest stands for; `None` if the text is no digest."""
+    found = _ROOT.match(text)
+    return found[1] if found else None
+
+
+def after_digest(text: str) -> str:
+    """What a host has joined to a digest. The last closing counts, since quoted output may hold another."""
+    _, closing, rest = text.rpartition(CLOSING)
+    return rest.strip() if closing and root_of(text) else ""
+
 
 # Clients put their own notices into user messages, inside tags.
 _NOTICE_TAG = re.compile(

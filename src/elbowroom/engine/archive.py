@@ -14,8 +14,7 @@ from elbowroom._base.references import MARK, is_own_tool, ref_of
 from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
-from elbowroom.digest.envelope import after_digest
-from elbowroom.digest.steps import StepReader
+from elbowroom.digest.steps import StepReader, after_digest
 from elbowroom.digest.story import Story
 from elbowroom.formats import codec_for, decode_at
 from elbowroom.formats.marks import normalised

@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from typing import Any
 
 from elbowroom.conversation import Json, Message, Text
-from elbowroom.digest.envelope import after_digest, root_of
 from elbowroom.digest.state import DigestState
+from elbowroom.digest.steps import after_digest, root_of
 from elbowroom.engine.archive import read_history
 from elbowroom.engine.history import FixedPart, History, TokenCounter
 from elbowroom.engine.journal import Previous

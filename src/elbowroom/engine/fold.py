@@ -15,11 +15,10 @@ from elbowroom._base.references import ref_of
 from elbowroom.conversation import Json, Media, Opaque, Text
 from elbowroom.digest import planner
 from elbowroom.digest.digest import write_digest
-from elbowroom.digest.envelope import CLOSING
 from elbowroom.digest.latest import quote_turns
 from elbowroom.digest.planner import SHORTEST_CUT
 from elbowroom.digest.sizing import fair_cap, shortened_to
-from elbowroom.digest.steps import is_typed_meanwhile
+from elbowroom.digest.steps import CLOSING, is_typed_meanwhile
 from elbowroom.engine.conversation import Conversation, origin_record
 from elbowroom.engine.extend import Extended, Extension
 from elbowroom.engine.history import History

@@ -13,8 +13,7 @@ from elbowroom import tokens
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Call, Json, Media, Message, Part, Result, Text, Thinking
 from elbowroom.conversation.messages import compact_json, copy_json
-from elbowroom.digest.envelope import root_of
-from elbowroom.digest.steps import typed_text
+from elbowroom.digest.steps import root_of, typed_text
 from elbowroom.engine.archive import skeleton_of, texts_of
 from elbowroom.formats import Codec, decode_at
 from elbowroom.formats.codec import expect

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from elbowroom.conversation import Message
 from elbowroom.conversation.actions import one_line
 from elbowroom.conversation.messages import fenced
-from elbowroom.digest.note import resume_note
+from elbowroom.digest.digest import resume_note
 from elbowroom.digest.task import TaskState, TaskTracker
 from elbowroom.engine import Engine
 from elbowroom.formats import read_messages
