@@ -144,7 +144,7 @@ def test_an_equal_output_points_at_the_one_in_view():
     shrunk = check_promises(
         CODE, command="cat steps.py", earlier=[Earlier("er_earlier", CODE, "read steps.py")]
     )
-    assert shrunk.leans_on == "er_earlier"
+    assert "er_earlier" in shrunk.text
     assert "read steps.py" in shrunk.text
     assert len(shrunk.text) < 400
 

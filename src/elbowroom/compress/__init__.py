@@ -16,7 +16,6 @@ UNCHANGED = "unchanged"
 class Shrunk(NamedTuple):
     text: str
     kind: str
-    leans_on: str | None = None  # the earlier output that must stay in view for `text` to make sense
     fault: str | None = None  # why a compressor failed, for the caller to record
 
 

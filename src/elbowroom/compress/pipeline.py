@@ -35,7 +35,7 @@ def _built_in(text: str, ref: str, job: Job, earlier: Sequence[Earlier]) -> Shru
         spent = min(job.ceiling, weight(short.text))
         job = job._replace(ceiling=int(0.9 * spent * job.max_chars / len(short.text)))
     if similar := repeats.similar(text, earlier):
-        repeat = _marked(similar[0], ref, job)._replace(leans_on=similar[1].ref)
+        repeat = _marked(similar, ref, job)
         if len(repeat.text) < 0.6 * len(result.text if result else text) and job.allows(repeat.text):
             return repeat
     return result
@@ -53,13 +53,13 @@ def _third_party(text: str, ref: str, job: Job, compressor: Compressor) -> Shrun
 
 def _same(text: str, ref: str, job: Job, earlier: Sequence[Earlier]) -> Shrunk | None:
     found = repeats.same(text, earlier)
-    return found and _marked(found[0], ref, job)._replace(leans_on=found[1].ref)
+    return found and _marked(found, ref, job)
 
 
 def _cut(text: str, ref: str, job: Job, limit: int) -> Shrunk:
     """The last resort under a hard cap."""
     if limit < 2 * _MARKER_CHARS:
-        return Shrunk(f"{MARK}: {'FAILED; ' * job.failed}omitted, see {ref}]"[:limit], "cut")
+        return Shrunk(f"{MARK}: {'FAILED; ' if job.failed else ''}omitted, see {ref}]"[:limit], "cut")
     return _marked(Draft("cut", both_ends(text, limit - _MARKER_CHARS), "both ends shown"), ref, job)
 
 

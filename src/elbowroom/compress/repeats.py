@@ -20,12 +20,12 @@ def _name(earlier: Earlier) -> str:
     return f"the output of `{label}` above ({earlier.ref})" if label else f"{earlier.ref} above"
 
 
-def same(text: str, earlier: Sequence[Earlier]) -> tuple[Draft, Earlier] | None:
+def same(text: str, earlier: Sequence[Earlier]) -> Draft | None:
     for candidate in reversed(earlier):
         if candidate.text == text:
             ending = "\n".join(text[-300:].rstrip().split("\n")[-_CLOSING_LINES:])
             extent = f"all {len(text):,} characters are the same as {_name(candidate)}, which ends as below"
-            return Draft(KIND, ending, extent), candidate
+            return Draft(KIND, ending, extent)
     return None
 
 
@@ -57,7 +57,7 @@ def _difference(lines: list[str], old: list[str]) -> str:
     return "\n".join(rows + lines[end:])
 
 
-def similar(text: str, earlier: Sequence[Earlier]) -> tuple[Draft, Earlier] | None:
+def similar(text: str, earlier: Sequence[Earlier]) -> Draft | None:
     candidates = [
         found for found in earlier if len(text) / 2 < len(found.text) < min(2 * len(text), _MAX_CHARS)
     ]
@@ -72,4 +72,4 @@ def similar(text: str, earlier: Sequence[Earlier]) -> tuple[Draft, Earlier] | No
     if shared[best] <= 0.6 * len(probes):
         return None
     body = _difference(lines, best.text.removesuffix("\n").split("\n"))
-    return Draft(KIND, body, f"only what differs from {_name(best)}"), best
+    return Draft(KIND, body, f"only what differs from {_name(best)}")
