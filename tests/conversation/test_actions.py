@@ -41,6 +41,7 @@ def test_a_call_is_known_by_what_it_does(found, kind, paths):
         ("./deploy", "Exit code 3\nno route to host", True),
         ("./deploy", '{"output": "no route", "exit_code": 1}', True),
         ("tracker close 7 --reason 'all tests pass'", "Closed: 2 errors fixed", False),
+        ("pip install pytest", "Successfully installed pytest, with 1 error ignored", False),
         ("pytest", "12 passed, 0 failed", False),
         ("cat notes.txt", "Error: this is only a file's text", False),
         ("grep -r FAILED .", "a.log:FAILED test_x", False),

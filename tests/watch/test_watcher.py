@@ -2,10 +2,9 @@ import itertools
 
 import pytest
 
-from elbowroom.watch.calls import Call
 from elbowroom.watch.notices import Window
 from elbowroom.watch.options import Options
-from elbowroom.watch.watcher import Reading, Watcher
+from elbowroom.watch.watcher import Call, Reading, Watcher
 
 SMALL, LARGE = Window(200_000, 167_000), Window(1_000_000, 367_000)
 

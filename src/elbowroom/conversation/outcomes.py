@@ -36,30 +36,15 @@ _NO_FILE = re.compile(
     r"[^\n]{0,300}\s*"
 )
 _RUNNING = re.compile(
-    r"^(?:Process running with session ID |Command running in background with ID: "
-    r"|Command still running \(session )(?P<job>[\w-]+)|^<status>running<",
+    r"(?:^Process running with session ID "
+    r"|(?:^Command running in |\ACommand .{0,200}?)background.{0,20}?\bID: "
+    r"|^Command still running \(session )(?P<job>[\w-]+)|^<status>running<",
     re.MULTILINE,
 )
 _HEADER_CHARS = 4_000
-_CHECK = re.compile(
-    r"(?:^|[\s:/])(?:py\.?test|tox|nox|unittest|jest|vitest|mocha|rspec|phpunit|ctest|mypy|pyright|ruff|tsc|tsgo"
-    r"|eslint|clippy|vet|make|mvn|gradlew?|\w*-?lint|(?:run_?)?tests?|build|(?:type)?check|compile)"
-    r"(?:\.py|\.sh)?(?![\w./-])"
-)
-_NEVER_CHECKS = frozenset(["git", "gh", "rm", "mv", "cp", "mkdir", "test", "[", "which"])
-_FAILURE = re.compile(
-    r"^\s{0,8}(?:--- FAIL|FAIL(?:ED|URE)?\b|not ok\b|panic:|fatal(?: error)?:|E {2,}\w|npm (?:ERR!|error)"
-    r"|(?i:error)(?:\[\w+\])?:|\[ERROR\]|BUILD FAIL|[\w.]{0,80}(?:Error|Exception):"
-    r"|[✗✕×] |make.{0,8}: \*\*\*)"
-    r"|^\S{1,200}?(?::\d+(?::\d+)?|\(\d+,\d+\)):? (?:- )?(?:fatal )?error\b|^\S{1,200}\.go:\d+:\d+: "
-    r"|(?<![\w.])[1-9]\d{0,6} (?:failed|failing|failures?|errors?)\b",
-    re.MULTILINE,
-)
 _COUNTS = re.compile(
     r"\b\d+ (?:passed|failed|passing|failing|tests?|errors?|issues?|examples?)\b|^(?:ok|OK|PASS)\b|Tests run:"
 )
-_COLOUR = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_END_CHARS = 20_000
 _HEADLINE_CHARS = 200
 
 
@@ -85,23 +70,9 @@ def output_of(text: str) -> str:
     return text
 
 
-def _program_words(stage: list[str]) -> list[str]:
-    """A quoted sentence may speak of tests without running any, unless it is a script for a shell."""
-    return [word for word in stage[:5] if " " not in word or stage[0].endswith("sh")]
-
-
-def _is_check(command: str) -> bool:
-    return any(
-        stages[0][0] not in _NEVER_CHECKS
-        and not shell.only_looks(stages)
-        and _CHECK.search(" ".join(_program_words(stages[0])))
-        for stages in shell.pipelines(command)
-    )
-
-
-def _line_at(text: str, position: int) -> str:
-    end = text.find("\n", position)
-    return text[text.rfind("\n", 0, position) + 1 : end if end >= 0 else len(text)]
+def is_running(text: str) -> bool:
+    """Whether a result came while its command still ran."""
+    return _RUNNING.search(text, 0, _HEADER_CHARS) is not None
 
 
 def _telling_line(output: str, last_lines: list[str]) -> str:
@@ -114,7 +85,7 @@ def _telling_line(output: str, last_lines: list[str]) -> str:
 
 def outcome_of(action: Action, result: Result) -> Outcome:
     output = output_of(result.text)
-    is_check = action.kind == "run" and _is_check(action.command)
+    is_check = action.kind == "run" and shell.is_check(action.command)
     status = _EXIT_STATUS.search(result.text[:_HEADER_CHARS]) or _EXIT_STATUS.search(result.text[-200:])
     code = next(filter(None, status.groups())) if status else "0"
     if action.kind in ("read", "search"):
@@ -129,20 +100,16 @@ def outcome_of(action: Action, result: Result) -> Outcome:
     if not failed and action.kind != "run":
         return Outcome(False, False, "")
 
-    if len(output) > 2 * _END_CHARS:
-        output = f"{output[:_END_CHARS]}\n{output[-_END_CHARS:]}"
-    output = _COLOUR.sub("", output)
-    # A pipe into `tail` hides the exit status, so a check is also judged by what it prints.
-    sign = _FAILURE.search(output) if failed or is_check or "Traceback (most" in output else None
+    output = shell.readable_ends(output)
+    cause = shell.failing_line(output) if failed or is_check or "Traceback (most" in output else ""
     lines = [line for line in output[-4_000:].splitlines() if line.strip()]
     counts = next((line for line in reversed(lines) if _COUNTS.search(line)), "") if is_check else ""
-    if sign:
-        cause = _line_at(output, sign.end() - 1)
+    if cause:
         headline = cause if counts == cause or not counts[:1].strip("oOP") else f"{cause} … {counts}"
     else:
         headline = (counts if not failed else "") or _telling_line(output, lines)
     running = _RUNNING.search(result.text[:_HEADER_CHARS])
     headline = one_line(headline, _HEADLINE_CHARS)
     return Outcome(
-        failed or bool(sign), is_check, headline, bool(running), (running and running["job"]) or ""
+        failed or bool(cause), is_check, headline, bool(running), (running and running["job"]) or ""
     )

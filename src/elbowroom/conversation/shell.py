@@ -1,42 +1,80 @@
-"""What a shell command does, as far as its words tell."""
+"""What a shell command does, as far as its words tell, and whether its output shows a failure.
+
+The hooks use this at every tool call. So it imports only `re`, and each pattern is compiled at its first use.
+"""
 
 from __future__ import annotations
 
 import re
 
-from msgspec import Struct
+# The kinds of command. The hooks' state holds these names.
+LOOK, EDIT, TEST, BUILD, COMMIT, UNDO, WAIT, RUN = (
+    "look", "edit", "test", "build", "commit", "undo", "wait", "run",
+)  # fmt: skip
+CHECKS = (TEST, BUILD)
+# Of several commands on one line, the first of these says most about the state of the work.
+_TELLING_FIRST = (COMMIT, TEST, BUILD, UNDO, EDIT, WAIT, RUN, LOOK)
 
-_WORD = re.compile(
-    r"""(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s;&|'"\\]|(?<=[<>])&)+|&&|\|\||[;|&\n]""", re.DOTALL
+READERS = frozenset({"cat", "nl", "sed", "head", "tail", "bat", "less", "more", "type"})
+SEARCHERS = frozenset({"grep", "egrep", "rg", "ag", "ack", "findstr"})
+LISTERS = frozenset({"find", "fd", "ls", "tree", "wc"})
+_PRINTERS = frozenset({"echo", "printf", "awk", "true", "pwd"})
+_INSPECTORS = frozenset({"which", "gh", "jq", "sort", "diff", "test", "[", "du", "df", "ps", "man"})
+_FILE_TOOLS = frozenset({"rm", "mv", "cp", "mkdir", "touch", "chmod", "tee"})
+_STREAM_EDITORS = frozenset({"sed", "gsed", "perl", "ruby", "awk", "gawk", "yq"})
+_PREAMBLE = frozenset({"cd", "pushd", "export", "set", "source", "."})
+_WRAPPERS = frozenset({"sudo", "time", "env", "nice", "command", "do", "then"})
+_TESTERS = frozenset(
+    {"pytest", "py.test", "tox", "nox", "unittest", "jest", "vitest", "mocha", "rspec", "phpunit", "ctest"}
+    | {"test", "tests", "runtest", "runtests", "run_test", "run_tests", "nextest", "bats", "verify"}
 )
-_HEREDOC = re.compile(r"<<-?\s*(['\"]?)(\w{1,80})\1([^\n]{0,1000})\n")
-_ENTERS = re.compile(r"""\s*cd +("[^"$]+"|'[^']+'|[^\s;&|$]+) *(?:&&|;|\n)""")
-_ASSIGNMENT = re.compile(r"\w+=")
-_SED_RANGE = re.compile(r"(\d{1,9})(?:,(?:\+?\d+|\$))?p")
-_IN_PLACE = re.compile(r"-[0-9Eaeglnprsuwz]*i|--in-place")
+_BUILDERS = frozenset(
+    {"build", "check", "compile", "typecheck", "vet", "clippy", "make", "mvn", "mvnw", "gradle", "gradlew"}
+    | {"mypy", "pyright", "ruff", "tsc", "tsgo", "cmake", "gmake", "ninja", "gcc", "g++", "clang", "javac"}
+)
+_CODE_FILE = (
+    r"(?i)(?:\.(?:py[iwx]?|[cm]?[jt]sx?|[ch](?:c|h|pp|xx)?|cs|go|rs|java|kts?|scala|swift|mm?|e?rb|php|p[lm]|lua|r"
+    r"|jl|dart|exs?|erl|hs|mli?|clj[cs]?|el|zig|nim|sol|s?v|vue|svelte|astro|[sp]?css|less|sql|(?:ba|z|fi)?sh|ps1"
+    r"|bat|tf|hcl|nix|proto|graphql|prisma|gradle|groovy|cmake|mk|toml|ini|cfg|conf|env|properties|tex|snap|j2"
+    r"|tmpl|cu|f90|asm|s|in|mod|ipynb)|file|CMakeLists\.txt)$"
+)
+
+_WORD = r"""(?s)(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s;&|'"\\]|(?<=[<>])&)+|&&|\|\||[;|&\n]"""
+_HEREDOC = r"<<-?\s*(['\"]?)(\w{1,80})\1([^\n]{0,1000})\n"
+_ENTERS = r"""\s*cd +("[^"$]+"|'[^']+'|[^\s;&|$]+) *(?:&&|;|\n)"""
 _LONGEST_PARSED = 8_000
-_STREAM_EDITORS = frozenset(["sed", "gsed", "perl", "ruby", "awk", "gawk", "yq"])
-_PREAMBLE = frozenset(["cd", "pushd", "export", "set", "source", "."])
-_WRAPPERS = frozenset(["sudo", "time", "env", "nice", "command", "do", "then"])
-_READERS = frozenset(["cat", "nl", "sed", "head", "tail", "bat", "less", "more", "type"])
-_SEARCHERS = frozenset(["grep", "egrep", "rg", "ag", "ack", "find", "fd", "ls", "tree", "wc"])
 
-Pipeline = list[list[str]]
+_FAILURE = (
+    r"(?m)^\s{0,8}(?:--- FAIL|FAIL(?:ED|URE)?\b|not ok\b|panic:|fatal(?: error)?:|E {2,}\w|npm (?:ERR!|error)"
+    r"|(?i:error)(?:\[\w+\])?:|\[ERROR\]|BUILD FAIL|[\w.]{0,80}(?:Error|Exception):"
+    r"|[✗✕×] |make.{0,8}: \*\*\*)"
+    r"|^\S{1,200}?(?::\d+(?::\d+)?|\(\d+,\d+\)):? (?:- )?(?:fatal )?error\b|^\S{1,200}\.go:\d+:\d+: "
+    r"|(?<![\w.])[1-9]\d{0,6} (?:failed|failing|failures?|errors?)\b"
+)
+_END_CHARS = 20_000
+
+Stage = list[str]  # a program's name without its folder, then its arguments
+Pipeline = list[Stage]
 
 
-class FileRead(Struct, frozen=True):
-    path: str
-    first_line: int | None
-    is_whole: bool
+class FileRead:
+    def __init__(self, path: str, first_line: int | None, *, is_whole: bool) -> None:
+        self.path = path
+        self.first_line = first_line
+        self.is_whole = is_whole
 
 
 def _unquoted(word: str) -> str:
     return word[1:-1] if len(word) > 1 and word[0] == word[-1] and word[0] in "'\"" else word
 
 
+def _heredoc_start(command: str) -> re.Match[str] | None:
+    return re.search(_HEREDOC, command[:_LONGEST_PARSED]) if "<<" in command else None
+
+
 def split_heredoc(command: str) -> tuple[str, str | None]:
     """The command without its first here-document, and that document."""
-    start = _HEREDOC.search(command, 0, _LONGEST_PARSED)
+    start = _heredoc_start(command)
     if not start:
         return command, None
     end = re.compile(rf"^\s?{start[2]}[ \t]*$", re.MULTILINE).search(command, start.end())
@@ -46,20 +84,20 @@ def split_heredoc(command: str) -> tuple[str, str | None]:
 
 def expands_heredoc(command: str) -> bool:
     """Whether the shell rewrites the first here-document, so that it is not what the program is given."""
-    start = _HEREDOC.search(command, 0, _LONGEST_PARSED)
+    start = _heredoc_start(command)
     return bool(start and not start[1] and re.search(r"[$`]|\\\\", split_heredoc(command)[1] or ""))
 
 
 def folder_of(command: str) -> str:
     """Where a command goes before it does its work; empty if it stays."""
-    found = _ENTERS.match(command)
+    found = re.match(_ENTERS, command)
     return _unquoted(found[1]) if found else ""
 
 
 def pipelines(command: str) -> list[Pipeline]:
     """The pipelines that do the work, each a list of stages, each a list of words."""
     found: list[Pipeline] = [[[]]]
-    for word in _WORD.findall(split_heredoc(command)[0][:_LONGEST_PARSED]):
+    for word in re.findall(_WORD, split_heredoc(command)[0][:_LONGEST_PARSED]):
         stage = found[-1][-1]
         if word == "|":
             found[-1].append([])
@@ -67,12 +105,12 @@ def pipelines(command: str) -> list[Pipeline]:
             found.append([[]])
         elif word.startswith("2>") or word == "\\\n":
             continue
-        elif stage or not (word in _WRAPPERS or _ASSIGNMENT.match(word)):
+        elif stage or not (word in _WRAPPERS or re.match(r"\w+=", word)):
             stage.append(_unquoted(word) if stage else word.rpartition("/")[2])
     return [stages for stages in found if all(stages) and stages[0][0] not in _PREAMBLE]
 
 
-def _operands(stage: list[str]) -> list[str]:
+def _operands(stage: Stage) -> list[str]:
     words = [word for word in stage[1:] if not word.startswith("-") and not word.lstrip("+").isdigit()]
     return words[1:] if stage[0] == "sed" else words
 
@@ -90,7 +128,7 @@ def written_path(pipeline: Pipeline) -> str | None:
 
 def file_read(pipeline: Pipeline) -> FileRead | None:
     """The one file of which a pipeline prints one stretch."""
-    if any(stage[0] not in _READERS or any(">" in word for word in stage) for stage in pipeline):
+    if any(stage[0] not in READERS or any(">" in word for word in stage) for stage in pipeline):
         return None
     paths = _operands(pipeline[0])
     if len(paths) != 1 or any(mark in paths[0] for mark in "*?$"):
@@ -98,26 +136,126 @@ def file_read(pipeline: Pipeline) -> FileRead | None:
     first_line: int | None = 1
     for stage in pipeline:
         if stage[0] == "sed":
-            stretch = _SED_RANGE.fullmatch(stage[2]) if len(stage) > 2 and stage[1] == "-n" else None
+            script = stage[2] if len(stage) > 2 and stage[1] == "-n" else ""
+            stretch = re.fullmatch(r"(\d{1,9})(?:,(?:\+?\d+|\$))?p", script)
             if not stretch:
                 return None
             first_line = first_line and first_line + int(stretch[1]) - 1
         elif stage[0] == "tail":
             first_line = None
-    return FileRead(paths[0], first_line, all(stage[0] in ("cat", "nl") for stage in pipeline))
+    return FileRead(paths[0], first_line, is_whole=all(stage[0] in ("cat", "nl") for stage in pipeline))
 
 
-def edits_in_place(stage: list[str]) -> bool:
+def edits_in_place(stage: Stage) -> bool:
     """Also where `xargs` or `find` runs the editor."""
     editor = next((at for at, word in enumerate(stage) if word in _STREAM_EDITORS), len(stage))
-    return any(map(_IN_PLACE.match, stage[editor + 1 :]))
+    return any(re.match(r"-[0-9Eaeglnprsuwz]*i|--in-place", word) for word in stage[editor + 1 :])
+
+
+def _writes(pipeline: Pipeline) -> bool:
+    appends = any(word.startswith(">>") for word in pipeline[-1])
+    return appends or bool(written_path(pipeline)) or any(map(edits_in_place, pipeline))
 
 
 def only_looks(pipeline: Pipeline) -> bool:
+    """Whether it reads or searches files, so that what it prints is their content."""
     stage = pipeline[0]
-    appends = any(word.startswith(">>") for word in pipeline[-1])
-    if appends or written_path(pipeline) or any(map(edits_in_place, pipeline)):
+    if _writes(pipeline):
         return False
     if stage[0] == "git":
         return len(stage) > 1 and stage[1] in ("grep", "ls-files")
-    return stage[0] in _READERS | _SEARCHERS or stage[0] in ("echo", "printf", "awk", "true", "pwd")
+    return stage[0] in READERS | SEARCHERS | LISTERS | _PRINTERS
+
+
+def printed_paths(pipeline: Pipeline) -> list[str]:
+    """The words that may name a file whose text the pipeline prints."""
+    program, *words = pipeline[0]
+    if program == "git" and words[:1] == ["show"]:
+        return [word for word in words if ":" in word]
+    if program in READERS | {"awk", "Get-Content"} and not _writes(pipeline):
+        return [word for word in words if not word.startswith("-")]
+    return []
+
+
+def is_code_file(path: str) -> bool:
+    return re.search(_CODE_FILE, path) is not None
+
+
+def own_subcommand(command: str) -> str:
+    """What the command asks of Elbowroom itself, such as `recall`; empty if nothing."""
+    if "elbowroom" not in command:
+        return ""
+    found = re.search(r"""(?<![\w.-])elbowroom['"]? +(recall|search|handoff|audit|cost)\b""", command)
+    return found[1] if found else ""
+
+
+def _git_kind(stage: Stage) -> str:
+    words = stage[3:] if stage[1:2] in (["-C"], ["-c"]) else stage[1:]
+    verb = words[0] if words else ""
+    if verb == "commit":
+        return COMMIT
+    discards = {
+        "revert": True,
+        "restore": "--staged" not in words,
+        "reset": "--hard" in words,
+        "checkout": "--" in words or "." in words,
+    }
+    return UNDO if discards.get(verb) else LOOK
+
+
+def _leading_names(stage: Stage) -> list[str]:
+    """The words that may say what is run, as `run`, `test` and `unit` do in `npm run test:unit`."""
+    # A quoted sentence may speak of tests without running any, unless it is a script for a shell.
+    words = [word for word in stage[:5] if " " not in word or stage[0].endswith("sh")]
+    names = " ".join(words).replace(":", " ").split()
+    return [name.rpartition("/")[2].removesuffix(".py").removesuffix(".sh") for name in names]
+
+
+def installs(stage: Stage) -> bool:
+    names = _leading_names(stage)
+    return "install" in names or names[:2] == ["npm", "ci"]
+
+
+def pipeline_kind(pipeline: Pipeline) -> str:
+    stage = pipeline[0]
+    if stage[0] == "git":
+        return _git_kind(stage)
+    if stage[0] == "sleep":
+        return WAIT
+    if only_looks([stage]) or stage[0] in _INSPECTORS:
+        return LOOK
+    if stage[0] in READERS | _PRINTERS or edits_in_place(stage):
+        return EDIT
+    if stage[0] in _FILE_TOOLS | SEARCHERS | LISTERS or (installs(stage) and stage[0] not in _BUILDERS):
+        return RUN
+    names = _leading_names(stage)
+    if _TESTERS.intersection(names):
+        return TEST
+    return BUILD if any(name in _BUILDERS or name.endswith("lint") for name in names) else RUN
+
+
+def command_kind(command: str) -> str:
+    kinds = set(map(pipeline_kind, pipelines(command)))
+    return next((kind for kind in _TELLING_FIRST if kind in kinds), LOOK)
+
+
+def is_check(command: str) -> bool:
+    """Whether any step of the command tests, builds or lints."""
+    return any(pipeline_kind(pipeline) in CHECKS for pipeline in pipelines(command))
+
+
+def readable_ends(output: str) -> str:
+    """The start and the end of an output, where a run says how it went, without colours."""
+    if len(output) > 2 * _END_CHARS:
+        output = f"{output[:_END_CHARS]}\n{output[-_END_CHARS:]}"
+    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output) if "\x1b" in output else output
+
+
+def failing_line(output: str) -> str:
+    """The first line that reports a failure, if any. A pipe hides the exit status, but not this."""
+    output = readable_ends(output)
+    sign = re.search(_FAILURE, output)
+    if not sign:
+        return ""
+    start = output.rfind("\n", 0, sign.end() - 1) + 1
+    return output[start:].partition("\n")[0]

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Container, Sequence
 
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Message, Result, shell
 from elbowroom.conversation.messages import fenced
+from elbowroom.conversation.outcomes import is_running
 from elbowroom.digest.task import Finding, TaskState
-from elbowroom.watch.calls import BUILD, TEST, command_kind
 
 _CHECKS = 4
 _COMMAND_CHARS = 300
@@ -19,22 +18,18 @@ _FILTERS = ("cut", "jq", "sort", "tee", "uniq")
 _CHANGES = re.compile(
     r"(?:\w+[:-])?(?:deploy|publish|release|push|format|fix)\b|--(?:fix|write)|-delete|-exec"
 )
-_STILL_RUNNING = re.compile(
-    r"\ACommand .{0,200}?background.{0,20}?\bID\b|^Process running with session ID", re.MULTILINE
-)
-_HEADER_CHARS = 1_000
 
 
 def unfinished_results(messages: Sequence[Message]) -> set[str]:
     """The references of results that came while their command still ran."""
     results = (part for message in messages for part in message.parts if isinstance(part, Result))
-    return {ref_of(one.text) for one in results if _STILL_RUNNING.search(one.text, 0, _HEADER_CHARS)}
+    return {ref_of(one.text) for one in results if is_running(one.text)}
 
 
 def _only_checks(pipeline: shell.Pipeline) -> bool:
     first, *later = pipeline
     return (
-        (shell.only_looks([first]) or command_kind(shlex.join(first)) in (TEST, BUILD))
+        (shell.only_looks([first]) or shell.pipeline_kind([first]) in shell.CHECKS)
         and all(stage[0] in _FILTERS or shell.only_looks([stage]) for stage in later)
         and not any(map(_CHANGES.match, first[1:]))
     )

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from elbowroom.conversation.shell import BUILD, COMMIT, EDIT, LOOK, TEST, UNDO, WAIT
 from elbowroom.watch import notices
-from elbowroom.watch.calls import BUILD, COMMIT, EDIT, LOOK, PLAN, TEST, UNDO, WAIT, Call
 from elbowroom.watch.notices import Notice, Window
 from elbowroom.watch.options import Options
 
@@ -12,8 +12,22 @@ if TYPE_CHECKING:
     from typing import Any, Self
 
 
+PLAN = "plan"  # a kind of call beside those of shell commands
+
+
+class Call:
+    """A finished tool call. `fingerprint` is the same for the same call with the same result."""
+
+    def __init__(self, kind: str, label: str, fingerprint: int, *, failed: bool, path: str = "") -> None:
+        self.kind = kind
+        self.label = label
+        self.fingerprint = fingerprint
+        self.failed = failed
+        self.path = path
+
+
 class Record:
-    """Subclasses give each field its default in `__init__`."""
+    """Plain values, with their defaults in `__init__`. A dataclass would take a hook too long to import."""
 
     def dump(self) -> dict[str, Any]:
         return {key: one.dump() if isinstance(one, Record) else one for key, one in vars(self).items()}
@@ -41,6 +55,8 @@ _DEBUGGING_CALLS = 30
 
 
 class Phase(Record):
+    """Where the work stands, and whether it has just reached a boundary at which compacting loses little."""
+
     def __init__(self) -> None:
         self.calls = 0
         self.looks = 0  # since the last edit or plan

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from elbowroom.conversation import shell
 from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, read_session
@@ -21,59 +22,20 @@ MAX_FILE_BYTES = 32 << 20
 _SHELL_CAP_CHARS = 30_000
 _OTHER_CAP_CHARS = 50_000
 _PREVIEW_CHARS = 2_200
-_OWN_SUBCOMMANDS = ("recall", "search", "handoff", "audit", "cost")
-_READERS = ("cat", "sed", "head", "tail", "nl")
-_SOURCE_ENDINGS = (
-    ".py",
-    ".js",
-    ".ts",
-    ".tsx",
-    ".jsx",
-    ".go",
-    ".rs",
-    ".java",
-    ".c",
-    ".h",
-    ".cpp",
-    ".cs",
-    ".rb",
-    ".php",
-)
 _SPILL_NOTICE = "Output has been saved to "
-
-
-def _runs_own(command: str) -> str:
-    """The subcommand, if this runs `elbowroom`, whose output is what was asked for or is short already."""
-    words = command[:SMALL_CHARS].replace("'", "").replace('"', "").split()
-    after = (
-        words[index + 1] for index, word in enumerate(words[:-1]) if os.path.basename(word) == "elbowroom"
-    )
-    return next((word for word in after if word in _OWN_SUBCOMMANDS), "")
 
 
 def _prints_source(command: str) -> bool:
     """Source stays exact, and reading it is so common that the engine should not be loaded to say so."""
-    words = (
-        command[:SMALL_CHARS].rpartition("&&")[2].split() if command.startswith("cd ") else command.split()
-    )
-    is_plain = (
-        not any(mark in " ".join(words) for mark in "|;&<>`$")
-        and command.count("&&") <= 1
-        and "\n" not in command
-    )
-    return (
-        is_plain
-        and len(words) > 1
-        and words[0] in _READERS
-        and words[-1].strip("'\"").endswith(_SOURCE_ENDINGS)
-    )
+    reads = map(shell.file_read, shell.pipelines(command))
+    return any(read and "." in read.path and shell.is_code_file(read.path) for read in reads)
 
 
 def compress(
     text: str, *, session: str, project: str, tool: str, command: str, failed: bool, cap: int, shown: int
 ) -> str | None:
     """None if the text stays as it is. It has to fit `cap`, and the client would have shown `shown` of it."""
-    if len(text) < SMALL_CHARS or _runs_own(command):
+    if len(text) < SMALL_CHARS or shell.own_subcommand(command):
         return None
     if not failed and len(text) <= cap and _prints_source(command):
         return None
@@ -190,7 +152,8 @@ def replacement_for(payload: Payload) -> dict[str, Any]:
     """The fields of a PostToolUse answer; none if the result stays."""
     tool, response = payload.text("tool_name"), payload.raw.get("tool_response")
     replaced = None
-    if own := own_tool(tool) or (tool in SHELLS and _runs_own(payload.table("tool_input").text("command"))):
+    command = payload.table("tool_input").text("command") if tool in SHELLS else ""
+    if own := own_tool(tool) or shell.own_subcommand(command):
         if own in ("recall", "search"):
             _charge_recall(payload)
     elif tool in SHELLS:

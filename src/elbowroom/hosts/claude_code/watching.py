@@ -4,15 +4,15 @@ from __future__ import annotations
 
 import json
 
+from elbowroom.conversation.shell import CHECKS, EDIT, LOOK, RUN, WAIT, command_kind, failing_line
 from elbowroom.hosts.claude_code.client import CachedSettings, window_of
 from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.files import checksum
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, Session, Totals, add_totals
 from elbowroom.transcripts.tail import latest_usage
-from elbowroom.watch.calls import BUILD, EDIT, LOOK, PLAN, RUN, TEST, WAIT, Call, command_kind, shows_failure
 from elbowroom.watch.notices import Notice
-from elbowroom.watch.watcher import Reading
+from elbowroom.watch.watcher import PLAN, Call, Reading
 
 # As installed in the settings, and as a plug-in.
 _OWN_SERVERS = ("mcp__elbowroom", "mcp__plugin_elbowroom_elbowroom")
@@ -60,8 +60,8 @@ def call_of(payload: Payload) -> Call:
     kind = command_kind(command) if command else _KINDS.get(name, RUN)
     if response.text("backgroundTaskId") or payload.raw.get("is_interrupt") is True:
         kind = WAIT  # its outcome is not known
-    elif kind in (TEST, BUILD) and not failed:
-        failed = shows_failure(f"{response.text('stdout')}\n{response.text('stderr')}")
+    elif kind in CHECKS and not failed:
+        failed = bool(failing_line(f"{response.text('stdout')}\n{response.text('stderr')}"))
     if kind == EDIT and "/.claude/plans/" in path.replace("\\", "/"):
         kind = LOOK  # writing the plan is still research
     result = payload.raw.get("tool_response", payload.raw.get("error"))

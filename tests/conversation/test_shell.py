@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.watch.calls import command_kind, shows_failure
+from elbowroom.conversation.shell import command_kind, failing_line
 
 
 @pytest.mark.parametrize(
@@ -37,10 +37,11 @@ def test_a_command_is_known_by_its_words(command, kind):
         ("--- FAIL: TestPush (0.01s)", True),
         ("a.ts(3,1): error TS2304: no such name", True),
         ("ok\n" * 10_000 + "Found 3 errors in 1 file", True),
+        ("    assert total == 41\nE   AssertionError: 40 is not 41", True),
         ("test result: ok. 10 passed; 0 failed", False),
         ("test_error_page PASSED", False),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_failure_shows_through_a_pipe(output, failed):
-    assert shows_failure(output) is failed
+    assert bool(failing_line(output)) is failed
