@@ -62,5 +62,13 @@ def shrink(
     from elbowroom.compress.job import Job
     from elbowroom.compress.pipeline import run
 
-    job = Job(query, asked and bool(query.strip()), not asked, tool, command, failed, max_chars)
+    job = Job(
+        query=query,
+        asked=asked and bool(query.strip()),
+        in_passing=not asked,
+        tool=tool,
+        command=command,
+        failed=failed,
+        max_chars=max_chars,
+    )
     return run(text, ref, job, earlier, extra)

@@ -167,15 +167,13 @@ def _command(arguments: dict[str, Any]) -> str:
 def _changing(changes: list[Change], command: str = "") -> Action:
     paths = tuple(dict.fromkeys(change.path for change in changes))
     kind: Kind = "write" if all(change.old is None for change in changes) else "edit"
-    return Action(
-        kind, paths, command, one_line(f"{kind} {', '.join(paths)}", 2 * _LABEL_CHARS), tuple(changes)
-    )
+    label = one_line(f"{kind} {', '.join(paths)}", 2 * _LABEL_CHARS)
+    return Action(kind, paths, command, label, tuple(changes))
 
 
 def _is_everywhere(edit: dict[str, Any]) -> bool:
-    return any(edit.get(key) is True for key in _EVERYWHERE_KEYS) or edit.get(
-        "expected_replacements"
-    ) not in (None, 1)
+    is_counted = edit.get("expected_replacements") not in (None, 1)
+    return is_counted or any(edit.get(key) is True for key in _EVERYWHERE_KEYS)
 
 
 def _replacements(path: str, arguments: dict[str, Any]) -> list[Change]:
@@ -215,9 +213,9 @@ def _file_action(name: str, path: str, arguments: dict[str, Any]) -> Action | No
             value is None for key, value in arguments.items() if key not in (*_PATH_KEYS, "command")
         )
         label = one_line(f"read {path}", 2 * _LABEL_CHARS)
-        return Action("read", (path,), "", label, (), _first_line(arguments), is_whole)
+        return Action("read", (path,), label=label, first_line=_first_line(arguments), is_whole=is_whole)
     if _CHANGE_NAME.search(name):
-        return Action("edit", (path,), "", one_line(f"edit {path}", 2 * _LABEL_CHARS))
+        return Action("edit", (path,), label=one_line(f"edit {path}", 2 * _LABEL_CHARS))
     return None
 
 
@@ -237,9 +235,8 @@ def _shell_action(command: str, workdir: str) -> Action:
         changes = () if shell.expands_heredoc(command) else (Change(path, None, document),)
         return Action("write" if len(pipelines) == 1 else "run", (path,), command, label, changes)
     if len(pipelines) == 1 and (read := shell.file_read(pipelines[0])):
-        return Action(
-            "read", (_within(folder, read.path),), command, label, (), read.first_line, read.is_whole
-        )
+        paths = (_within(folder, read.path),)
+        return Action("read", paths, command, label, first_line=read.first_line, is_whole=read.is_whole)
     if pipelines and all(map(shell.only_looks, pipelines)):
         return Action("search", (), command, label)
     return Action("run", (), command, label)
@@ -271,4 +268,4 @@ def _work_out(call: Call) -> Action:
     kinds: list[Kind] = [kind for pattern, kind in _KIND_BY_NAME if pattern.search(name)]
     kind: Kind = kinds[0] if kinds else "other"
     subject = _string(arguments, _SUBJECT_KEYS) or call.text
-    return Action(kind, (path,) if path else (), "", one_line(f"{call.name} {subject}", _LABEL_CHARS))
+    return Action(kind, (path,) if path else (), label=one_line(f"{call.name} {subject}", _LABEL_CHARS))
