@@ -17,8 +17,8 @@ import atheris
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 with atheris.instrument_imports(include=["elbowroom"]):
-    from elbowroom.cost import cost_report
     from elbowroom.cli.cost_view import as_csv, as_text
+    from elbowroom.cost import cost_report
     from elbowroom.errors import BadInput
     from elbowroom.transcripts import inventory, reading, tail
     from elbowroom.transcripts.locations import project_of

@@ -129,7 +129,9 @@ class Audit:
         return list(self._files.warnings)
 
     def _other_clients(self) -> list[str]:
-        folders = [os.path.join(self.directory, ".codex"), *[codex_home()] * (not self.options.project_only)]
+        folders = [os.path.join(self.directory, ".codex")]
+        if not self.options.project_only:
+            folders.append(codex_home())
         if self.options.client == "codex" or not any(map(os.path.isdir, folders)):
             return []
         return ["Codex is set up here too, and loads other files: `--client codex` audits those."]
@@ -152,15 +154,15 @@ class Audit:
         heaviest_first = sorted(problem.subjects, key=lambda each: (-each.load.chars, -each.lines))
         subjects = [Subject(each.name, each.path, problem.subjects[each]) for each in heaviest_first]
         return Finding(
-            problem.check,
-            problem.message,
-            problem.advice,
-            problem.path or (subjects[0].path if len(subjects) == 1 else ""),
-            subjects,
-            max(saved.chars + built_in.chars, 0),
-            max(saved.tokens + built_in.tokens, 0),
-            sum(map(scales.sampled, problem.excess)),
-            bool(problem.switches),
+            check=problem.check,
+            message=problem.message,
+            advice=problem.advice,
+            path=problem.path or (subjects[0].path if len(subjects) == 1 else ""),
+            subjects=subjects,
+            saves_chars=max(saved.chars + built_in.chars, 0),
+            saves_tokens=max(saved.tokens + built_in.tokens, 0),
+            saves_on_use_tokens=sum(map(scales.sampled, problem.excess)),
+            fixable=bool(problem.switches),
         )
 
     def _parts(self, component: Component, with_sections: bool) -> list[Part]:

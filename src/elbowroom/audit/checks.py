@@ -16,14 +16,7 @@ from elbowroom.audit.switching import Switch
 
 # Chinese and Japanese have no spaces; a word there is about two characters.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]+")
-_WRAPPED = {
-    "github": "gh",
-    "gh": "gh",
-    "git": "git",
-    "npm": "npm",
-    "supabase": "supabase",
-    "vercel": "vercel",
-}
+_WRAPPED = {"github": "gh"} | {name: name for name in ("gh", "git", "npm", "supabase", "vercel")}
 _RUNNERS = {"npm", "npx", "uvx", "pipx", "docker", "exec", "run", "git"}
 
 
@@ -111,7 +104,8 @@ def _wrapped_program(server: Component) -> str:
             words += re.findall(
                 r"[a-z]+", argument.split("/")[2].replace("github.com", "").replace("vercel.app", "")
             )
-            words += ["github"] * ("githubcopilot" in argument)
+            if "githubcopilot" in argument:
+                words.append("github")
         elif argument not in _RUNNERS and not argument.startswith("-"):
             package = argument if argument.startswith("@") else os.path.basename(argument)
             words += re.findall(r"[a-z]+", package) if re.search("mcp|server", package) else []

@@ -83,13 +83,12 @@ class _Reader:
             if room <= 0:
                 component.state, component.note = State.NOT_LOADED, "past project_doc_max_bytes"
             else:
-                component.load = Load(
-                    data[:room].decode(errors="replace"), 2, self.directory * (room == limit)
-                )
-                component.shared = (
-                    ("instructions", _BLOCK_CHARS),
-                    ("divider", _AFTER_GLOBAL_CHARS * bool(own)),
-                )
+                # The first file's heading names the directory.
+                path = self.directory if room == limit else ""
+                component.load = Load(data[:room].decode(errors="replace"), framing=2, path=path)
+                component.shared = (("instructions", _BLOCK_CHARS),)
+                if own:
+                    component.shared += (("divider", _AFTER_GLOBAL_CHARS),)
             room -= len(data)
             yield component
         scope, path, values = self.setting(key := "developer_instructions")
@@ -141,7 +140,7 @@ class _Reader:
                     skill.state, skill.note = State.ON_DEMAND, "only the user can call it"
                 else:
                     skill.load = Load(f"- {name}: (file: r0{relative})\n")
-                    skill.shared = ((root, _SKILL_ROOT_CHARS + len(root) * self.personal),)
+                    skill.shared = ((root, _SKILL_ROOT_CHARS + (len(root) if self.personal else 0)),)
                 yield skill
 
     def servers(self, source: CatalogueSource) -> Iterator[Component]:
@@ -164,17 +163,16 @@ class _Reader:
                     component.state = State.NOT_LOADED
                     self.files.warn(server.path, f"the server {name!r} did not start: {catalogue.failure}")
                 else:
-                    wanted, barred = (
-                        texts_at(server.config, "enabled_tools"),
-                        texts_at(server.config, "disabled_tools"),
-                    )
+                    wanted = texts_at(server.config, "enabled_tools")
+                    barred = texts_at(server.config, "disabled_tools")
                     short = ((tool, tool.name.split("__", 2)[-1]) for tool in catalogue.tools)
                     tools = tuple(
                         tool for tool, own in short if own not in barred and own in (wanted or [own])
                     )
                     summary = catalogue.instructions.strip().partition("\n")[0][:250]
                     component.state, component.tools, component.deferred = State.DEFERRED, tools, tools
-                    component.load = Load(f"- mcp__{safe_name(name)}{': ' * bool(summary)}{summary}\n")
+                    line = f"- mcp__{safe_name(name)}"
+                    component.load = Load(f"{line}: {summary}\n" if summary else f"{line}\n")
             yield component
 
 

@@ -70,9 +70,7 @@ class Component:
     path: str
     state: State
     load: Load = Load()  # noqa: RUF009 (immutable)
-    shared: tuple[
-        tuple[str, int], ...
-    ] = ()  # headings, with sizes, that are sent once for all that have them
+    shared: tuple[tuple[str, int], ...] = ()  # headings and their sizes, sent once for all that have them
     note: str = ""  # why it is in this state
     body: str = ""  # a file's text, whether resident or not
     lines: int = 0
@@ -238,7 +236,7 @@ class Scales:
         return round(self.tokens(sample) * len(text) / len(sample))
 
     def size(self, load: Load) -> Size:
-        own = round(load.framing / CHARS_PER_FRAMING_TOKEN) + _TOKENS_FOR_A_PATH * bool(load.path)
+        own = round(load.framing / CHARS_PER_FRAMING_TOKEN) + (_TOKENS_FOR_A_PATH if load.path else 0)
         return Size(load.chars, self.tokens(load.text) + own)
 
     def total(self, loads: Iterable[Load]) -> Size:

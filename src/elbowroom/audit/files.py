@@ -165,7 +165,8 @@ class Files:
                     )
                     return sorted(found)
                 if not is_folder:
-                    found += [path] * path.endswith(suffix)
+                    if path.endswith(suffix):
+                        found.append(path)
                 elif is_inside(self.real(folder), target := self.real(path)):
                     self.warn(path, "is a symbolic link that leads in a circle")
                 elif target not in entered:

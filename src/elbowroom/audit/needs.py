@@ -293,8 +293,10 @@ def find_surplus(
         number = len(problem.subjects)
         things = counted(number, "MCP server" if kind is Kind.SERVER else kind)
         problem.message = f"{things} {'is' if number == 1 else 'are'} rarely needed here."
-        by_hand = f"Remove {things} by hand; no switch is sure to work" + " without --probe" * (
-            kind is Kind.SERVER
-        )
-        problem.advice = _ADVICE[kind].format(things) if is_fixable else f"{by_hand}."
+        if is_fixable:
+            problem.advice = _ADVICE[kind].format(things)
+        elif kind is Kind.SERVER:
+            problem.advice = f"Remove {things} by hand; no switch is sure to work without --probe."
+        else:
+            problem.advice = f"Remove {things} by hand; no switch is sure to work."
     return problems + list(groups.values())

@@ -13,16 +13,7 @@ LIMIT_ENTRIES = 20_000
 
 _LIMIT_MANIFESTS = 50
 _LIMIT_MANIFEST_BYTES = 1 << 20
-_NOT_THE_PROJECTS_OWN = {
-    "node_modules",
-    "vendor",
-    "venv",
-    "site-packages",
-    "__pycache__",
-    "target",
-    "dist",
-    "build",
-}
+_NOT_OWN = {"node_modules", "vendor", "venv", "site-packages", "__pycache__", "target", "dist", "build"}
 _MANIFEST = re.compile(
     r"package\.json|pyproject\.toml|requirements.*\.txt|setup\.(py|cfg)|Pipfile|environment\.ya?ml|Gemfile"
     r"|composer\.json|pom\.xml|build\.gradle(\.kts)?|pubspec\.yaml|mix\.exs"
@@ -83,21 +74,7 @@ _STACKS = {
 }
 _BY_ALIAS = {alias: name for name, stack in _STACKS.items() for alias in stack.aliases.split()}
 # In running text or beside other words, these are just as often plain English.
-_AMBIGUOUS = {
-    "go",
-    "swift",
-    "spring",
-    "react",
-    "cargo",
-    "rails",
-    "dart",
-    "flask",
-    "bun",
-    "ts",
-    "py",
-    "js",
-    "angular",
-}
+_AMBIGUOUS = frozenset("go swift spring react cargo rails dart flask bun ts py js angular".split())  # noqa: SIM905
 _GO_AS_A_VERB = re.compile(r"\bgo[-_ ](to|live|no|back|ahead|through)\b|[-_ ]go$")
 
 _DOMAINS = re.compile(
@@ -129,7 +106,7 @@ def survey(directory: str, files: Files) -> Survey:
             continue  # a closed folder of the project is no part of the set-up
         count += len(entries)
         for entry in entries:
-            if entry.name.startswith(".") or entry.name in _NOT_THE_PROJECTS_OWN:
+            if entry.name.startswith(".") or entry.name in _NOT_OWN:
                 continue
             if entry.is_dir(follow_symlinks=False):
                 pending.append(entry.path)

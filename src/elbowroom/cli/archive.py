@@ -76,8 +76,9 @@ def run_recall(args: argparse.Namespace) -> int:
         print("elbowroom: no line matches", file=sys.stderr)
     else:
         is_part = args.lines or args.grep or args.path
-        ends_line = (is_part or sys.stdout.isatty()) and not text.endswith("\n")
-        sys.stdout.buffer.write(_original_bytes(text) + b"\n" * bool(ends_line))
+        if (is_part or sys.stdout.isatty()) and not text.endswith("\n"):
+            text += "\n"
+        sys.stdout.buffer.write(_original_bytes(text))
     return 0
 
 
@@ -117,7 +118,7 @@ def run_search(args: argparse.Namespace) -> int:
         for line in filter(str.strip, hit.snippet.splitlines()):
             _show(f"    {line}")
         print()
-    _show(f"{len(hits) or 'No'} hit{'s' * (len(hits) != 1)} in {scope}.")
+    _show(f"{counted(len(hits), 'hit') if hits else 'No hits'} in {scope}.")
     return 0
 
 

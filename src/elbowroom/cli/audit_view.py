@@ -6,12 +6,12 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import TextIO
 
-from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
 from elbowroom.audit.components import RELOADED, TOKENS_KEPT_OF_A_SKILL, TOKENS_KEPT_OF_ALL_SKILLS
 from elbowroom.audit.report import ComponentReport, FixPromise, Report
+from elbowroom.cli.common import table
 
 Line = str | tuple[str, str]  # plain, or with a style
 
@@ -42,25 +42,21 @@ def _heading(text: str) -> Iterator[Line]:
 
 
 def _columns(rows: Sequence[Sequence[str]], alignment: str) -> Iterator[Line]:
-    """Rich's tables take a second for each thousand rows, and would cut names short in a pipe."""
-    widths = [min(max(map(cell_len, column)), _WIDEST_COLUMN) for column in zip(*rows, strict=True)]
-    for number, row in enumerate(rows):
-        gaps = (" " * (width - cell_len(cell)) for cell, width in zip(row, widths, strict=True))
-        cells = (
-            cell + gap if side == "<" else gap + cell
-            for cell, gap, side in zip(row, gaps, alignment, strict=True)
-        )
-        yield "  " + "  ".join(cells).rstrip(), "" if number else "dim"
+    for number, line in enumerate(table(rows, alignment, "  ", _WIDEST_COLUMN)):
+        yield line, "" if number else "dim"
 
 
-def _some(names: list[str], limit: int | None) -> str:
-    hidden = len(names) - len(names[:limit])
-    return ", ".join(names[:limit]) + f" and {hidden:,} more" * bool(hidden)
+def _some(names: list[str], limit: int) -> str:
+    if len(names) > limit:
+        return f"{', '.join(names[:limit])} and {len(names) - limit:,} more"
+    return ", ".join(names)
 
 
 def _tokens(components: Sequence[ComponentReport], field: str) -> str:
     total = sum(getattr(each, field) for each in components)
-    return f"{'~' * any(each.estimated for each in components)}{total:,}" if total else "-"
+    if not total:
+        return "-"
+    return f"~{total:,}" if any(each.estimated for each in components) else f"{total:,}"
 
 
 def _breakdown(report: Report, field: str, title: str) -> Iterator[Line]:
@@ -85,9 +81,11 @@ def _findings(report: Report, verbose: bool) -> Iterator[Line]:
     shown = report.findings if verbose else report.findings[:_FINDINGS]
     yield from _heading("Findings, by resident tokens saved" if shown else "No findings")
     for finding in shown:
-        on_use = f" ({finding.saves_on_use_tokens:,} tokens on use)" * bool(finding.saves_on_use_tokens)
         saved = f"{finding.saves_tokens:,}" if finding.saves_tokens else "-"
-        yield f"  {saved:>7}  {finding.message}{on_use}{' [--fix]' * finding.fixable}"
+        line = f"  {saved:>7}  {finding.message}"
+        if finding.saves_on_use_tokens:
+            line += f" ({finding.saves_on_use_tokens:,} tokens on use)"
+        yield f"{line} [--fix]" if finding.fixable else line
         if verbose:
             yield from ((f"{'':11}{each.name}: {each.detail}", "dim") for each in finding.subjects)
         elif finding.subjects:
@@ -108,7 +106,8 @@ def _compaction(report: Report) -> Iterator[Line]:
     if fates:
         yield from _heading("After compaction")
     for fate, names in fates.items():
-        yield f"  {len(names):>7,}  {fate}" + f": {_some(names, _NAMES)}" * (fate != RELOADED)
+        line = f"  {len(names):>7,}  {fate}"
+        yield line if fate == RELOADED else f"{line}: {_some(names, _NAMES)}"
     if report.client == "claude-code" and any(each.kind == "skill" for each in report.components):
         each, total = TOKENS_KEPT_OF_A_SKILL, TOKENS_KEPT_OF_ALL_SKILLS
         yield f"{'':11}Skills in use come back up to {each:,} tokens each, and {total:,} in all.", "dim"
@@ -128,7 +127,7 @@ def _details(report: Report) -> Iterator[Line]:
     yield from _columns(rows, "<<<<>><<")
     for each in components:
         is_server = each.kind == "mcp-server"
-        if len(each.parts) > (not is_server):
+        if len(each.parts) > 1 or (is_server and each.parts):
             yield from _heading(f"{'Tools' if is_server else 'Heaviest sections'} of {each.name}")
             parts = sorted(each.parts, key=lambda part: -part.tokens)
             yield from (
@@ -159,17 +158,19 @@ def print_warnings(warnings: list[str], verbose: bool) -> None:
 
 def describe_promise(promise: FixPromise) -> str:
     saves = f"saves {promise.saves_tokens:,} tokens ({promise.saves_chars:,} characters) in every request"
-    restored = promise.descriptions_restored
-    return saves + f", and gives {restored:,} skills their description back" * bool(restored)
+    if promise.descriptions_restored:
+        return f"{saves}, and gives {promise.descriptions_restored:,} skills their description back"
+    return saves
 
 
 def _report(report: Report, verbose: bool) -> Iterator[Line]:
     yield f"{report.directory} ({_CLIENTS[report.client]}, {report.model} model)", "dim"
     share = f", {report.resident_tokens / report.window:.1%} of the window" if report.window else ""
-    resident = (
-        f"{'~' * report.estimated}{report.resident_tokens:,} tokens ({report.resident_chars:,} characters)"
+    about = "~" if report.estimated else ""
+    yield (
+        f"Resident: {about}{report.resident_tokens:,} tokens ({report.resident_chars:,} characters){share}",
+        "bold",
     )
-    yield f"Resident: {resident}{share}", "bold"
     yield f"On use:   {report.on_use_tokens:,} tokens more, if everything were used"
     yield f"Score:    {report.score} of 100, from the project's own files"
     yield from _breakdown(report, "kind", "kind")
@@ -187,9 +188,8 @@ def _report(report: Report, verbose: bool) -> Iterator[Line]:
     if report.actions:
         yield from _heading("Do these first")
     for number, action in enumerate(report.actions, 1):
-        yield f"  {number}. {action.text}" + f" Saves {action.saves_tokens:,} tokens." * bool(
-            action.saves_tokens
-        )
+        saves = f" Saves {action.saves_tokens:,} tokens." if action.saves_tokens else ""
+        yield f"  {number}. {action.text}{saves}"
     if report.fix.switches:
         yield from ("", f"`elbowroom audit --fix` {describe_promise(report.fix)}.")
 

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import msgspec
@@ -45,3 +46,33 @@ def read_input(path: str | None, limit_bytes: int) -> bytes:
 
 def print_json(value: Any) -> None:
     print(json.dumps(msgspec.to_builtins(value), indent=2))
+
+
+def shown(text: str) -> str:
+    """Names come from other people's files and logs, and must not move the cursor or turn the text around."""
+    if text.isprintable():
+        return text
+    return "".join(char if char.isprintable() else "?" for char in text)
+
+
+def _width(text: str) -> int:
+    if text.isascii():
+        return len(text)
+    from rich.cells import cell_len
+
+    return cell_len(text)
+
+
+def table(rows: Sequence[Sequence[str]], aligns: str, indent: str = "", widest: int = 200) -> Iterator[str]:
+    """`aligns` has `<` or `>` for each column, and an empty row is a rule.
+
+    Rich's tables take a second for each thousand rows, and would cut names short in a pipe.
+    """
+    rows = [[shown(cell) for cell in row] for row in rows]
+    widths = [min(max(map(_width, column)), widest) for column in zip(*filter(None, rows), strict=True)]
+    for row in rows:
+        cells = []
+        for cell, width, align in zip(row or ["-" * width for width in widths], widths, aligns, strict=True):
+            padding = " " * (width - _width(cell))
+            cells.append(cell + padding if align == "<" else padding + cell)
+        yield indent + "  ".join(cells).rstrip()

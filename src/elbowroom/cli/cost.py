@@ -9,10 +9,10 @@ from datetime import date, datetime, timedelta
 import msgspec
 
 from elbowroom._base.home import store_exists
-from elbowroom.cli.common import add_store_option
+from elbowroom.cli.common import add_store_option, shown
+from elbowroom.cli.cost_view import as_csv, as_text
 from elbowroom.cost import GROUPS, SOURCES, cost_report
 from elbowroom.cost.selection import time_zone
-from elbowroom.cli.cost_view import as_csv, as_text, shown
 from elbowroom.errors import BadInput
 
 

@@ -1,7 +1,4 @@
-"""The report as text for a terminal, and as CSV.
-
-Tables are padded here because a table library takes longer to load and lay out a year than the report takes.
-"""
+"""The cost report as text for a terminal, and as CSV."""
 
 from __future__ import annotations
 
@@ -9,27 +6,16 @@ import csv
 import io
 import os
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 from elbowroom._base.plurals import counted
+from elbowroom.cli.common import shown, table
 from elbowroom.cost.pricing import Json
 
 _COUNTS = ("requests", "input", "output", "cache_read", "cache_write")
 _SESSION_FIELDS = ("project", "source", "last_day")
 _LABEL_WIDTH = 44
 _BRIEF = 3
-
-
-def shown(text: str) -> str:
-    """Names come from logs, and must not move the cursor or turn the text around."""
-    return text if text.isprintable() else "".join(char if char.isprintable() else "?" for char in text)
-
-
-def _width(text: str) -> int:
-    if text.isascii():
-        return len(text)
-    spacing = (char for char in text if not unicodedata.combining(char))
-    return sum(1 + (unicodedata.east_asian_width(char) in "WF") for char in spacing)
 
 
 def _path(path: str, width: int = _LABEL_WIDTH) -> str:
@@ -47,20 +33,11 @@ def _subject(text: str) -> str:
 def _money(cost: float | None) -> str:
     if cost is None:
         return "unpriced"
-    sign = "-" * (cost < 0)
-    return f"{sign}${abs(cost):,.{4 if 0 < abs(cost) < 0.1 else 2}f}" if not 0 < cost < 5e-5 else "<$0.0001"
-
-
-def _table(rows: Sequence[Sequence[str]], aligns: str, indent: str = "") -> Iterator[str]:
-    """`aligns` has `<` or `>` for each column. An empty row is a rule."""
-    rows = [[shown(cell) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*filter(None, rows), strict=True)]
-    for row in rows:
-        cells = []
-        for cell, width, align in zip(row or ["-" * width for width in widths], widths, aligns, strict=True):
-            padding = " " * (width - _width(cell))
-            cells.append(cell + padding if align == "<" else padding + cell)
-        yield indent + "  ".join(cells).rstrip()
+    if 0 < cost < 5e-5:
+        return "<$0.0001"
+    if cost < 0:
+        return f"-{_money(-cost)}"
+    return f"${cost:,.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
 
 
 def _is_used(usage: Json) -> bool:
@@ -75,7 +52,9 @@ def _usage_table(report: Json) -> Iterator[str]:
     ]
 
     def line(usage: Json, *labels: str) -> list[str]:
-        cost = _money(usage["cost"]) + "+" * bool(usage["unpriced_requests"] and usage["cost"] is not None)
+        cost = _money(usage["cost"])
+        if usage["unpriced_requests"] and usage["cost"] is not None:
+            cost += "+"
         blanks = [""] * (len(headings) - len(labels))
         return [*labels, *blanks, *(f"{usage[count]:,}" for count in _COUNTS), cost]
 
@@ -96,7 +75,7 @@ def _usage_table(report: Json) -> Iterator[str]:
         if _is_used(usage)
     ]:
         rows += [*extra, line(report["grand_total"], "Grand total")]
-    yield from _table(rows, "<" * len(headings) + ">" * 6)
+    yield from table(rows, "<" * len(headings) + ">" * 6)
     if extra:
         yield "The lines with + are usage that the client logs outside any message."
 
@@ -115,12 +94,12 @@ def _misses(misses: Json, in_full: bool) -> Iterator[str]:
         return
     yield f"Cache misses: {misses['count']:,}, which cost {_money(misses['cost'])} more than hits would have"
     rows = [[*_sum(cause), f"{cause['count']:,}x", cause["explanation"]] for cause in misses["causes"]]
-    yield from _table(rows, ">>><", "  ")
+    yield from table(rows, ">>><", "  ")
     if in_full:
         yield ""
         yield "Largest misses"
         rows = [[*_sum(miss), _when(miss), miss["cause"], miss["model"]] for miss in misses["largest"]]
-        yield from _table(rows, ">><<<", "  ")
+        yield from table(rows, ">><<<", "  ")
 
 
 def _saved(saved: Json) -> Iterator[str]:
@@ -146,7 +125,7 @@ def _saved(saved: Json) -> Iterator[str]:
     ]
     if (cost := saved["summary_cost"]) != 0:
         rows.append([_money(cost and -cost), "", "model-written summaries"])
-    yield from _table(rows, ">><", "  ")
+    yield from table(rows, ">><", "  ")
 
 
 def _why(why: Json, in_full: bool) -> Iterator[Iterator[str] | list[str]]:
@@ -154,19 +133,14 @@ def _why(why: Json, in_full: bool) -> Iterator[Iterator[str] | list[str]]:
     yield _misses(why["cache_misses"], in_full)
     if outputs := why["largest_outputs"][:listed]:
         rows = [
-            [
-                *_sum(each),
-                f"{each['requests']:,}x",
-                *[_when(each)] * in_full,
-                each["tool"],
-                _subject(each["subject"]),
-            ]
+            [*_sum(each), f"{each['requests']:,}x", each["tool"], _subject(each["subject"])]
             for each in outputs
         ]
-        yield [
-            "Largest outputs, and how many requests carried each",
-            *_table(rows, ">>><<" + "<" * in_full, "  "),
-        ]
+        if in_full:
+            for row, each in zip(rows, outputs, strict=True):
+                row.insert(3, _when(each))
+        aligns = ">>>".ljust(len(rows[0]), "<")
+        yield ["Largest outputs, and how many requests carried each", *table(rows, aligns, "  ")]
     if (reads := why["repeated_reads"])["count"]:
         rows = [
             [*_sum(file), f"{file['count']:,}x", _path(file["path"], 56)] for file in reads["files"][:listed]
@@ -174,7 +148,7 @@ def _why(why: Json, in_full: bool) -> Iterator[Iterator[str] | list[str]]:
         heading = (
             f"Repeated reads: {reads['count']:,}, of lines still in the window, for {_money(reads['cost'])}"
         )
-        yield [heading, *_table(rows, ">>><", "  ")]
+        yield [heading, *table(rows, ">>><", "  ")]
     if (resident := why["resident"])["share"] is not None:
         typical = (
             f"about {resident['typical_tokens']:,} tokens a request; " if resident["typical_tokens"] else ""

@@ -1,6 +1,11 @@
 """The incremental index: one SQLite file for each client, holding what its logs said when last read.
 
 It is only a cache. It can be deleted at any time, and one that is damaged or from another version is rebuilt.
+
+A session is its own log and its subagents'. Each log is read into a ledger, and a session's ledgers are
+condensed into a summary, which is all that most reports need. A fork or a resume copies requests into
+another session, so each session also records its claims: the ids of the requests that it holds. Where two
+sessions claim one request, one of them loses it, and its summary is made again without it.
 """
 
 from __future__ import annotations

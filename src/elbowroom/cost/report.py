@@ -40,18 +40,12 @@ class _Sums:
 
     def add(self, summary: Summary) -> None:
         by, project = self._by, summary.project or _NO_PROJECT
-        fixed_label = {"project": project, "session": summary.session}.get(by)
         last_day = None
         for bucket in summary.buckets:
             tariff = bucket.tariff
             if day := self._selection.day(tariff.time):
-                label = (
-                    tariff.model
-                    if by == "model"
-                    else period_of(day, by)
-                    if fixed_label is None
-                    else fixed_label
-                )
+                names = {"model": tariff.model, "project": project, "session": summary.session}
+                label = names[by] if by in names else period_of(day, by)
                 self._cells[label, tariff.model, bucket.part].add_bucket(bucket, self._prices[tariff])
                 last_day = max(day, last_day or day)
         if by == "session" and last_day:

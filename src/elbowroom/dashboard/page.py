@@ -12,20 +12,7 @@ from typing import Any
 import msgspec
 
 # In the order in which they depend on each other.
-_SCRIPTS = (
-    "elements",
-    "data",
-    "charts",
-    "treemap",
-    "reader",
-    "window",
-    "conversations",
-    "replay",
-    "search",
-    "audit",
-    "spend",
-    "app",
-)
+_SCRIPTS = "elements data charts treemap reader window conversations replay search audit spend app"
 
 
 def _asset(name: str) -> str:
@@ -44,7 +31,7 @@ def to_json(value: Any) -> str:
 def render_page(tabs: Sequence[str], answers: Mapping[str, Any] | None = None) -> str:
     """With `answers` the page stands alone; without, it asks the server that it came from."""
     style = _asset("style.css")
-    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS)])
+    script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS.split())])
     data = to_json({"live": answers is None, "tabs": tabs, "answers": answers or {}})
     policy = [
         "default-src 'none'",

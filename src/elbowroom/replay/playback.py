@@ -74,21 +74,23 @@ class _Player:
         score.over_budget += tokens > self._budget
         score.invalid += not window.is_paired or (rewritten and self._resends_thinking(update))
         self._count_misses(request)
-        self.turns.append(
-            Turn(
-                tokens,
-                {kind: count for kind, count in window.kinds.items() if count},
-                request.untrimmed_tokens,
-                request.time,
-                request.label,
-                self._budget,
-                cached,
-                "fold" if update.folded else "rewrite" if rewritten else None,
-                update.digest,
-                round(cost_tokens, 1),
-                None if cost_usd is None else round(cost_usd, 6),
-            )
+        turn = Turn(
+            tokens=tokens,
+            kinds=dict(+window.kinds),
+            history=request.untrimmed_tokens,
+            time=request.time,
+            label=request.label,
+            budget=self._budget,
+            cached=cached,
+            digest=update.digest,
+            cost_tokens=round(cost_tokens, 1),
+            cost_usd=None if cost_usd is None else round(cost_usd, 6),
         )
+        if update.folded:
+            turn.cut = "fold"
+        elif rewritten:
+            turn.cut = "rewrite"
+        self.turns.append(turn)
 
     def _resends_thinking(self, update: Update) -> bool:
         """Anthropic signs thinking together with all that came before it."""

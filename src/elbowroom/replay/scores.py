@@ -26,9 +26,8 @@ class Billing:
 
     def cost(self, tokens: int, cached: int) -> tuple[float, float | None]:
         """In uncached input tokens, and in dollars if the model's prices are known."""
-        prices = [tier.prices for tier in self._tiers if not tier.above_tokens or tokens > tier.above_tokens][
-            -1
-        ]
+        reached = [tier for tier in self._tiers if not tier.above_tokens or tokens > tier.above_tokens]
+        prices = reached[-1].prices
         write = prices.cache_write_1h if self._cache == "1h" else prices.cache_write_5m
         millionths = cached * prices.cache_read + (tokens - cached) * write
         return millionths / self._tiers[0].prices.input, millionths / 1e6 if self._is_priced else None

@@ -132,11 +132,8 @@ def _styles(place: Place, plugins: list[Plugin]) -> Iterator[tuple[Component, Do
             style = Component(
                 Kind.STYLE, f"{plugin.name}:{name}" if plugin else name, scope, path, State.ON_DEMAND
             )
-            style.body, style.lines, style.note = (
-                document.body.strip(),
-                document.lines,
-                "not the chosen style",
-            )
+            style.body, style.lines = document.body.strip(), document.lines
+            style.note = "not the chosen style"
             style.plugin = plugin.id if plugin else ""
             yield style, document
 
@@ -150,11 +147,8 @@ def read_styles(place: Place, plugins: list[Plugin]) -> list[Component]:
         framing = _LONG_PROMPT_FRAMING_CHARS if place.has_long_prompt else _STYLE_FRAMING_CHARS
         if place.has_long_prompt and not document.flag("keep-coding-instructions"):
             framing -= _CODING_INSTRUCTIONS_CHARS
-        style.state, style.note, style.load = (
-            State.RESIDENT,
-            "",
-            Load(style.body, framing + 2 * len(style.name)),
-        )
+        style.state, style.note = State.RESIDENT, ""
+        style.load = Load(style.body, framing + 2 * len(style.name))
         return components
     if layer and wanted.lower() not in _STYLE_CHARS:
         message = f"`outputStyle` names {wanted!r}, and no such style exists."

@@ -82,12 +82,9 @@ def _setter(place: Place, *names: str) -> Layer | None:
 def _sizes(place: Place, defers: bool, own_agents: set[str]) -> Iterator[tuple[str, Layer | None, int]]:
     settings, long = place.settings, place.has_long_prompt
     if memory_is_off(place):
-        chars = _MEMORY_GUIDANCE_CHARS[long] + len(place.memory_folder()) * place.personal
-        yield (
-            "auto-memory off",
-            _setter(place, "CLAUDE_CODE_DISABLE_AUTO_MEMORY", "autoMemoryEnabled"),
-            -chars,
-        )
+        chars = _MEMORY_GUIDANCE_CHARS[long] + (len(place.memory_folder()) if place.personal else 0)
+        layer = _setter(place, "CLAUDE_CODE_DISABLE_AUTO_MEMORY", "autoMemoryEnabled")
+        yield "auto-memory off", layer, -chars
     variable, key = "CLAUDE_CODE_DISABLE_GIT_INSTRUCTIONS", "includeGitInstructions"
     if settings.get(key) is False or is_true(settings.variable(variable)):
         yield "git instructions off", _setter(place, variable, key), -_GIT_GUIDANCE_CHARS[long]
@@ -98,11 +95,8 @@ def _sizes(place: Place, defers: bool, own_agents: set[str]) -> Iterator[tuple[s
         yield "language", _setter(place, "language"), _LANGUAGE_CHARS + 3 * len(language)
     hidden = hidden_built_in_chars(place)
     if settings.get(key := "disableBundledSkills"):
-        yield (
-            key,
-            _setter(place, key),
-            _WORKFLOW_REFERENCE_CHARS * ("Workflow" not in _denied(place)) - hidden,
-        )
+        manual = 0 if "Workflow" in _denied(place) else _WORKFLOW_REFERENCE_CHARS
+        yield key, _setter(place, key), manual - hidden
     else:
         layer = _setter(place, "skillOverrides", "skillListingMaxDescChars", "disableWorkflows")
         yield "built-in skills cut", layer, -hidden

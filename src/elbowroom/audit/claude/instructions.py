@@ -42,7 +42,8 @@ def denied_reads(place: Place) -> Iterator[str]:
                 continue
             anchor = next((each for each in anchors if read[1].startswith(each)), "")
             root, rest = pattern_for(anchors.get(anchor, place.directory)), read[1].removeprefix(anchor)
-            pattern = f"{root}/{'**/' * (anchor in ('', './') and '/' not in rest)}{rest}"
+            at_any_depth = anchor in ("", "./") and "/" not in rest
+            pattern = f"{root}/**/{rest}" if at_any_depth else f"{root}/{rest}"
             yield from (pattern, f"{pattern}/**")
 
 

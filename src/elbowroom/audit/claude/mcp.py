@@ -131,10 +131,8 @@ def _fill(component: Component, server: Server, catalogue: Catalogue, denied: se
     if catalogue.has_resources:
         component.shared += (("resource tools", _RESOURCE_TOOLS_CHARS[defers]),)
     unknown = sum(not tool.definition for tool in inline)
-    component.load, component.assumed = (
-        Load(text, _UNKNOWN_TOOL_CHARS * unknown),
-        catalogue.assumed or unknown > 0,
-    )
+    component.load = Load(text, _UNKNOWN_TOOL_CHARS * unknown)
+    component.assumed = catalogue.assumed or unknown > 0
     component.state = State.DEFERRED if component.deferred else State.RESIDENT
 
 

@@ -232,7 +232,8 @@ def read_skills(place: Place, plugins: list[Plugin]) -> tuple[list[Component], S
         skill.plugin = source.plugin.id if source.plugin else ""
         file = skill.plugin + (source.name if source.declaration else place.files.real(source.path))
         if (first := by_file.setdefault(file, skill)) is not skill:
-            first.copies += [source.path] * (source.path != first.path)
+            if source.path != first.path:
+                first.copies.append(source.path)
             continue
         skill.body, skill.lines = document.body, document.lines
         skill.description = _description(source, document, longest)
@@ -243,7 +244,9 @@ def read_skills(place: Place, plugins: list[Plugin]) -> tuple[list[Component], S
         elif (winner := by_name.setdefault(source.name, skill)) is not skill:
             skill.state, skill.note = State.NOT_LOADED, f"{winner.path} has the same name"
         else:
-            framing = 1 + _COMMIT_HINT_CHARS.get(source.name, 0) - (built_in.pop(source.name, -1) + 1)
+            framing = 1 + _COMMIT_HINT_CHARS.get(source.name, 0)
+            if source.name in built_in:  # it takes the place of the client's own line
+                framing -= built_in.pop(source.name) + 1
             if override == "name-only":
                 skill.state, skill.note = State.NAME_ONLY, "name-only in skillOverrides"
                 skill.bare_line = line = f"- {source.name}"
@@ -257,7 +260,7 @@ def read_skills(place: Place, plugins: list[Plugin]) -> tuple[list[Component], S
 def note_copies(place: Place, components: list[Component]) -> None:
     """Kits ship the same skills for other clients. Claude Code does not read those, so they count once."""
     by_text = {(each.name, each.body): each for each in reversed(components) if each.kind is Kind.SKILL}
-    folders = [place.directory, *[os.path.expanduser("~")] * place.personal]
+    folders = [place.directory, os.path.expanduser("~")] if place.personal else [place.directory]
     for folder in dict.fromkeys(folders):
         for name, path in _skill_files(place, os.path.join(folder, ".agents", "skills")):
             document = place.files.document(path, _LIMIT_BYTES)
