@@ -139,3 +139,17 @@ def test_depths_stay_apart_under_the_output_limit(capsys, monkeypatch):
     sizes = [each["tokens"] for each in depths(capsys, "-", "--max-output", "8k")["depths"]]
     assert sizes == sorted(set(sizes)) and sizes[-1] == 8000
     assert main(["depth", " "]) == 2
+
+
+@pytest.mark.parametrize("client", ["claude-code", "codex"])
+def test_a_declared_model_gives_the_window_and_the_tokenizer(project, client):
+    project.write({f"project/{name}": "Keep functions short.\n" * 50 for name in ("CLAUDE.md", "AGENTS.md")})
+    arguments = "--client", client, "--model", "my-local"
+    before = project.audit(*arguments)
+    project.write(
+        {".elbowroom/settings.toml": '[models."my-local"]\nwindow = 32768\ntokenizer = "claude-2"\n'}
+    )
+    after = project.audit(*arguments)
+    assert after["window"] == 32_768
+    assert after["resident_tokens"] > before["resident_tokens"]
+    assert after["score_checks"] == before["score_checks"]

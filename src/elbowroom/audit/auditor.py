@@ -84,7 +84,7 @@ class Audit:
 
         self._setup = setup = self._read()
         self._weights = weigh(setup)
-        self._own_scales = self._scales_for(setup)
+        self._own_scales = self._scales_for(setup, options.models)
         self._resident = self._own_scales.total(self._weights.loads.values())
         self._on_use = {each: self._own_scales.on_use(each) for each in setup.components}
         self._finder = OverlapFinder()
@@ -120,8 +120,8 @@ class Audit:
             return codex.read_setup(self.directory, self._files, options, assume_all)
         return claude.read_setup(Place(self.directory, self._files, options), assume_all)
 
-    def _scales_for(self, setup: Setup) -> Scales:
-        tokenizer = ModelTable().tokenizer(setup.model)
+    def _scales_for(self, setup: Setup, models: ModelTable) -> Scales:
+        tokenizer = models.tokenizer(setup.model)
         return self._scales.setdefault(tokenizer, Scales(partial(tokens.count, tokenizer=tokenizer)))
 
     @property
@@ -227,7 +227,7 @@ class Audit:
             key=lambda each: (-each.saves_tokens, -each.saves_on_use_tokens),
         )
         project = self._read_project_alone()
-        checks = score_checks(project, self._scales_for(project), self._finder)
+        checks = score_checks(project, self._scales_for(project, ModelTable()), self._finder)
         # Identical copies under other names count once.
         on_use = {(each.body, each.deferred): size for each, size in self._on_use.items() if size}
         return Report(

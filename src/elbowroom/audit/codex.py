@@ -12,7 +12,6 @@ from elbowroom.audit.files import Files, Json, ancestry, repository_root
 from elbowroom.audit.frontmatter import load_yaml
 from elbowroom.audit.options import Options
 from elbowroom.audit.servers import CatalogueSource, Server, safe_name
-from elbowroom.models import ModelTable
 
 _LIMIT_BYTES = 4 << 20
 _DEFAULT_MODEL = "gpt-6.3-astra"
@@ -180,4 +179,4 @@ def read_setup(directory: str, files: Files, options: Options, catalogues: Catal
     reader = _Reader(directory, files, options)
     model = options.model or text_at(reader.setting("model")[2], "model") or _DEFAULT_MODEL
     components = [*reader.instructions(), *reader.skills(), *reader.servers(catalogues)]
-    return Setup(model, ModelTable().window(model), components)
+    return Setup(model, options.models.window(model), components)

@@ -7,7 +7,8 @@ from dataclasses import dataclass, fields, replace
 from fnmatch import fnmatchcase
 
 from elbowroom.errors import BadInput
-from elbowroom.settings import load_settings, settings_path
+from elbowroom.models import ModelTable
+from elbowroom.settings import load_settings, model_table, settings_path
 
 CLIENTS = ("claude-code", "codex")
 
@@ -45,6 +46,7 @@ class Options:
     probe_seconds: float = 30
     keep: tuple[str, ...] = ()  # patterns of names that always count as needed
     thresholds: Thresholds = Thresholds()
+    models: ModelTable = ModelTable()  # noqa: RUF009 (never changed)
 
     def keeps(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern) for pattern in self.keep)
@@ -59,4 +61,6 @@ def configured_options(client: str) -> Options:
     keep = values.pop("keep", [])
     if not isinstance(keep, list) or not all(isinstance(pattern, str) for pattern in keep):
         raise BadInput(f"keep in {where} must be a list of names")
-    return Options(client, keep=tuple(keep), thresholds=Thresholds().adjusted(values, where))
+    return Options(
+        client, models=model_table(), keep=tuple(keep), thresholds=Thresholds().adjusted(values, where)
+    )

@@ -165,7 +165,7 @@ def _in_layer(place: Place, layer: Layer, components: list[Component]) -> Iterat
             message = f"`claudeMdExcludes` is matched against absolute paths, so {pattern!r} matches nothing."
             yield message, "Start the pattern with **/."
     percent = str(table_at(layer.values, "env").get("CLAUDE_AUTOCOMPACT_PCT_OVERRIDE", ""))
-    if percent.isdecimal() and len(percent) <= 3 and place.window > _OVERRIDE_BASE_TOKENS:
+    if percent.isdecimal() and len(percent) <= 3 and place.assumed_window > _OVERRIDE_BASE_TOKENS:
         starts = int(percent) * _OVERRIDE_BASE_TOKENS // 100
         if starts > _USUAL_COMPACTION_TOKENS:
             later = f"at {starts:,} tokens instead of {_USUAL_COMPACTION_TOKENS:,}"

@@ -102,7 +102,7 @@ def _defers(place: Place, catalogues: list[Catalogue]) -> bool:
     if automatic := re.fullmatch(r"auto(?::(\d{1,3}))?", mode):
         chars = sum(_definition_chars(tool) for each in catalogues for tool in each.tools)
         tokens = (chars + _BUILT_IN_DEFERRED_CHARS) / CHARS_PER_FRAMING_TOKEN
-        return tokens >= place.window * int(automatic[1] or 10) / 100
+        return tokens >= place.assumed_window * int(automatic[1] or 10) / 100
     return mode not in ("0", "false", "no", "off")
 
 

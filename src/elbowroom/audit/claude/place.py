@@ -62,7 +62,11 @@ class Place:
         self.model: str = chosen or "default"
         self.has_long_prompt = bool(_LONG_PROMPT.match(canonical_name(self.model)))
         capped = is_true(self.settings.variable("CLAUDE_CODE_DISABLE_1M_CONTEXT"))
-        self.window = _SMALL_WINDOW if capped else ModelTable().window(self.model) or _SMALL_WINDOW
+        # The client sizes its lists by the window that it believes in. It never sees a declared one.
+        self.assumed_window = ModelTable().window(self.model) or _SMALL_WINDOW
+        self.window = options.models.window(self.model) or _SMALL_WINDOW
+        if capped:
+            self.assumed_window, self.window = _SMALL_WINDOW, min(self.window, _SMALL_WINDOW)
 
     def _layers(self, local: Json | None) -> Iterator[Layer]:
         paths = {

@@ -157,7 +157,9 @@ def _held_back(source: _Source, document: Document, override: str) -> tuple[Stat
 def _rules(place: Place, built_in: dict[str, int]) -> SkillList:
     settings = place.settings
     chars_per_token = 4 if ModelTable().tokenizer(place.model) == "claude-1" else 3
-    budget = int(place.window * chars_per_token * (settings.get("skillListingBudgetFraction") or 0.01))
+    budget = int(
+        place.assumed_window * chars_per_token * (settings.get("skillListingBudgetFraction") or 0.01)
+    )
     if re.fullmatch(r"[1-9]\d{0,11}", chosen := settings.variable("SLASH_COMMAND_TOOL_CHAR_BUDGET")):
         budget = int(chosen)
     yielding = tuple(built_in[name] - len(f"- {name}") for name in _YIELDING if name in built_in)
