@@ -1,4 +1,3 @@
-import json
 from contextlib import closing
 
 import pytest
@@ -78,9 +77,9 @@ def test_a_model_that_wants_max_completion_tokens_gets_it(summarize, server):
         ((307, []), "answered 307"),
         ((200, []), "not in the openai format"),
         ((200, [b'{"choices": [{"message": {"content": 5']), "not in the openai format"),
-        ((200, [b"{}"]), "empty"),
+        ((200, [b'{"choices": [{"message": {}}]}']), "empty"),
         ((200, [b" " * (5 << 20)]), "larger than"),
-        ((200, [json.dumps({"content": [], "stop_reason": "max_tokens"}).encode()]), "cut off"),
+        ((200, [b'{"choices": [{"message": {}, "finish_reason": "length"}]}']), "cut off"),
     ],
 )
 def test_a_bad_reply_names_its_cause(summarize, server, reply, cause):

@@ -40,7 +40,8 @@ def test_a_stream_gives_the_same_reply_however_it_is_cut(api, size, line_end, bo
     )
     reply, shown = spliced(CODECS[api], *(data[at : at + size] for at in range(0, len(data), size)))
     expected = CODECS[api].read_reply(whole)
-    assert (reply.messages, reply.calls, reply.usage) == (expected.messages, expected.calls, expected.usage)
+    assert (reply.messages, reply.calls) == (expected.messages, expected.calls)
+    assert reply.usage.counts() == expected.usage.counts()
     assert "elbowroom" not in json.dumps(shown)
 
 

@@ -15,6 +15,7 @@ from elbowroom.cost.index import Session
 from elbowroom.cost.summary import fullest, summarize
 from elbowroom.errors import StoreError
 from elbowroom.transcripts.ledger import MADE_UP_ID, MAX_REQUEST_TOKENS, NO_WINDOW, Ledger, Request, Skipped
+from elbowroom.usage import COUNTERS
 
 if TYPE_CHECKING:
     from elbowroom.store import Event, Store
@@ -128,9 +129,9 @@ def root_of(session: str) -> str:
 
 
 def _request(reply: Reply, number: int) -> Request:
-    counts = reply.input, reply.output, reply.cache_read, reply.cache_write
+    counts = {name: getattr(reply, name) for name in COUNTERS}
     # Some servers give every reply the same id, and each record is a request all the same.
-    request = Request(f"proxy:{number}", reply.time, reply.model, *counts, window=0)
+    request = Request(f"proxy:{number}", reply.time, reply.model, window=0, **counts)
     request.cache_write_1h = min(reply.cache_write_1h, reply.cache_write)
     request.part = "subagents" if "/" in reply.session else "conversation"
     return request
@@ -172,7 +173,7 @@ def _correct(logged: Request, seen: Request) -> bool:
     """The proxy saw the provider's own answer. A client may log an early count, or several rounds as one."""
     if (logged.prompt, logged.output, logged.cache_read) == (seen.prompt, seen.output, seen.cache_read):
         return False
-    for field in ("input", "output", "cache_read", "cache_write", "cache_write_1h"):
+    for field in COUNTERS:
         setattr(logged, field, getattr(seen, field))
     return True
 

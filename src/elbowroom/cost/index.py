@@ -218,7 +218,7 @@ def _read_in_processes(client: str, batches: dict[int, _Batch]) -> Iterator[Read
 
 
 # Raise this whenever a ledger or a summary changes in shape or in meaning.
-_FORMAT = 4
+_FORMAT = 5
 
 _WAIT_SECONDS = 20
 _SCHEMA = (

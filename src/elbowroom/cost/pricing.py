@@ -18,6 +18,8 @@ from elbowroom import models
 from elbowroom._base.home import elbowroom_home
 from elbowroom.cost.summary import Bucket, Tariff
 from elbowroom.models import ModelTable, Prices, Tier
+from elbowroom.transcripts.ledger import Counts
+from elbowroom.usage import COUNTERS
 
 
 def cache_file(name: str) -> str:
@@ -110,28 +112,16 @@ def fresh_cost(bucket: Bucket, prices: Prices) -> float:
     return (bucket.input * prices.input + short * prices.cache_write_5m + long * prices.cache_write_1h) / 1e6
 
 
-class Total(Struct, gc=False):
+class Total(Counts):
     requests: int = 0
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    cache_write_1h: int = 0
     cost: float = 0.0
     unpriced_requests: int = 0
     has_priced: bool = False
     has_unpriced: bool = False
 
-    def _add_counts(self, other: Bucket | Total) -> None:
-        self.requests += other.requests
-        self.input += other.input
-        self.output += other.output
-        self.cache_read += other.cache_read
-        self.cache_write += other.cache_write
-        self.cache_write_1h += other.cache_write_1h
-
     def add_bucket(self, bucket: Bucket, prices: Prices | None) -> None:
-        self._add_counts(bucket)
+        self.add_counts(bucket)
+        self.requests += bucket.requests
         if prices is None:
             self.has_unpriced = True
             self.unpriced_requests += bucket.requests
@@ -141,7 +131,8 @@ class Total(Struct, gc=False):
             self.cost += (bucket.output * prices.output + bucket.cache_read * prices.cache_read) / 1e6
 
     def add(self, other: Total) -> None:
-        self._add_counts(other)
+        self.add_counts(other)
+        self.requests += other.requests
         self.cost += other.cost
         self.unpriced_requests += other.unpriced_requests
         self.has_priced |= other.has_priced
@@ -150,11 +141,7 @@ class Total(Struct, gc=False):
     def to_json(self) -> Json:
         return {
             "requests": self.requests,
-            "input": self.input,
-            "output": self.output,
-            "cache_read": self.cache_read,
-            "cache_write": self.cache_write,
-            "cache_write_1h": self.cache_write_1h,
+            **{name: getattr(self, name) for name in COUNTERS},
             "cost": None if self.has_unpriced and not self.has_priced else round(self.cost, 10),
             "unpriced_requests": self.unpriced_requests,
         }

@@ -11,7 +11,8 @@ from itertools import pairwise
 from msgspec import Struct
 
 from elbowroom.models import ModelTable, canonical_name
-from elbowroom.transcripts.ledger import Ledger, Output, Part, Request, Skipped, Tally
+from elbowroom.transcripts.ledger import Counts, Ledger, Output, Part, Request, Skipped, Tally
+from elbowroom.usage import COUNTERS
 
 # Every time zone's midnight falls on a quarter of an hour.
 BUCKET_SECONDS = 900
@@ -45,15 +46,10 @@ def fresh_price(request: Request) -> str:
     return "cache_write_1h" if 2 * request.cache_write_1h > request.cache_write else "cache_write_5m"
 
 
-class Bucket(Struct, array_like=True, gc=False):
+class Bucket(Counts):
     tariff: Tariff
     part: Part
     requests: int = 0
-    input: int = 0
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    cache_write_1h: int = 0
     measured: int = 0  # prompt tokens of the requests whose resident part is known
     resident: int = 0
     resident_read: int = 0
@@ -221,7 +217,12 @@ def _remainders(tallies: Sequence[Tally], requests: Sequence[Request]) -> Iterat
         if any(counts):
             compactions = 0 if rank else tally.compactions
             part: Part = "extra_compaction" if compactions else "extra_side_requests"
-            yield Bucket(tariff_at(tally.logged, tally.model, 0), part, compactions, *counts)
+            yield Bucket(
+                tariff_at(tally.logged, tally.model, 0),
+                part,
+                compactions,
+                **dict(zip(COUNTERS, counts, strict=False)),
+            )
 
 
 def _unlogged(tallies: Sequence[Tally], requests: Sequence[Request]) -> Iterator[Bucket]:
@@ -255,11 +256,7 @@ def summarize(
             key = tariff_at(request.time, request.model, prompt, request.fast), request.part
             bucket = buckets.get(key) or buckets.setdefault(key, Bucket(*key))
             bucket.requests += 1
-            bucket.input += request.input
-            bucket.output += request.output
-            bucket.cache_read += request.cache_read
-            bucket.cache_write += request.cache_write
-            bucket.cache_write_1h += request.cache_write_1h
+            bucket.add_counts(request)
             if resident and request.window >= 0:
                 # The resident part heads the prompt, so it is the first thing that the cache serves.
                 bucket.measured += prompt

@@ -14,11 +14,14 @@ from urllib.parse import urlsplit
 
 import httpx2
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta
 
 from elbowroom.conversation import Message
 from elbowroom.digest.summary import SAFETY_MARGIN, Answer, Limits, NoSummary, Question, write_summary
 from elbowroom.errors import BadInput
+from elbowroom.formats import codec_for
+from elbowroom.formats.replies import Reply
+from elbowroom.formats.wire import MalformedReply, parse_object
 from elbowroom.settings import settings_path
 from elbowroom.store import Event, Store
 from elbowroom.tokens import count
@@ -56,60 +59,17 @@ def checked_settings(values: object, where: str) -> SummarySettings:
 
 _MAX_REPLY_BYTES = 4 << 20
 _CONNECT_SECONDS = 10.0
-_ROUTES = {"openai": "/chat/completions", "anthropic": "/messages"}
-
-
-class _Content(Struct):
-    content: str | None = None
-
-
-class _Choice(Struct):
-    message: _Content
-    finish_reason: str | None = None
-
-
-class _Block(Struct):
-    type: str
-    text: str = ""
-
-
-class _Usage(Struct):
-    input_tokens: int | None = None
-    output_tokens: int | None = None
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-
-
-class Reply(Struct):
-    """The fields that matter in either API's reply."""
-
-    choices: list[_Choice] = []
-    content: list[_Block] = []
-    stop_reason: str | None = None
-    usage: _Usage | None = None
-
-    @property
-    def answer(self) -> Answer:
-        if self.choices:
-            return Answer(self.choices[0].message.content or "", self.choices[0].finish_reason == "length")
-        text = "".join(block.text for block in self.content if block.type == "text")
-        return Answer(text, self.stop_reason == "max_tokens")
-
-    @property
-    def tokens(self) -> tuple[int | None, int | None]:
-        """In and out, where the endpoint reports them."""
-        usage = self.usage or _Usage()
-        return usage.input_tokens or usage.prompt_tokens, usage.output_tokens or usage.completion_tokens
 
 
 class Endpoint:
     def __init__(self, settings: SummarySettings) -> None:
         self._settings = settings
+        self.codec = codec_for({}, settings.api)
         self._limit_field = "max_tokens"
 
     def _url(self) -> str:
         """Takes a bare host, a base URL as either SDK writes it, or the full address."""
-        parts, route = urlsplit(self._settings.url), _ROUTES[self._settings.api]
+        parts, route = urlsplit(self._settings.url), self.codec.path.removeprefix("/v1")
         path = parts.path.rstrip("/").removesuffix(route)
         if not path or (self._settings.api == "anthropic" and not path.endswith("/v1")):
             path += "/v1"
@@ -122,21 +82,11 @@ class Endpoint:
             raise NoSummary(f"the environment variable {variable} does not hold a key")
         return key
 
-    def _request(self, question: Question, key: str) -> tuple[dict[str, str], dict[str, Any]]:
-        headers = {"content-type": "application/json"}
-        # Endpoints refuse lone surrogates.
-        messages = [{"role": "user", "content": question.prompt.encode("utf-8", "replace").decode()}]
-        body: dict[str, Any] = {"model": self._settings.model, self._limit_field: question.max_tokens}
-        if self._settings.api == "anthropic":
-            headers |= {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {})
-            body |= {"system": question.system, "messages": messages}
-        else:
-            headers |= {"authorization": f"Bearer {key}"} if key else {}
-            body |= {"messages": [{"role": "system", "content": question.system}, *messages]}
-        return headers, {**self._settings.body, **body}
-
     def _post(self, question: Question, key: str, deadline: float) -> tuple[int, bytes]:
-        headers, body = self._request(question, key)
+        headers = {"content-type": "application/json"} | self.codec.key_headers(key)
+        prompt = question.prompt.encode("utf-8", "replace").decode()  # endpoints refuse lone surrogates
+        body = self._settings.body | {"model": self._settings.model, self._limit_field: question.max_tokens}
+        body |= self.codec.question(question.system, prompt)
         if (seconds := deadline - time.monotonic()) <= 0:
             raise TimeoutError
         timeout = httpx2.Timeout(seconds, connect=min(seconds, _CONNECT_SECONDS))
@@ -167,8 +117,8 @@ class Endpoint:
         if status != 200:
             raise NoSummary(f"the endpoint answered {status}: {_without(key, data.decode(errors='replace'))}")
         try:
-            return msgspec.json.decode(data, type=Reply)
-        except (ValueError, RecursionError):
+            return self.codec.read_reply(parse_object(data))
+        except MalformedReply:
             raise NoSummary(f"the endpoint's reply is not in the {self._settings.api} format") from None
 
 
@@ -280,19 +230,11 @@ class ModelSummarizer:
             if time.monotonic() < deadline:  # a call that timed out may be billed all the same
                 self._guard.refund(reserved)
             raise
-        sent, received = reply.tokens
-        if sent is not None and received is not None:
-            self._guard.refund(reserved - sent - received)
-            usage = {"id": f"summary-{secrets.token_hex(8)}", "model": self._settings.model}
-            tokens = {
-                "input": sent,
-                "output": received,
-                "cache_read": 0,
-                "cache_write": 0,
-                "cache_write_1h": 0,
-            }
-            self._store.save(session=SPEND_SESSION, events=[Event("usage", self._clock(), usage | tokens)])
-        return reply.answer
+        if (usage := reply.usage) and usage.prompt:
+            self._guard.refund(reserved - usage.prompt - usage.output)
+            data = {"id": f"summary-{secrets.token_hex(8)}", "model": self._settings.model, **usage.counts()}
+            self._store.save(session=SPEND_SESSION, events=[Event("usage", self._clock(), data)])
+        return Answer(self._endpoint.codec.text_of(reply), reply.hit_limit)
 
 
 def configured_summarizer(table: object, store: Store, clock: Callable[[], float]) -> ModelSummarizer:

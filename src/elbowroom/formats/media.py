@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import base64
+import io
+import logging
 import math
-import re
 import struct
+from contextlib import suppress
 from typing import Any
 
 from elbowroom.conversation import Json, Media
@@ -19,7 +21,6 @@ _PAGE_BYTES = 60_000
 _SOUND_BYTES_PER_TOKEN = 500
 _HEADER_CHARS = 200_000
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_PDF_PAGE = re.compile(rb"/Type\s?/Page\b")
 
 
 def _payload(value: Any) -> str:
@@ -68,10 +69,18 @@ def image(block: Json) -> Media:
     return Media("image", min(max(tokens, _IMAGE_TOKENS.start), _IMAGE_TOKENS.stop))
 
 
+def _pages(data: bytes) -> int:
+    if b"%PDF" in data[:1024]:
+        import pypdf  # slow to import, and most requests hold no PDF
+
+        logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # a flaw in the file is not ours to report
+        with suppress(Exception):  # a damaged or locked file raises errors of every kind
+            return len(pypdf.PdfReader(io.BytesIO(data)).pages)
+    return 1 + len(data) // _PAGE_BYTES
+
+
 def document(block: Json) -> Media:
-    data = _decoded(_payload(block))
-    pages = len(_PDF_PAGE.findall(data)) or 1 + len(data) // _PAGE_BYTES
-    return Media("document", pages * _PAGE_TOKENS)
+    return Media("document", _pages(_decoded(_payload(block))) * _PAGE_TOKENS)
 
 
 def sound(block: Json) -> Media:

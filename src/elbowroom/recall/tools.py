@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 from elbowroom._base.plurals import counted
 from elbowroom._base.references import MARK, RECALL_TOOL, REFERENCE, SEARCH_TOOL
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
+from elbowroom.formats import codec_for
 from elbowroom.recall.parts import select
 from elbowroom.store import Event, Hit, Store
 from elbowroom.tokens import count
@@ -51,15 +52,8 @@ class Answer(NamedTuple):
 def _definition(name: str, format: str) -> dict[str, Any]:
     properties = {key: {"type": kind, "description": text} for key, (kind, text) in _PARAMETERS[name].items()}
     schema = {"type": "object", "properties": properties, "required": [next(iter(properties))]}
-    named = {"name": name, "description": _DESCRIPTIONS[name]}
-    if format == "anthropic":
-        return {**named, "input_schema": schema}
-    if format in ("openai", "chat"):
-        return {"type": "function", "function": {**named, "parameters": schema}}
-    if format == "responses":
-        # This API is strict unless told otherwise, and would then require every argument.
-        return {"type": "function", **named, "parameters": schema, "strict": False}
-    raise BadInput(f"unknown format {format!r:.40}; choose anthropic, openai or responses")
+    codec = codec_for({}, "openai" if format == "chat" else format)
+    return codec.tool_definition(name, _DESCRIPTIONS[name], schema)
 
 
 def definitions(format: str) -> list[dict[str, Any]]:

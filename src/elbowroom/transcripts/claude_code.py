@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import msgspec
 from msgspec import Meta, Raw, Struct
 
-from elbowroom._base.fields import count_at, table_at, tables_at, text_at
+from elbowroom._base.fields import table_at, tables_at, text_at
 from elbowroom.transcripts.ledger import (
     MAX_REQUEST_TOKENS,
     MAX_RUNNING_TOKENS,
@@ -25,6 +25,7 @@ from elbowroom.transcripts.ledger import (
 )
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.rows import Recording, seconds
+from elbowroom.usage import read_usage
 
 Json = dict[str, Any]
 
@@ -119,20 +120,9 @@ def _text(content: str | list[_Piece] | None) -> str:
 
 
 def _request(request_id: str, time: float, model: str, usage: _Usage) -> Request:
-    short = long = 0
-    if writes := usage.cache_creation:
-        short, long = writes.ephemeral_5m_input_tokens or 0, writes.ephemeral_1h_input_tokens or 0
-    written = usage.cache_creation_input_tokens or short + long
-    return Request(
-        request_id,
-        time,
-        model,
-        usage.input_tokens or 0,
-        usage.output_tokens or 0,
-        usage.cache_read_input_tokens or 0,
-        written,
-        long if long < written else written,
-    )
+    request = Request(request_id, time, model)
+    request.add_counts(read_usage(msgspec.to_builtins(usage)))
+    return request
 
 
 class ClaudeBookkeeper(Bookkeeper[_Row]):
@@ -286,9 +276,6 @@ class ClaudeBookkeeper(Bookkeeper[_Row]):
         self._unclosed = None
 
 
-_PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-
-
 class _Node(Struct):
     role: str  # user, assistant, system, boundary, summary; "" for a row that only links others
     blocks: list[Json]
@@ -315,7 +302,7 @@ def _node(row: Json) -> _Node:
             time,
             message_id=text_at(message, "id"),
             model=text_at(message, "model"),
-            prompt_tokens=sum(count_at(message.get("usage"), key) for key in _PROMPT_COUNTS),
+            prompt_tokens=read_usage(message.get("usage")).prompt,
         )
     if kind == "user":
         blocks = _blocks(message, "content")

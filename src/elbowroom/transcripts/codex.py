@@ -19,6 +19,7 @@ from elbowroom.transcripts.ledger import (
 )
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.rows import Recording, seconds
+from elbowroom.usage import read_usage
 
 Json = dict[str, Any]
 
@@ -189,13 +190,10 @@ class CodexBookkeeper(Bookkeeper[_Row]):
         if max(prompt, output) > MAX_REQUEST_TOKENS:
             self.ledger.skipped.corrupt += 1
         elif prompt or output:
-            read = min(usage.cached_input_tokens, prompt)
-            written = min(usage.cache_write_input_tokens, prompt - read)
             running = f"{self._total.input_tokens}:{self._total.output_tokens}"
             request_id = request_id or f"{MADE_UP_ID}{self._origin}:{self._turn}:{running}"
-            request = Request(
-                request_id, self.now(), self._model, prompt - read - written, output, read, written
-            )
+            request = Request(request_id, self.now(), self._model)
+            request.add_counts(read_usage(msgspec.structs.asdict(usage)))
             request.part, request.window, request.fast = self._part, self.window, self._fast
             request.copied = self._origin != self._thread
             self.note_request(request)

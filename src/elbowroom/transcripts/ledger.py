@@ -13,6 +13,7 @@ from msgspec import Raw, Struct
 from elbowroom.conversation import Call
 from elbowroom.conversation.actions import action_of, one_line
 from elbowroom.transcripts.rows import Lines, open_log, parse_row, seconds
+from elbowroom.usage import Usage
 
 # The last two are logged outside any message's own usage.
 Part = Literal["conversation", "subagents", "compaction", "extra_compaction", "extra_side_requests"]
@@ -27,24 +28,36 @@ NO_WINDOW = -1
 MADE_UP_ID = "codex:"
 
 
-class Request(Struct, array_like=True, gc=False):
+class Counts(Struct, array_like=True, gc=False, kw_only=True):
+    """The counters of `Usage`, for records that are stored or added up."""
+
+    input: int = 0
+    output: int = 0
+    cache_read: int = 0
+    cache_write: int = 0
+    cache_write_1h: int = 0
+
+    @property
+    def prompt(self) -> int:
+        return self.input + self.cache_read + self.cache_write
+
+    def add_counts(self, other: Counts | Usage) -> None:
+        self.input += other.input
+        self.output += other.output
+        self.cache_read += other.cache_read
+        self.cache_write += other.cache_write
+        self.cache_write_1h += other.cache_write_1h
+
+
+class Request(Counts):
     id: str  # the same in every log that holds this request
     time: float
     model: str
-    input: int  # the part of the prompt that the cache had no share in
-    output: int
-    cache_read: int
-    cache_write: int
-    cache_write_1h: int = 0  # part of `cache_write`
     part: Part = "conversation"
     window: int = NO_WINDOW  # compactions before it; none if it does not extend this log's conversation
     fast: bool = False
     copied: bool = False  # the log shows that it was made elsewhere
     change: str = ""  # what the log says has changed since the request before
-
-    @property
-    def prompt(self) -> int:
-        return self.input + self.cache_read + self.cache_write
 
 
 class Output(Struct, array_like=True, gc=False):

@@ -6,6 +6,7 @@ import json
 import os
 
 from elbowroom._base.fields import count_at, table_at, text_at
+from elbowroom.usage import read_usage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -17,18 +18,10 @@ _LIMIT_BYTES = 64 << 20
 
 
 class LatestUsage:
-    """What the last request used. Straight after a compaction, only `context_tokens` may be known."""
+    """`context_tokens` is what the next request starts from. A compaction may leave it unknown."""
 
-    model = ""
-    timestamp = ""  # ISO 8601, as logged
-    input = output = cache_read = cache_write = 0
-    context_tokens: int | None = None  # prompt and answer: what the next request starts from
-    compacted = False  # a compaction is newer than the last request
-    window: int | None = None  # only Codex logs it
-    cache_seconds: int | None = None  # the lifetime of this request's cache write, if it made one
-
-    def __repr__(self) -> str:
-        return f"LatestUsage({vars(self)})"
+    def __init__(self, context_tokens: int | None, model: str = "") -> None:
+        self.context_tokens, self.model = context_tokens, model
 
 
 def _lines_backwards(path: str | os.PathLike[str]) -> Iterator[bytes]:
@@ -46,33 +39,15 @@ def _lines_backwards(path: str | os.PathLike[str]) -> Iterator[bytes]:
 
 
 def _from_row(row: dict[str, Any]) -> LatestUsage | None:
-    latest = LatestUsage()
-    latest.timestamp = text_at(row, "timestamp")
     if row.get("subtype") == "compact_boundary" or row.get("type") == "compacted":
-        latest.compacted = True
-        latest.context_tokens = count_at(table_at(row, "compactMetadata"), "postTokens") or None
-        return latest
+        return LatestUsage(count_at(table_at(row, "compactMetadata"), "postTokens") or None)
+    message = table_at(row, "message")
     if row.get("type") == "assistant":
-        message = table_at(row, "message")
-        usage = table_at(message, "usage")
-        latest.model = text_at(message, "model")
-        latest.input = count_at(usage, "input_tokens")
-        latest.cache_read = count_at(usage, "cache_read_input_tokens")
-        latest.cache_write = count_at(usage, "cache_creation_input_tokens")
-        if latest.cache_write:
-            long_lived = count_at(table_at(usage, "cache_creation"), "ephemeral_1h_input_tokens")
-            latest.cache_seconds = 3600 if long_lived else 300
+        usage = read_usage(message.get("usage"))
     else:
-        info = table_at(table_at(row, "payload"), "info")
-        usage = table_at(info, "last_token_usage")
-        latest.cache_read = count_at(usage, "cached_input_tokens")
-        latest.input = max(0, count_at(usage, "input_tokens") - latest.cache_read)
-        latest.window = count_at(info, "model_context_window") or None
-    latest.output = count_at(usage, "output_tokens")
-    prompt = latest.input + latest.cache_read + latest.cache_write
-    latest.context_tokens = prompt + latest.output
+        usage = read_usage(table_at(table_at(row, "payload"), "info").get("last_token_usage"))
     # The client logs its own error messages as answers that used nothing.
-    return latest if prompt else None
+    return LatestUsage(usage.prompt + usage.output, text_at(message, "model")) if usage.prompt else None
 
 
 def latest_usage(path: str | os.PathLike[str]) -> LatestUsage | None:

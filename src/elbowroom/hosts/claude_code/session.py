@@ -23,6 +23,7 @@ from elbowroom.hosts.claude_code.files import (
     state_path,
 )
 from elbowroom.hosts.claude_code.payload import Fields, Payload
+from elbowroom.usage import read_usage
 from elbowroom.watch.watcher import Record, Watcher
 
 # A longer backlog is worked off over the following hooks, so that none of them is slow.
@@ -38,11 +39,10 @@ def add_totals(totals: Totals, more: Totals) -> None:
         totals[model] = [a + b for a, b in zip(totals.get(model, [0] * 5), counts, strict=True)]
 
 
-def _counts(usage: Fields) -> list[int]:
-    written = usage.count("cache_creation_input_tokens")
-    long_lived = min(written, usage.table("cache_creation").count("ephemeral_1h_input_tokens"))
-    plain = [usage.count(key) for key in ("input_tokens", "output_tokens", "cache_read_input_tokens")]
-    return [*plain, written - long_lived, long_lived]
+def _counts(report: Fields) -> list[int]:
+    usage = read_usage(report.raw)
+    short_lived = usage.cache_write - usage.cache_write_1h
+    return [usage.input, usage.output, usage.cache_read, short_lived, usage.cache_write_1h]
 
 
 class Meter(Record):

@@ -14,6 +14,7 @@ from elbowroom.hosts.claude_code.payload import Fields, Payload, parse_payload, 
 from elbowroom.hosts.claude_code.session import Editing, Session
 from elbowroom.hosts.claude_code.watching import locate
 from elbowroom.transcripts.tail import latest_usage
+from elbowroom.usage import read_usage
 from elbowroom.watch.notices import Window, short_count
 
 TYPE_CHECKING = False
@@ -60,13 +61,12 @@ _GREEN, _YELLOW, _RED = 32, 33, 31
 _OWN_LINE_SECONDS = 10
 # Below this, a rounded percentage says too little about the window that it refers to.
 _TELLING_PERCENT = 15
-_PROMPT_COUNTS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
 def _tokens(payload: Payload) -> int | None:
-    usage = payload.table("context_window").table("current_usage")
-    if prompt := sum(map(usage.count, _PROMPT_COUNTS)):
-        return prompt + usage.count("output_tokens")
+    usage = read_usage(payload.table("context_window").table("current_usage").raw)
+    if usage.prompt:
+        return usage.prompt + usage.output
     latest = latest_usage(payload.transcript)
     return latest.context_tokens if latest else None
 
@@ -76,7 +76,7 @@ def _learn(session: Session, payload: Payload) -> None:
     locate(session, payload)
     session.reported_usd = float(payload.table("cost").number("total_cost_usd") or 0)
     context = payload.table("context_window")
-    prompt = sum(map(context.table("current_usage").count, _PROMPT_COUNTS))
+    prompt = read_usage(context.table("current_usage").raw).prompt
     percent = context.number("used_percentage") or 0
     if not prompt or not _TELLING_PERCENT <= percent < 100:
         return
