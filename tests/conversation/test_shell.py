@@ -12,6 +12,7 @@ from elbowroom.conversation.shell import command_kind, failing_line
         ("go build ./... && go test ./...", "test"),
         ("golangci-lint run", "build"),
         ("pip install pytest", "run"),
+        ("If `tzname` is 'UTC', it's kept. The test sets it", "run"),
         ("rm -rf build", "run"),
         ("grep -rn 'a; pytest' tests", "look"),
         ("git log --oneline", "look"),
