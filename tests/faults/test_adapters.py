@@ -191,5 +191,5 @@ def test_a_damaged_store_does_not_stop_the_host(tmp_path, monkeypatch, caplog):
         assert hermes.fit_request(request, "s", "m", "chat_completions") is None
         assert hermes.fold(request["messages"], "s", "m", "") is None
 
-    assert "StoreError" in caplog.text
+    assert "Elbowroom could not handle" in caplog.text
     assert "the call failed" in answer_tool(room.engine, "elbowroom_search", {"query": "x"}, "s")

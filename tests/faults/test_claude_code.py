@@ -13,9 +13,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elbowroom import Engine
+from elbowroom._base.home import state_path
 from elbowroom.cli import main
 from elbowroom.hosts.claude_code import hook, payload, statusline
-from elbowroom.hosts.claude_code.files import state_path
 from elbowroom.hosts.claude_code.session import read_session
 from elbowroom.tokens import count
 from tests.hosts.claude_code.client import (

@@ -8,12 +8,13 @@ from typing import Literal
 
 from msgspec import Struct
 
+from elbowroom._base.faults import clear_faults, read_faults
+from elbowroom._base.home import state_path, write_private
 from elbowroom.cli.common import add_json_option, print_json
 from elbowroom.cli.hosts import HOSTS, setup_of
 from elbowroom.errors import ElbowroomError
 from elbowroom.hosts.claude_code.client import own_table
-from elbowroom.hosts.claude_code.faults import clear_faults, read_faults
-from elbowroom.hosts.claude_code.files import state_path, write_private
+from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.settings import model_table
 from elbowroom.store import Store, open_store
 from elbowroom.watch.options import Options
@@ -94,7 +95,7 @@ def run_doctor(args: argparse.Namespace) -> int:
         Fault(
             one.text("where"), one.text("error"), one.raw.get("harmless") is True, 1, one.number("time") or 0
         )
-        for one in read_faults()
+        for one in map(Fields, read_faults())
         if one.count("time") > time.time() - _FAULT_SECONDS
     ]
 

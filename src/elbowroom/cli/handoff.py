@@ -4,10 +4,10 @@ import argparse
 import os
 import sys
 
+from elbowroom._base.home import handoff_path, write_private
 from elbowroom.cli.common import add_json_option, positive_int, print_json
 from elbowroom.errors import BadInput, StoreError
 from elbowroom.hosts.claude_code.compaction import CONTEXT_CHARS
-from elbowroom.hosts.claude_code.files import handoff_path, write_private
 from elbowroom.hosts.claude_code.session import read_session
 from elbowroom.hosts.handoff import Handoff
 from elbowroom.transcripts import Transcript, find_transcripts, project_of

@@ -11,6 +11,7 @@ from itertools import takewhile
 
 from msgspec import structs
 
+from elbowroom._base.faults import Guard
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Json, Media, Opaque, Text
 from elbowroom.digest import planner
@@ -177,12 +178,10 @@ class _Folding:
         return notes
 
     def _guarded(self, where: str, callback: Callable[[], str | None]) -> str:
-        try:
+        with Guard(where, self.batch.note_fault):  # the host's code; the fold must go on without it
             text = callback()
-        except Exception as error:  # the host's code; the fold must go on without it
-            self.batch.note_fault(where, f"{type(error).__name__}: {error}")
-            return ""
-        return text.strip() if isinstance(text, str) else ""
+            return text.strip() if isinstance(text, str) else ""
+        return ""
 
     def _single_message(self, notes: Fold, turns: Sequence[Entry], room: int) -> tuple[Entry, Fold]:
         history = self.history

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
+from elbowroom._base.faults import Guard, cause_of
 from elbowroom._base.references import MARK
 from elbowroom.engine import Engine
 from elbowroom.errors import BadInput, BudgetError, StoreError
@@ -53,25 +54,18 @@ T = TypeVar("T")
 _log = logging.getLogger("elbowroom")
 
 
-def record_fault(engine: Engine, where: str, session: str, error: Exception) -> None:
-    cause = f"{type(error).__name__}: {error}"[:500]
+def record_fault(engine: Engine, session: str, where: str, cause: str) -> None:
     _log.warning("Elbowroom could not handle %s. %s", where, cause)
-    with suppress(Exception):  # the store may be the very thing that failed
-        event = Event("fault", time.time(), {"where": where, "error": cause})
-        engine.store.save(session=session, events=[event])
+    with Guard(None):
+        engine.store.save(
+            session=session, events=[Event("fault", time.time(), {"where": where, "error": cause})]
+        )
 
 
-@contextmanager
 def passing_faults(
     engine: Engine, where: str, session: str, *, but: tuple[type[Exception], ...] = ()
-) -> Iterator[None]:
-    """Go on after the block if it fails. `but` names the errors that the host's caller has to see."""
-    try:
-        yield
-    except but:
-        raise
-    except Exception as error:
-        record_fault(engine, where, session, error)
+) -> Guard:
+    return Guard(where, partial(record_fault, engine, session), but=but)
 
 
 def within_first(budgets: Sequence[int], fit: Callable[[int], T], engine: Engine, session: str) -> T:
@@ -80,7 +74,7 @@ def within_first(budgets: Sequence[int], fit: Callable[[int], T], engine: Engine
         try:
             return fit(budget)
         except BudgetError as error:
-            record_fault(engine, "the configured budget", session, error)
+            record_fault(engine, session, "the configured budget", cause_of(error))
     return fit(budgets[-1])
 
 

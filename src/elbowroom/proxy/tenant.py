@@ -7,10 +7,12 @@ import logging
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from elbowroom._base.faults import Guard
 from elbowroom._base.fields import text_at
 from elbowroom._base.references import to_bytes
 from elbowroom.conversation import Json
@@ -90,12 +92,5 @@ class Tenant:
         with suppress(ElbowroomError):  # the archive may be what failed
             self.store.save(session=session, project=self.project, events=[event])
 
-    @contextmanager
-    def surviving(self, where: str, session: str) -> Iterator[None]:
-        """Whatever goes wrong in the block is recorded, and the client's work goes on."""
-        try:
-            yield
-        except Refusal:
-            raise
-        except Exception as error:
-            self.report(where, f"{type(error).__name__}: {error}", session)
+    def surviving(self, where: str, session: str) -> Guard:
+        return Guard(where, partial(self.report, session=session), but=(Refusal,))

@@ -11,8 +11,8 @@ from pathlib import Path
 
 import pytest
 
+from elbowroom._base.faults import read_faults
 from elbowroom.hosts.claude_code import hook, statusline
-from elbowroom.hosts.claude_code.faults import read_faults
 from elbowroom.hosts.claude_code.registration import prefix_script
 
 ROOT_CAUSE = "E   sqlalchemy.exc.OperationalError: no such column: orders.coupon_id"
@@ -41,7 +41,7 @@ def snapshot(folder):
 
 
 def faults():
-    return [f"{fault.text('where')}: {fault.text('error')}" for fault in read_faults()]
+    return [f"{fault['where']}: {fault['error']}" for fault in read_faults()]
 
 
 class Client:

@@ -4,9 +4,9 @@ import os
 import pytest
 
 from elbowroom import Engine
+from elbowroom._base.home import state_path
 from elbowroom._base.references import REFERENCE
 from elbowroom.cli import main
-from elbowroom.hosts.claude_code.files import state_path
 from elbowroom.hosts.mcp import Archive
 from tests.home import slug
 from tests.hosts.claude_code.client import Client, context, faults, told

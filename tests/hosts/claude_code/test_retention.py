@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from elbowroom import Engine
+from elbowroom._base.home import handoff_path, state_path
 from elbowroom.cli import main
-from elbowroom.hosts.claude_code.files import handoff_path, state_path
 from tests.hosts.claude_code.client import Client, context
 
 SECRET = "Log in with the password hunter2, please."

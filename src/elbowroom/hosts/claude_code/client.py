@@ -6,11 +6,10 @@ import json
 import os
 
 from elbowroom import __version__
+from elbowroom._base.faults import Guard, record_fault
 from elbowroom._base.fields import items_at, text_at
-from elbowroom._base.home import claude_home
+from elbowroom._base.home import claude_home, state_path, write_private
 from elbowroom.errors import BadInput
-from elbowroom.hosts.claude_code.faults import Guard, record_fault
-from elbowroom.hosts.claude_code.files import state_path, write_private
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.session import Session, Totals
 from elbowroom.settings import load_settings, model_table, settings_path

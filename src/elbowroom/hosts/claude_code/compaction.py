@@ -6,8 +6,8 @@ import json
 import os
 import time
 
-from elbowroom.hosts.claude_code.faults import Guard
-from elbowroom.hosts.claude_code.files import (
+from elbowroom._base.faults import Guard
+from elbowroom._base.home import (
     checksum,
     files_in,
     handoff_path,

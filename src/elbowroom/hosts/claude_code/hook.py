@@ -5,9 +5,9 @@ from __future__ import annotations
 import json
 import os
 
+from elbowroom._base.faults import Guard
 from elbowroom.errors import BadInput
 from elbowroom.hosts.claude_code.client import CachedSettings, own_hooks, read_settings
-from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.outputs import replacement_for
 from elbowroom.hosts.claude_code.payload import Payload, parse_payload, read_bytes
 from elbowroom.hosts.claude_code.session import background_launching, background_settled

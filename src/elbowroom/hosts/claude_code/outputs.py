@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import os
 
+from elbowroom._base.faults import Guard
 from elbowroom.conversation import shell
-from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, read_session
 from elbowroom.hosts.claude_code.watching import SHELLS, own_tool

@@ -10,11 +10,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from elbowroom._base.home import claude_home, claude_state_path
+from elbowroom._base.home import checksum, claude_home, claude_state_path
 from elbowroom.configfiles.json_file import JsonFile
 from elbowroom.errors import BadInput
 from elbowroom.hosts.claude_code.client import is_own_command, own_hooks_in, settings_files
-from elbowroom.hosts.claude_code.files import checksum
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.statusline import (
     FROM_USER_SETTINGS,

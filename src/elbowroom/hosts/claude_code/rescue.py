@@ -10,8 +10,8 @@ import os
 import stat
 import sys
 
+from elbowroom._base.faults import Guard
 from elbowroom.hosts.claude_code.client import CachedSettings
-from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.outputs import MAX_FILE_BYTES, SMALL_CHARS, compress
 from elbowroom.hosts.claude_code.session import is_background_output, read_session
 

@@ -11,9 +11,8 @@ import os
 import sys
 import time
 
-from elbowroom.errors import StoreError
-from elbowroom.hosts.claude_code.faults import Guard, record_fault
-from elbowroom.hosts.claude_code.files import (
+from elbowroom._base.faults import Guard, record_fault
+from elbowroom._base.home import (
     files_in,
     handoff_path,
     open_private,
@@ -22,6 +21,7 @@ from elbowroom.hosts.claude_code.files import (
     session_path,
     state_path,
 )
+from elbowroom.errors import StoreError
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.usage import read_usage
 from elbowroom.watch.watcher import Record, Watcher

@@ -13,13 +13,13 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO
 
+from elbowroom._base.home import remove
 from elbowroom._base.references import REFERENCE
 from elbowroom.configfiles.json_file import JsonFile
 from elbowroom.configfiles.text_file import TextFile
 from elbowroom.errors import BadInput, ElbowroomError
 from elbowroom.hosts.claude_code import registration
 from elbowroom.hosts.claude_code.client import is_own_command, own_hooks, read_settings, settings_files
-from elbowroom.hosts.claude_code.files import remove
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.registration import (
     PREFIX_VARIABLE,

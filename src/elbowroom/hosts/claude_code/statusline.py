@@ -8,8 +8,8 @@ from __future__ import annotations
 import os
 import time
 
+from elbowroom._base.faults import Guard
 from elbowroom.hosts.claude_code.client import CachedSettings, is_own_command, settings_files, window_of
-from elbowroom.hosts.claude_code.faults import Guard
 from elbowroom.hosts.claude_code.payload import Fields, Payload, parse_payload, read_bytes
 from elbowroom.hosts.claude_code.session import Editing, Session
 from elbowroom.hosts.claude_code.watching import locate

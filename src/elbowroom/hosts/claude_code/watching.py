@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import json
 
+from elbowroom._base.faults import Guard
+from elbowroom._base.home import checksum
 from elbowroom.conversation.shell import CHECKS, EDIT, LOOK, RUN, WAIT, command_kind, failing_line
 from elbowroom.hosts.claude_code.client import CachedSettings, window_of
-from elbowroom.hosts.claude_code.faults import Guard
-from elbowroom.hosts.claude_code.files import checksum
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, Session, Totals, add_totals
 from elbowroom.transcripts.tail import latest_usage

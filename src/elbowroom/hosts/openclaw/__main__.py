@@ -9,6 +9,7 @@ import json
 import sys
 from collections.abc import Iterable, Iterator
 
+from elbowroom._base.faults import cause_of
 from elbowroom.errors import BadInput, ElbowroomError
 from elbowroom.hosts.adapter import record_fault
 from elbowroom.hosts.openclaw.service import Service
@@ -27,7 +28,7 @@ def _answer(service: Service, line: bytes) -> str:
         method, session = request["method"], str(request["params"]["session"])
         return json.dumps({"id": number, "result": getattr(service, method)(**request["params"])})
     except Exception as error:  # one bad request must not cost the others their process
-        record_fault(service.engine, f"OpenClaw's {method}", session, error)
+        record_fault(service.engine, session, f"OpenClaw's {method}", cause_of(error))
         return json.dumps({"id": number, "error": f"{type(error).__name__}: {error}"})
 
 
