@@ -4,7 +4,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elbowroom.errors import BadInput
 from elbowroom.models import TOKENIZERS, ModelTable, Prices, canonical_name
 
 TABLE = ModelTable()
@@ -88,24 +87,6 @@ def test_overrides_change_only_what_they_name():
     assert table.lookup("house") == ("house", 5000, "claude-2", Prices(5, 25, 0.5, 6.25, 10))
     assert table.lookup("local") == ("local", None, "claude-1", Prices(0, 0, 0, 0, 0))
     assert table.lookup("half").prices is None
-
-
-@pytest.mark.parametrize(
-    ("entry", "message"),
-    [
-        (3, "must be a table"),
-        ({"window": "big"}, "positive whole number"),
-        ({"window": True}, "positive whole number"),
-        ({"input": -1}, "a price in dollars"),
-        ({"input": float("nan")}, "a price in dollars"),
-        ({"input": 10**400}, "a price in dollars"),
-        ({"tokenizer": "gpt2"}, "one of o200k"),
-        ({"5": {"input": 1}}, "quote a name with dots"),
-    ],
-)
-def test_a_bad_override_names_its_cause(entry, message):
-    with pytest.raises(BadInput, match=message):
-        ModelTable({"m": entry})
 
 
 @given(

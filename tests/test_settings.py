@@ -2,8 +2,9 @@ from pathlib import Path
 
 import pytest
 
+from elbowroom._base.home import settings_path
 from elbowroom.errors import BadInput
-from elbowroom.settings import load_settings, model_table, settings_path
+from elbowroom.settings import Settings, mistakes, model_table, read_settings
 
 TEXT = '# 设置\n\n[models."gpt-5.5"]\nwindow = 1234\n'
 
@@ -15,7 +16,7 @@ def save(data):
 
 
 def test_no_file_means_no_settings():
-    assert load_settings() == {}
+    assert read_settings("audit") == Settings() and not mistakes()
 
 
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
@@ -31,10 +32,16 @@ def test_the_file_is_read_however_it_was_saved(encoding, newline):
         (b"window = ", "not valid TOML"),
         (b"models = 3", "must be a table"),
         (b"[models.gpt-5.5]\nwindow = 1", "quote a name with dots"),
+        (b"[models]\nm = 3", "Expected a table"),
+        (b"[models.m]\nwindow = true", "`int | null`, got `bool` - at `window`"),
+        (b"[models.m]\ninput = -1", ">= 0.0 - at `input`"),
+        (b"[models.m]\ninput = nan", "at `input`"),
+        (b"[models.m]\ntokenizer = 'gpt2'", "one of o200k"),
+        (b"[models.m]\nwindo = 1", "unknown field `windo`; use like, window"),
         (b"a = " + b"[" * 10_000, "nested too deeply|not valid TOML"),
         (b"#" * (2 << 20), "larger than the limit"),
     ],
-    ids=range(5),
+    ids=range(11),
 )
 def test_a_bad_file_is_named_with_the_cause(data, message):
     save(data)
@@ -46,4 +53,4 @@ def test_a_bad_file_is_named_with_the_cause(data, message):
 def test_a_folder_in_its_place_is_an_error():
     Path(settings_path()).mkdir(parents=True)
     with pytest.raises(BadInput, match="cannot read"):
-        load_settings()
+        model_table()

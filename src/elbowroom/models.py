@@ -11,8 +11,6 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from elbowroom.errors import BadInput
-
 if TYPE_CHECKING:
     from genai_prices.types import ModelInfo
 
@@ -111,31 +109,6 @@ def _claude_version(name: str) -> tuple[int, int] | None:
     return (int(match[1]), int(match[2] or 0)) if match else None
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value <= _MILLION
-
-
-def _check_override(name: str, entry: object) -> dict[str, Any]:
-    where = f'[models."{name}"]'
-    if not isinstance(entry, Mapping):
-        raise BadInput(f"{where} must be a table")
-    for key, value in entry.items():
-        if key == "window":
-            valid, wanted = type(value) is int and value > 0, "a positive whole number of tokens"
-        elif key == "tokenizer":
-            valid, wanted = value in TOKENIZERS, f"one of {', '.join(TOKENIZERS)}"
-        elif key == "like":
-            valid, wanted = isinstance(value, str), "another model's name"
-        elif key in Prices._fields:
-            valid, wanted = _is_number(value), "a price in dollars for a million tokens"
-        else:
-            known = ", ".join(("like", "window", "tokenizer", *Prices._fields))
-            raise BadInput(f"{where} has the unknown key {key!r}; quote a name with dots, and use {known}")
-        if not valid:
-            raise BadInput(f"{key} in {where} must be {wanted}, not {value!r}")
-    return dict(entry)
-
-
 def _listing(like: str) -> ModelInfo | None:
     from genai_prices.data_snapshot import get_snapshot
 
@@ -189,9 +162,7 @@ class ModelTable:
     """`overrides` maps a name to any of `like`, `window`, `tokenizer` and the fields of `Prices`."""
 
     def __init__(self, overrides: Mapping[str, Mapping[str, Any]] | None = None) -> None:
-        self.overrides = {
-            name.strip().lower(): _check_override(name, entry) for name, entry in (overrides or {}).items()
-        }
+        self.overrides = {name.strip().lower(): entry for name, entry in (overrides or {}).items()}
 
     def _resolve(self, name: str) -> tuple[str, dict[str, Any]]:
         """The name to look up, and what the user has said about it."""

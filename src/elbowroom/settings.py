@@ -1,27 +1,112 @@
-"""The user's `settings.toml`. Hooks read it at every tool call, so imports wait until there is a file."""
+"""The user's `settings.toml`, and the schema of its tables."""
 
-from __future__ import annotations
+import json
+import re
+from typing import Annotated, Any, Literal, TypeVar
 
-import os
+import msgspec
+from msgspec import Meta
 
-from elbowroom._base.home import elbowroom_home
+from elbowroom._base.home import settings_path
 from elbowroom.errors import BadInput
+from elbowroom.models import TOKENIZERS, ModelTable
 
-TYPE_CHECKING = False
-if TYPE_CHECKING:
-    from typing import Any
-
-    from elbowroom.models import ModelTable
+T = TypeVar("T")
+Positive = Annotated[int, Meta(ge=1)]
+Price = Annotated[float, Meta(ge=0, le=1_000_000)]  # dollars for a million tokens
 
 _LIMIT_BYTES = 1 << 20
+_URL = re.compile(r"https?://[^\s/@?#]+(/\S*)?")
+_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|")
 
 
-def settings_path() -> str:
-    return os.path.join(elbowroom_home(), "settings.toml")
+class _Table(msgspec.Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    pass
 
 
-def load_settings() -> dict[str, Any]:
-    """Every table in the file, or nothing if there is no file. Each part checks its own table."""
+class SummarySettings(_Table, frozen=True):
+    url: str
+    model: Annotated[str, Meta(min_length=1)]
+    api: Literal["openai", "anthropic"] = "openai"
+    api_key_env: str = ""
+    window_tokens: Annotated[int, Meta(ge=4000)] = 32_000
+    summary_tokens: Annotated[int, Meta(ge=200)] = 2000
+    chunks_per_fold: Annotated[int, Meta(ge=1, le=100)] = 4
+    timeout_seconds: Annotated[float, Meta(gt=0, le=280)] = 120.0
+    tokens_per_day: Positive = 1_000_000
+    body: dict[str, Any] = {}
+
+    def __post_init__(self) -> None:
+        # Neither message repeats the value, which may be a key in the wrong place.
+        if not _URL.fullmatch(self.url):
+            raise ValueError("url must start with http:// or https:// and hold no credentials")
+        if not _VARIABLE.fullmatch(self.api_key_env):
+            raise ValueError("api_key_env must be the name of an environment variable, not the key itself")
+
+
+class Thresholds(_Table, frozen=True):
+    description_words: Positive = 30
+    agent_lines: Positive = 200
+    skill_lines: Positive = 400
+    rule_lines: Positive = 100
+    instruction_lines: Positive = 300
+    server_tools: Positive = 20
+    servers: Positive = 10
+    overlap_percent: Positive = 60
+
+    def adjusted(self, values: dict[str, object], where: str) -> "Thresholds":
+        return checked(
+            {name: getattr(self, name) for name in Thresholds.__struct_fields__} | values, Thresholds, where
+        )
+
+
+class AuditSettings(Thresholds, frozen=True):
+    keep: tuple[str, ...] = ()
+
+
+class ModelSettings(_Table, frozen=True):
+    like: str | None = None
+    window: Positive | None = None
+    tokenizer: str | None = None
+    input: Price | None = None
+    output: Price | None = None
+    cache_read: Price | None = None
+    cache_write_5m: Price | None = None
+    cache_write_1h: Price | None = None
+
+    def __post_init__(self) -> None:
+        if self.tokenizer not in (None, *TOKENIZERS):
+            raise ValueError(f"tokenizer must be one of {', '.join(TOKENIZERS)}")
+
+
+class HostSettings(_Table, frozen=True):
+    budget: Positive | None = None
+
+
+class Settings(_Table, frozen=True):
+    audit: AuditSettings = AuditSettings()
+    # Each of these keys is also a variable that hooks read without msgspec, so `watch.options` parses them.
+    claude_code: dict[str, Any] = {}
+    hermes: HostSettings = HostSettings()
+    models: dict[str, ModelSettings] = {}
+    openclaw: HostSettings = HostSettings()
+    summaries: SummarySettings | None = None
+
+
+def checked(values: object, kind: type[T], where: str) -> T:
+    """A key may be written with hyphens. The error names the key, and never repeats a text."""
+    if isinstance(values, dict):
+        values = {key.replace("-", "_"): value for key, value in values.items()}
+    try:
+        return msgspec.convert(values, kind)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        cause = str(error).replace("`$.", "`").replace("`object`", "a table")
+        if "unknown field" in cause:
+            cause += f"; use {', '.join(getattr(kind, '__struct_fields__', ()))}"
+        raise BadInput(f"{where}: {cause}") from None
+
+
+def _load() -> dict[str, Any]:
     path = settings_path()
     try:
         with open(path, "rb") as file:
@@ -33,7 +118,6 @@ def load_settings() -> dict[str, Any]:
     if len(data) > _LIMIT_BYTES:
         raise BadInput(f"{path} is larger than the limit of {_LIMIT_BYTES:,} bytes")
 
-    import json
     import tomllib
 
     try:
@@ -46,14 +130,43 @@ def load_settings() -> dict[str, Any]:
         raise BadInput(f"{path} is nested too deeply") from None
 
 
+def _table(name: str, values: object) -> Any:
+    path = settings_path()
+    if name not in Settings.__struct_fields__:
+        raise BadInput(f"{path} has the unknown table [{name}]; use {', '.join(Settings.__struct_fields__)}")
+    if not isinstance(values, dict):
+        raise BadInput(f"{name} in {path} must be a table")
+    if name == "models":
+        return {model: _model(model, entry) for model, entry in values.items()}
+    kind = SummarySettings if name == "summaries" else Settings.__annotations__[name]
+    return values if name == "claude_code" else checked(values, kind, f"[{name}] in {path}")
+
+
+def _model(name: str, entry: object) -> ModelSettings:
+    where = f'[models."{name}"] in {settings_path()}'
+    if isinstance(entry, dict) and any(isinstance(value, dict) for value in entry.values()):
+        raise BadInput(f"{where} holds a table; quote a name with dots")
+    return checked(entry, ModelSettings, where)
+
+
+def read_settings(name: str) -> Settings:
+    """Only the named table is read, so that a mistake in one does not stop what reads another."""
+    values = _load().get(name, {})
+    return Settings() if values == {} else Settings(**{name: _table(name, values)})
+
+
+def mistakes() -> list[str]:
+    """The first in each table of the file."""
+    found = []
+    for name, values in _load().items():
+        try:
+            if values != {} or name not in Settings.__struct_fields__:
+                _table(name, values)
+        except BadInput as error:
+            found.append(str(error))
+    return found
+
+
 def model_table() -> ModelTable:
     """The built-in table under the user's `[models."NAME"]` entries."""
-    from elbowroom.models import ModelTable
-
-    overrides = load_settings().get("models", {})
-    if not isinstance(overrides, dict):
-        raise BadInput(f"models in {settings_path()} must be a table")
-    try:
-        return ModelTable(overrides)
-    except BadInput as error:
-        raise BadInput(f"{settings_path()}: {error}") from None
+    return ModelTable(msgspec.to_builtins(read_settings("models").models))

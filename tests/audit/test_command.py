@@ -91,7 +91,7 @@ def test_bad_input_is_refused_with_its_cause(project):
     project.write({"baseline.json": {"score": "high"}})
     for arguments, cause in (
         (("--baseline", project.home / "baseline.json"), "baseline.json is not the output"),
-        (("--threshold", "colour=3"), "unknown threshold 'colour'"),
+        (("--threshold", "colour=3"), "unknown field `colour`"),
         (("--plugin-dir", "nowhere"), "nowhere is not a directory"),
         (("--fix", "--client", "codex"), "drop --client"),
     ):

@@ -32,6 +32,10 @@ def codex_home() -> str:
     return _folder("CODEX_HOME", ".codex")
 
 
+def settings_path() -> str:
+    return os.path.join(elbowroom_home(), "settings.toml")
+
+
 def default_store() -> str:
     """A file path or a `postgresql://` URL."""
     return os.environ.get("ELBOWROOM_STORE") or os.path.join(elbowroom_home(), "store.db")

@@ -9,10 +9,10 @@ from dataclasses import dataclass, field
 
 from elbowroom._base.plurals import counted
 from elbowroom.audit.components import Component, Kind, Load, Scales, Setup, State, Weights, weigh
-from elbowroom.audit.options import Thresholds
 from elbowroom.audit.overlap import Overlap, OverlapFinder
 from elbowroom.audit.report import ScoreCheck
 from elbowroom.audit.switching import Switch
+from elbowroom.settings import Thresholds
 
 # Chinese and Japanese have no spaces; a word there is about two characters.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]{1,2}|[^\s\u3000-\u30ff\u3400-\u9fff\uff00-\uffef]+")

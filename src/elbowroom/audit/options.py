@@ -2,38 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable
-from elbowroom.settings import load_settings, model_table, settings_path
+from elbowroom.settings import Thresholds, model_table, read_settings
 
 CLIENTS = ("claude-code", "codex")
-
-
-@dataclass(frozen=True)
-class Thresholds:
-    description_words: int = 30
-    agent_lines: int = 200
-    skill_lines: int = 400
-    rule_lines: int = 100
-    instruction_lines: int = 300
-    server_tools: int = 20
-    servers: int = 10
-    overlap_percent: int = 60
-
-    def adjusted(self, values: Mapping[str, object], where: str) -> Thresholds:
-        known = [field.name for field in fields(self)]
-        checked = {}
-        for name, value in values.items():
-            if name.replace("-", "_") not in known:
-                raise BadInput(f"{where} has the unknown threshold {name!r}; use {', '.join(known)}")
-            if type(value) is not int or value < 1:
-                raise BadInput(f"{name} in {where} must be a positive whole number, not {value!r}")
-            checked[name.replace("-", "_")] = value
-        return replace(self, **checked)
 
 
 @dataclass(frozen=True)
@@ -45,7 +20,7 @@ class Options:
     probe: bool = False
     probe_seconds: float = 30
     keep: tuple[str, ...] = ()  # patterns of names that always count as needed
-    thresholds: Thresholds = Thresholds()
+    thresholds: Thresholds = field(default_factory=Thresholds)
     models: ModelTable = ModelTable()  # noqa: RUF009 (never changed)
 
     def keeps(self, name: str) -> bool:
@@ -54,13 +29,5 @@ class Options:
 
 def configured_options(client: str) -> Options:
     """The defaults under the `[audit]` table of the user's settings."""
-    where = f"[audit] in {settings_path()}"
-    values = load_settings().get("audit", {})
-    if not isinstance(values, dict):
-        raise BadInput(f"{where} must be a table")
-    keep = values.pop("keep", [])
-    if not isinstance(keep, list) or not all(isinstance(pattern, str) for pattern in keep):
-        raise BadInput(f"keep in {where} must be a list of names")
-    return Options(
-        client, models=model_table(), keep=tuple(keep), thresholds=Thresholds().adjusted(values, where)
-    )
+    settings = read_settings("audit").audit
+    return Options(client, models=model_table(), keep=settings.keep, thresholds=settings)

@@ -12,12 +12,14 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Self
 
+from msgspec.structs import asdict
+
 from elbowroom import tokens
 from elbowroom._base.references import ref_of
 from elbowroom.engine.outputs import shrink_output
 from elbowroom.engine.results import Compressed, FitOptions, Fitted, Summarizer
 from elbowroom.errors import BadInput, InvalidRequest
-from elbowroom.settings import load_settings, model_table
+from elbowroom.settings import model_table, read_settings
 from elbowroom.store import Document, Hit, Store, open_store
 from elbowroom.store.batch import WriteBatch
 
@@ -130,11 +132,11 @@ class Engine:
 
     @cached_property
     def _configured_summarizer(self) -> Summarizer | None:
-        if not (table := load_settings().get("summaries")):
+        if not (settings := read_settings("summaries").summaries):
             return None
-        from elbowroom.engine.summaries import configured_summarizer
+        from elbowroom.engine.summaries import ModelSummarizer
 
-        return configured_summarizer(table, self.store, self._clock)
+        return ModelSummarizer(self.store, clock=self._clock, **asdict(settings))
 
     def _tokenizer_for(self, model: str) -> str:
         if self.tokenizer != "auto":

@@ -5,57 +5,23 @@ from __future__ import annotations
 import json
 import math
 import os
-import re
 import secrets
 import time
 from collections.abc import Callable
-from typing import Annotated, Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 import httpx2
 import msgspec
-from msgspec import Meta
 
 from elbowroom.conversation import Message
 from elbowroom.digest.summary import SAFETY_MARGIN, Answer, Limits, NoSummary, Question, write_summary
-from elbowroom.errors import BadInput
 from elbowroom.formats import codec_for
 from elbowroom.formats.replies import Reply
 from elbowroom.formats.wire import MalformedReply, parse_object
-from elbowroom.settings import settings_path
+from elbowroom.settings import SummarySettings, checked
 from elbowroom.store import Event, Store
 from elbowroom.tokens import count
-
-_URL = re.compile(r"https?://[^\s/@?#]+(/\S*)?")
-_VARIABLE = re.compile(r"[A-Z_][A-Z0-9_]*|")
-
-
-class SummarySettings(msgspec.Struct, frozen=True, forbid_unknown_fields=True):
-    url: str
-    model: Annotated[str, Meta(min_length=1)]
-    api: Literal["openai", "anthropic"] = "openai"
-    api_key_env: str = ""
-    window_tokens: Annotated[int, Meta(ge=4000)] = 32_000
-    summary_tokens: Annotated[int, Meta(ge=200)] = 2000
-    chunks_per_fold: Annotated[int, Meta(ge=1, le=100)] = 4
-    timeout_seconds: Annotated[float, Meta(gt=0, le=280)] = 120.0
-    tokens_per_day: Annotated[int, Meta(ge=1)] = 1_000_000
-    body: dict[str, Any] = {}
-
-    def __post_init__(self) -> None:
-        # Neither message repeats the value, which may be a key in the wrong place.
-        if not _URL.fullmatch(self.url):
-            raise ValueError("url must start with http:// or https:// and hold no credentials")
-        if not _VARIABLE.fullmatch(self.api_key_env):
-            raise ValueError("api_key_env must be the name of an environment variable, not the key itself")
-
-
-def checked_settings(values: object, where: str) -> SummarySettings:
-    try:
-        return msgspec.convert(values, SummarySettings)
-    except msgspec.ValidationError as error:
-        raise BadInput(f"{where}: {error}") from None
-
 
 _MAX_REPLY_BYTES = 4 << 20
 _CONNECT_SECONDS = 10.0
@@ -194,7 +160,7 @@ class ModelSummarizer:
     """A `summarizer` for `Engine`. It takes the keys of `[summaries]` and keeps its ledger in `store`."""
 
     def __init__(self, store: Store, *, clock: Callable[[], float] = time.time, **settings: Any) -> None:
-        self._settings = checked_settings(settings, "the summariser's settings")
+        self._settings = checked(settings, SummarySettings, "the summariser's settings")
         self._store, self._clock = store, clock
         self._guard = _SpendGuard(store, self._settings, clock)
         self._endpoint = Endpoint(self._settings)
@@ -235,9 +201,3 @@ class ModelSummarizer:
             data = {"id": f"summary-{secrets.token_hex(8)}", "model": self._settings.model, **usage.counts()}
             self._store.save(session=SPEND_SESSION, events=[Event("usage", self._clock(), data)])
         return Answer(self._endpoint.codec.text_of(reply), reply.hit_limit)
-
-
-def configured_summarizer(table: object, store: Store, clock: Callable[[], float]) -> ModelSummarizer:
-    """From the `[summaries]` table of the settings file."""
-    settings = checked_settings(table, f"[summaries] in {settings_path()}")
-    return ModelSummarizer(store, clock=clock, **msgspec.structs.asdict(settings))

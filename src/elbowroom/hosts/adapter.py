@@ -13,7 +13,7 @@ from elbowroom._base.references import MARK
 from elbowroom.engine import Engine
 from elbowroom.errors import BadInput, BudgetError, StoreError
 from elbowroom.models import budget_for_window
-from elbowroom.settings import load_settings, settings_path
+from elbowroom.settings import HostSettings, read_settings
 from elbowroom.store.contract import Event
 
 
@@ -29,13 +29,8 @@ def engine_for(engine: Engine | None, budget: int | None) -> Engine:
 
 def configured_budget(host: str) -> int | None:
     """`budget` in the host's table of the settings file."""
-    table = load_settings().get(host, {})
-    if not isinstance(table, dict) or set(table) - {"budget"}:
-        raise BadInput(f"[{host}] in {settings_path()} must be a table whose only key is budget")
-    budget = table.get("budget")
-    if budget is not None and (type(budget) is not int or budget <= 0):
-        raise BadInput(f"{host}.budget in {settings_path()} must be a positive number of tokens")
-    return budget
+    settings: HostSettings = getattr(read_settings(host), host)
+    return settings.budget
 
 
 def budgets_for(configured: int | None, window: int) -> list[int]:

@@ -185,7 +185,9 @@ def test_check_names_a_bad_budget(case):
     host = case.relative[1:].partition("/")[0]
     write_settings(f"[{host}]\nbudget = '64k'\n")
 
-    assert any(not passed and f"{host}.budget" in text for passed, text in case.setup.check())
+    assert any(
+        not passed and f"[{host}]" in text and "`budget`" in text for passed, text in case.setup.check()
+    )
 
 
 def test_openclaw_allows_the_recall_tools_and_notices_a_stale_plug_in():

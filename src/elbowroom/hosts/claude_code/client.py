@@ -8,11 +8,9 @@ import os
 from elbowroom import __version__
 from elbowroom._base.faults import Guard, record_fault
 from elbowroom._base.fields import items_at, text_at
-from elbowroom._base.home import claude_home, state_path, write_private
-from elbowroom.errors import BadInput
+from elbowroom._base.home import claude_home, settings_path, state_path, write_private
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.session import Session, Totals
-from elbowroom.settings import load_settings, model_table, settings_path
 from elbowroom.watch.notices import Window
 from elbowroom.watch.options import Options
 
@@ -28,14 +26,14 @@ _DEAREST = (30, 150, 3, 37.5, 60)
 
 
 def own_table() -> dict[str, Any]:
-    table = load_settings().get("claude_code", {})
-    if not isinstance(table, dict):
-        raise BadInput(f"claude_code in {settings_path()} must be a table")
-    return table
+    from elbowroom import settings
+
+    return settings.read_settings("claude_code").claude_code
 
 
 def _models() -> ModelTable:
     from elbowroom.models import ModelTable
+    from elbowroom.settings import model_table
 
     with Guard("settings"):
         return model_table()
