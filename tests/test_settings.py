@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from elbowroom._base.home import settings_path
+from elbowroom.cli import main
 from elbowroom.errors import BadInput
 from elbowroom.settings import Settings, mistakes, model_table, read_settings
 
@@ -54,3 +55,13 @@ def test_a_folder_in_its_place_is_an_error():
     Path(settings_path()).mkdir(parents=True)
     with pytest.raises(BadInput, match="cannot read"):
         model_table()
+
+
+def test_doctor_names_a_mistake_in_every_table_and_one_table_does_not_stop_another(capsys):
+    wrong = {"summaries": "urll", "audit": "rule_lines", "hermes": "budget", "claude_code": "scope_files"}
+    tables = "".join(f'[{table}]\n{key} = "x"\n' for table, key in wrong.items())
+    save(f"{tables}[claude-cod]\n{TEXT}".encode())
+    assert main(["doctor"]) == 1
+    report = capsys.readouterr().out
+    assert [name for name in (*wrong.values(), "[claude-cod]") if name not in report] == []
+    assert model_table().window("gpt-5.5") == 1234

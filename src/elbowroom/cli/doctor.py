@@ -4,6 +4,7 @@ import argparse
 import os
 import time
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Literal
 
 from msgspec import Struct
@@ -12,10 +13,10 @@ from elbowroom._base.faults import clear_faults, read_faults
 from elbowroom._base.home import state_path, write_private
 from elbowroom.cli.common import add_json_option, print_json
 from elbowroom.cli.hosts import HOSTS, setup_of
-from elbowroom.errors import ElbowroomError
+from elbowroom.errors import BadInput, ElbowroomError
 from elbowroom.hosts.claude_code.client import own_table
 from elbowroom.hosts.claude_code.payload import Fields
-from elbowroom.settings import model_table
+from elbowroom.settings import mistakes
 from elbowroom.store import Store, open_store
 from elbowroom.watch.options import Options
 
@@ -52,8 +53,9 @@ def _guarded(part: str, find: Callable[[], list[tuple[bool, str]]]) -> list[Chec
 
 
 def _settings() -> list[tuple[bool, str]]:
-    model_table()
-    problems = Options(own_table(), os.environ).problems
+    problems = mistakes()
+    with suppress(BadInput):  # it is among the mistakes
+        problems += Options(own_table(), os.environ).problems
     return [(False, problem) for problem in problems] or [(True, "the settings are valid")]
 
 
