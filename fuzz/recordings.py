@@ -10,7 +10,7 @@ import atheris
 
 with atheris.instrument_imports(include=["elbowroom.replay", "elbowroom.dashboard"]):
     from elbowroom.dashboard.page import replay_page
-    from elbowroom.dashboard.replays import ReplayView
+    from elbowroom.dashboard.sessions import ReplayView
     from elbowroom.errors import BadInput, BudgetError
     from elbowroom.models import ModelTable
     from elbowroom.replay import recordings

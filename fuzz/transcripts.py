@@ -17,7 +17,7 @@ import atheris
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 with atheris.instrument_imports(include=["elbowroom"]):
-    from elbowroom.cli.cost_view import as_csv, as_text
+    from elbowroom.cli.cost import as_csv, as_text
     from elbowroom.cost import cost_report
     from elbowroom.errors import BadInput
     from elbowroom.transcripts import inventory, reading, tail

@@ -2,7 +2,7 @@ import pytest
 
 from elbowroom import Engine
 from elbowroom._base.references import REFERENCE
-from elbowroom.dashboard import catalog, replays, sessions
+from elbowroom.dashboard import catalog, sessions
 from tests.dashboard.serving import TEST_LOG, fill_archive, write_project, write_transcripts
 from tests.replay import samples
 
@@ -93,7 +93,7 @@ def test_a_replay_carries_every_text_that_its_digests_lead_to(site, scratch_home
 
 def test_a_replay_says_how_many_texts_had_no_room(site, scratch_home, monkeypatch):
     write_transcripts(scratch_home)
-    monkeypatch.setattr(replays, "MOST_TEXT_CHARS", 9_000)
+    monkeypatch.setattr(sessions, "MOST_TEXT_CHARS", 9_000)
     answer = site.ask("replay", key=site.key_of("s1"), budget=4_000)
     assert 0 < sum(len(each["text"]) for each in answer["texts"].values()) <= 9_000
     assert "did not fit" in answer["scope"]

@@ -1,17 +1,25 @@
 """`elbowroom cost`."""
 
+from __future__ import annotations
+
 import argparse
+import csv
+import io
 import json
+import os
 import re
 import sys
+import unicodedata
+from collections.abc import Iterator
 from datetime import date, datetime, timedelta
 
 import msgspec
 
 from elbowroom._base.home import store_exists
-from elbowroom.cli.common import add_store_option, shown
-from elbowroom.cli.cost_view import as_csv, as_text
+from elbowroom._base.plurals import counted
+from elbowroom.cli.common import add_store_option, shown, table
 from elbowroom.cost import GROUPS, SOURCES, cost_report
+from elbowroom.cost.pricing import Json
 from elbowroom.cost.selection import time_zone
 from elbowroom.errors import BadInput
 
@@ -72,3 +80,190 @@ def run_cost(args: argparse.Namespace) -> int:
     for warning in report["warnings"]:
         print(f"elbowroom: warning: {shown(warning)}", file=sys.stderr)
     return 0
+
+
+_COUNTS = ("requests", "input", "output", "cache_read", "cache_write")
+_SESSION_FIELDS = ("project", "source", "last_day")
+_LABEL_WIDTH = 44
+_BRIEF = 3
+
+
+def _path(path: str, width: int = _LABEL_WIDTH) -> str:
+    home = os.path.join(os.path.expanduser("~"), "")
+    path = f"~{os.sep}{path.removeprefix(home)}" if path.startswith(home) else path
+    return path if len(path) <= width else f"...{path[3 - width :]}"
+
+
+def _subject(text: str) -> str:
+    if os.path.isabs(text) and " " not in text:
+        return _path(text, 56)
+    return text if len(text) <= 56 else f"{text[:53]}..."
+
+
+def _money(cost: float | None) -> str:
+    if cost is None:
+        return "unpriced"
+    if 0 < cost < 5e-5:
+        return "<$0.0001"
+    if cost < 0:
+        return f"-{_money(-cost)}"
+    return f"${cost:,.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
+
+
+def _is_used(usage: Json) -> bool:
+    return any(usage[count] for count in _COUNTS)
+
+
+def _usage_table(report: Json) -> Iterator[str]:
+    by = report["by"]
+    headings = [
+        "Week of" if by == "week" else by.title(),
+        *(["Project", "Last day"] if by == "session" else []),
+    ]
+
+    def line(usage: Json, *labels: str) -> list[str]:
+        cost = _money(usage["cost"])
+        if usage["unpriced_requests"] and usage["cost"] is not None:
+            cost += "+"
+        blanks = [""] * (len(headings) - len(labels))
+        return [*labels, *blanks, *(f"{usage[count]:,}" for count in _COUNTS), cost]
+
+    rows = [[*headings, "Requests", "Input", "Output", "Cache read", "Cache write", "Cost"], []]
+    for row in report["rows"]:
+        about = (_path(row["project"], 28), row["last_day"]) if by == "session" else ()
+        rows.append(line(row, _path(row[by]), *about))
+    rows += [[], line(report["totals"], "Total")]
+    parts = report["parts"]
+    rows += [
+        line(parts[part], f"  of which {part}")
+        for part in ("subagents", "compaction")
+        if _is_used(parts[part])
+    ]
+    if extra := [
+        line(usage, f"+ {name.replace('_', ' ')}")
+        for name, usage in report["extra"].items()
+        if _is_used(usage)
+    ]:
+        rows += [*extra, line(report["grand_total"], "Grand total")]
+    yield from table(rows, "<" * len(headings) + ">" * 6)
+    if extra:
+        yield "The lines with + are usage that the client logs outside any message."
+
+
+def _sum(found: Json) -> list[str]:
+    return [_money(found["cost"]), counted(found["tokens"], "token")]
+
+
+def _when(found: Json) -> str:
+    return f"{found['time'][:16].replace('T', ' ')} {found['session'][:8]}"
+
+
+def _misses(misses: Json, in_full: bool) -> Iterator[str]:
+    if not misses["count"]:
+        yield "Cache misses: none"
+        return
+    yield f"Cache misses: {misses['count']:,}, which cost {_money(misses['cost'])} more than hits would have"
+    rows = [[*_sum(cause), f"{cause['count']:,}x", cause["explanation"]] for cause in misses["causes"]]
+    yield from table(rows, ">>><", "  ")
+    if in_full:
+        yield ""
+        yield "Largest misses"
+        rows = [[*_sum(miss), _when(miss), miss["cause"], miss["model"]] for miss in misses["largest"]]
+        yield from table(rows, ">><<<", "  ")
+
+
+def _saved(saved: Json) -> Iterator[str]:
+    net = saved["net_cost"]
+    verb = "cost" if net is not None and net < 0 else "saved"
+    amount = "an unpriced amount" if net is None else _money(abs(net))
+    yield f"Elbowroom {verb} {amount}, net. Tokens left out, less those recalled: {saved['net_tokens']:,}"
+    cuts = (
+        f"left out by {counted(saved['compressions'], 'compression')} and {counted(saved['folds'], 'fold')}"
+    )
+    lines = [
+        (saved["gross_cost"], saved["removed_tokens"], cuts),
+        (
+            saved["recall_cost"],
+            saved["recalled_tokens"],
+            f"read back by {counted(saved['recalls'], 'recall')}",
+        ),
+        (saved["rewrite_cost"], saved["rewritten_tokens"], "written to the cache again after folds"),
+    ]
+    rows = [
+        [_money(cost and (-cost if index else cost)), counted(tokens, "token"), label]
+        for index, (cost, tokens, label) in enumerate(lines)
+    ]
+    if (cost := saved["summary_cost"]) != 0:
+        rows.append([_money(cost and -cost), "", "model-written summaries"])
+    yield from table(rows, ">><", "  ")
+
+
+def _why(why: Json, in_full: bool) -> Iterator[Iterator[str] | list[str]]:
+    listed = None if in_full else _BRIEF
+    yield _misses(why["cache_misses"], in_full)
+    if outputs := why["largest_outputs"][:listed]:
+        rows = [
+            [*_sum(each), f"{each['requests']:,}x", each["tool"], _subject(each["subject"])]
+            for each in outputs
+        ]
+        if in_full:
+            for row, each in zip(rows, outputs, strict=True):
+                row.insert(3, _when(each))
+        aligns = ">>>".ljust(len(rows[0]), "<")
+        yield ["Largest outputs, and how many requests carried each", *table(rows, aligns, "  ")]
+    if (reads := why["repeated_reads"])["count"]:
+        rows = [
+            [*_sum(file), f"{file['count']:,}x", _path(file["path"], 56)] for file in reads["files"][:listed]
+        ]
+        heading = (
+            f"Repeated reads: {reads['count']:,}, of lines still in the window, for {_money(reads['cost'])}"
+        )
+        yield [heading, *table(rows, ">>><", "  ")]
+    if (resident := why["resident"])["share"] is not None:
+        typical = (
+            f"about {resident['typical_tokens']:,} tokens a request; " if resident["typical_tokens"] else ""
+        )
+        yield [
+            f"Resident share: {resident['share']:.0%} of prompt tokens, for {_money(resident['cost'])}",
+            f"  System prompt, tools and instructions: {typical}`elbowroom audit` breaks it down.",
+        ]
+    if why["saved"]:
+        yield _saved(why["saved"])
+
+
+def as_text(report: Json, *, in_full: bool = False) -> str:
+    sections = [_usage_table(report)] if _is_used(report["grand_total"]) else [iter(["No usage found."])]
+    if report["rows"] or report["why"]["saved"]:
+        sections += map(iter, _why(report["why"], in_full))
+    notes = [report["note"]]
+    if models := report["unpriced_models"]:
+        notes.insert(0, shown(f"Unpriced, and missing from any cost with a +: {', '.join(models)}."))
+        notes.insert(1, 'Give prices under [models."NAME"] in settings.toml.')
+    return "\n\n".join("\n".join(section) for section in (*sections, notes))
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet runs what starts like a formula, even after spaces, unless an apostrophe comes first."""
+    is_formula = unicodedata.normalize("NFKC", text).lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{text}" if is_formula or text.startswith(("\t", "\r", "\n")) else text
+
+
+def as_csv(report: Json) -> str:
+    """The rows, then each kind of extra usage, so that a column sums to the grand total."""
+    by = report["by"]
+    labels = (by, *(_SESSION_FIELDS if by == "session" else ()))
+    counts = (*_COUNTS, "cache_write_1h", "unpriced_requests")
+    extra = [
+        usage | {by: f"(extra {name.replace('_', ' ')})"}
+        for name, usage in report["extra"].items()
+        if _is_used(usage)
+    ]
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow([*labels, *counts, "estimated_cost_usd"])
+    for row in (*report["rows"], *extra):
+        cost = "unpriced" if row["cost"] is None else f"{row['cost']:.6f}"
+        writer.writerow(
+            [*(_cell(row.get(label, "")) for label in labels), *(row[count] for count in counts), cost]
+        )
+    return text.getvalue()

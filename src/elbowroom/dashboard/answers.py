@@ -12,9 +12,15 @@ from elbowroom._base.home import default_store, store_exists
 from elbowroom.audit import audit_json
 from elbowroom.cost import cost_report
 from elbowroom.dashboard import catalog
-from elbowroom.dashboard.replays import ReplayView
 from elbowroom.dashboard.server import Question
-from elbowroom.dashboard.sessions import SessionView, Shown, archived_session, logged_session, shown
+from elbowroom.dashboard.sessions import (
+    ReplayView,
+    SessionView,
+    Shown,
+    archived_session,
+    logged_session,
+    shown,
+)
 from elbowroom.errors import BadInput, StoreError
 from elbowroom.replay.playback import DEFAULT_BUDGET, Options, replay
 from elbowroom.replay.scores import report_of

@@ -12,7 +12,7 @@ from typing import Any
 import msgspec
 
 # In the order in which they depend on each other.
-_SCRIPTS = "elements data charts treemap reader window conversations replay search audit spend app"
+_SCRIPTS = "elements data charts reader window conversations replay search audit spend app"
 
 
 def _asset(name: str) -> str:
