@@ -1,6 +1,6 @@
 import pytest
 
-from elbowroom.conversation.shell import command_kind, failing_line
+from elbowroom.conversation.shell import checks_in, command_kind, covers
 
 
 @pytest.mark.parametrize(
@@ -32,17 +32,22 @@ def test_a_command_is_known_by_its_words(command, kind):
 
 
 @pytest.mark.parametrize(
-    ("output", "failed"),
+    ("later", "earlier", "closes"),
     [
-        ("2 failed, 10 passed", True),
-        ("--- FAIL: TestPush (0.01s)", True),
-        ("a.ts(3,1): error TS2304: no such name", True),
-        ("ok\n" * 10_000 + "Found 3 errors in 1 file", True),
-        ("    assert total == 41\nE   AssertionError: 40 is not 41", True),
-        ("test result: ok. 10 passed; 0 failed", False),
-        ("test_error_page PASSED", False),
+        ("pytest -q | tail -3", "python -m pytest -x", True),
+        ("pytest", "pytest tests/test_a.py::test_b", True),
+        ("pytest tests/test_a.py", "pytest tests/test_a.py::test_b", True),
+        ("go test ./...", "go test ./cart -run TestSum -v", True),
+        ("golangci-lint run | tail -3 && go test ./...", "golangci-lint run | head", True),
+        ("pytest tests/test_a.py", "pytest", False),
+        ("pytest -k cart", "pytest", False),
+        ("pytest", "pytest -m slow", False),
+        ("cd ../other && pytest", "pytest", False),
+        ("(cd web; npm test)", "npm test", False),
+        ("docker exec old pytest", "pytest", False),
+        ("tox -e docs", "pytest", False),
     ],
-    ids=range(7),
 )
-def test_a_failure_shows_through_a_pipe(output, failed):
-    assert bool(failing_line(output)) is failed
+def test_a_pass_closes_only_what_it_ran_again(later, earlier, closes):
+    [failed] = checks_in(earlier)
+    assert any(covers(check, failed) for check in checks_in(later)) is closes

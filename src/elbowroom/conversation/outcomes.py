@@ -7,7 +7,7 @@ import re
 
 from msgspec import Struct
 
-from elbowroom.conversation import shell
+from elbowroom.conversation import runs, shell
 from elbowroom.conversation.actions import Action, one_line
 from elbowroom.conversation.calls import HEADING
 from elbowroom.conversation.messages import Result
@@ -31,6 +31,11 @@ _REFUSAL = re.compile(
     r"|(?:command|execution) timed out|(?:错误|失败|エラー|失敗|오류) ?[:：])",
     re.IGNORECASE,
 )
+_NEVER_RAN = re.compile(
+    r"\s*(?:<tool_use_error>|the user (?:denied|rejected|doesn't want)|\w+ (?:rejected|aborted) by "
+    r"|permission (?:to use|for this)|this command requires approval)",
+    re.IGNORECASE,
+)
 _NO_FILE = re.compile(
     r"[^\n]{0,300}(?:No such file|does not exist|[Ff]ile not found|Permission denied|Is a directory)"
     r"[^\n]{0,300}\s*"
@@ -42,18 +47,19 @@ _RUNNING = re.compile(
     re.MULTILINE,
 )
 _HEADER_CHARS = 4_000
-_COUNTS = re.compile(
-    r"\b\d+ (?:passed|failed|passing|failing|tests?|errors?|issues?|examples?)\b|^(?:ok|OK|PASS)\b|Tests run:"
-)
 _HEADLINE_CHARS = 200
 
 
 class Outcome(Struct, frozen=True):
+    """`failed` and `passed` are each true only where the record proves it."""
+
     failed: bool
     is_check: bool  # a test, build or lint run
-    headline: str  # the error line, or a check's closing counts
-    running: bool = False  # the command has not ended, so it has not passed
+    headline: str  # quoted: the error line, or a check's closing counts
+    running: bool = False  # the command has not ended
     job: str = ""  # the id by which later calls ask for the rest of its output
+    passed: bool = False  # for checks only
+    unknown: str = ""  # why a check neither passed nor failed, such as "it timed out or was stopped"
 
 
 def output_of(text: str) -> str:
@@ -75,41 +81,45 @@ def is_running(text: str) -> bool:
     return _RUNNING.search(text, 0, _HEADER_CHARS) is not None
 
 
-def _telling_line(output: str, last_lines: list[str]) -> str:
-    """A refusal gives its reason first, and a program last, ahead of any exit status."""
-    if _REFUSAL.match(output):
-        return output[: 2 * _HEADLINE_CHARS]
-    said = [line for line in last_lines if not _EXIT_STATUS.match(line)] or last_lines
-    return said[-1] if said else ""
+def _exit_status(text: str) -> int | None:
+    found = _EXIT_STATUS.search(text[:_HEADER_CHARS]) or _EXIT_STATUS.search(text[-200:])
+    return int(next(filter(None, found.groups()))[:9]) if found else None
+
+
+def _run_outcome(command: str, result: Result, output: str, status: int | None) -> Outcome:
+    is_check, is_refused = shell.is_check(command), status is None and bool(_REFUSAL.match(output))
+    # The host's line with the status says less than the program's last words.
+    said = "\n".join(line for line in output.split("\n") if not _EXIT_STATUS.match(line))
+    verdict = runs.judge(command, said, status or int(result.failed or (is_refused and not is_check)))
+    headline = said[: 2 * _HEADLINE_CHARS] if is_refused and not is_check else verdict.line
+    headline = one_line(headline or output, _HEADLINE_CHARS)
+    if running := _RUNNING.search(result.text, 0, _HEADER_CHARS):
+        unknown = "it was still running" if is_check and not verdict.failed else ""
+        return Outcome(
+            verdict.failed, is_check, headline, running=True, job=running["job"] or "", unknown=unknown
+        )
+    if is_check and _NEVER_RAN.match(output):
+        return Outcome(False, is_check, headline, unknown="it was not allowed to run")
+    return Outcome(verdict.failed, is_check, headline, passed=verdict.passed, unknown=verdict.unknown)
 
 
 def outcome_of(action: Action, result: Result) -> Outcome:
-    output = output_of(result.text)
-    is_check = action.kind == "run" and shell.is_check(action.command)
-    status = _EXIT_STATUS.search(result.text[:_HEADER_CHARS]) or _EXIT_STATUS.search(result.text[-200:])
-    code = next(filter(None, status.groups())) if status else "0"
+    output, status = output_of(result.text), _exit_status(result.text)
+    if action.kind == "run":
+        return _run_outcome(action.command, result, output, status)
     if action.kind in ("read", "search"):
         # What these print is file content, whatever it says, and a search that finds nothing exits with 1.
-        wrapped = output is not result.text
-        failed = (result.failed or (wrapped and code != "0")) and bool(
-            _EXIT_STATUS.sub("", output[:200]).strip()
-        )
+        is_wrapped = output is not result.text
+        has_message = bool(_EXIT_STATUS.sub("", output[:200]).strip())
+        failed = has_message and (result.failed or (is_wrapped and bool(status)))
         failed = failed or (action.kind == "read" and _NO_FILE.fullmatch(output) is not None)
     else:
-        failed = result.failed or code != "0" or bool(_REFUSAL.match(output))
-    if not failed and action.kind != "run":
+        failed = result.failed or bool(status) or bool(_REFUSAL.match(output))
+    if not failed:
         return Outcome(False, False, "")
-
-    output = shell.readable_ends(output)
-    cause = shell.failing_line(output) if failed or is_check or "Traceback (most" in output else ""
-    lines = [line for line in output[-4_000:].splitlines() if line.strip()]
-    counts = next((line for line in reversed(lines) if _COUNTS.search(line)), "") if is_check else ""
-    if cause:
-        headline = cause if counts == cause or not counts[:1].strip("oOP") else f"{cause} … {counts}"
-    else:
-        headline = (counts if not failed else "") or _telling_line(output, lines)
-    running = _RUNNING.search(result.text[:_HEADER_CHARS])
-    headline = one_line(headline, _HEADLINE_CHARS)
-    return Outcome(
-        failed or bool(cause), is_check, headline, bool(running), (running and running["job"]) or ""
+    # A refusal gives its reason first, and a program last.
+    last_line = output[-4_000:].rstrip().rpartition("\n")[2]
+    headline = runs.cause_in(output) or (
+        output[: 2 * _HEADLINE_CHARS] if _REFUSAL.match(output) else last_line
     )
+    return Outcome(True, False, one_line(headline, _HEADLINE_CHARS))

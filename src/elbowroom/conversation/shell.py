@@ -1,4 +1,4 @@
-"""What a shell command does, as far as its words tell, and whether its output shows a failure.
+"""What a shell command does, as far as its words tell.
 
 The hooks use this at every tool call. So it imports only `re`, and each pattern is compiled at its first use.
 """
@@ -43,18 +43,27 @@ _WORD = r"""(?s)(?:'[^']*'|"(?:[^"\\]|\\.)*"|\\.|[^\s;&|'"\\]|(?<=[<>])&)+|&&|\|
 _HEREDOC = r"<<-?\s*(['\"]?)(\w{1,80})\1([^\n]{0,1000})\n"
 _ENTERS = r"""\s*cd +("[^"$]+"|'[^']+'|[^\s;&|$]+) *(?:&&|;|\n)"""
 _LONGEST_PARSED = 8_000
+_MOST_DOCUMENTS = 20
 
-_FAILURE = (
-    r"(?m)^\s{0,8}(?:--- FAIL|FAIL(?:ED|URE)?\b|not ok\b|panic:|fatal(?: error)?:|E {2,}\w|npm (?:ERR!|error)"
-    r"|(?i:error)(?:\[\w+\])?:|\[ERROR\]|BUILD FAIL|[\w.]{0,80}(?:Error|Exception):"
-    r"|[✗✕×] |make.{0,8}: \*\*\*)"
-    r"|^\S{1,200}?(?::\d+(?::\d+)?|\(\d+,\d+\)):? (?:- )?(?:fatal )?error\b|^\S{1,200}\.go:\d+:\d+: "
-    r"|(?<![\w.])[1-9]\d{0,6} (?:failed|failing|failures?|errors?)\b"
+# Options with which a check runs the same tests, and only reports differently.
+_REPORTING_OPTION = (
+    r"-[qvxs]+|-r[a-zA-Z]|-race"
+    r"|--?(?:tb|count|timeout|colou?r|no-header|maxfail|durations|verbose|quiet)(?:=.*)?"
 )
-_END_CHARS = 20_000
 
 Stage = list[str]  # a program's name without its folder, then its arguments
 Pipeline = list[Stage]
+
+
+class Step:
+    """A pipeline in its place in a command."""
+
+    def __init__(self, pipeline: Pipeline, folder: str) -> None:
+        self.pipeline = pipeline
+        self.folder = folder  # where earlier `cd`s have led; empty if nowhere
+        self.sets_status = False  # if its first program fails, the whole command does
+        self.in_background = False
+        self.on_other_code = False  # it runs between `git stash` and `git stash pop`
 
 
 class FileRead:
@@ -94,20 +103,59 @@ def folder_of(command: str) -> str:
     return _unquoted(found[1]) if found else ""
 
 
-def pipelines(command: str) -> list[Pipeline]:
-    """The pipelines that do the work, each a list of stages, each a list of words."""
-    found: list[Pipeline] = [[[]]]
-    for word in re.findall(_WORD, split_heredoc(command)[0][:_LONGEST_PARSED]):
-        stage = found[-1][-1]
+def _split(command: str) -> list[tuple[Pipeline, str]]:
+    """Each pipeline, and the operator after it."""
+    found: list[tuple[Pipeline, str]] = []
+    stages: Pipeline = [[]]
+    script, document = split_heredoc(command)
+    for _ in range(_MOST_DOCUMENTS):
+        if document is not None:
+            script, document = split_heredoc(script)
+    script = script[:_LONGEST_PARSED].replace("|&", "|").replace("&>", ">")
+    if "#" in script:
+        script = re.sub(r"(?m)^\s*#.*", "", script)
+    for word in [*re.findall(_WORD, script), "\n"]:
+        stage = stages[-1]
         if word == "|":
-            found[-1].append([])
+            stages.append([])
         elif word in ("&&", "||", ";", "&", "\n"):
-            found.append([[]])
+            if all(stages):
+                found.append((stages, word))
+            if stage or word != "\n":  # a line may end in a pipe
+                stages = [[]]
         elif word.startswith("2>") or word == "\\\n":
             continue
-        elif stage or not (word in _WRAPPERS or re.match(r"\w+=", word)):
-            stage.append(_unquoted(word) if stage else word.rpartition("/")[2])
-    return [stages for stages in found if all(stages) and stages[0][0] not in _PREAMBLE]
+        elif stage:
+            closes_subshell = word.endswith(")") and "(" not in word
+            stage.append(_unquoted(word.rstrip(")") if closes_subshell else word))
+        elif (name := word.lstrip("({")) and not (name in _WRAPPERS or re.match(r"\w+=", name)):
+            stage.append(name.rstrip(")").rpartition("/")[2])
+    return found
+
+
+def steps(command: str) -> list[Step]:
+    """The pipelines that do the work, without `cd`, `export` and the like."""
+    found, folder, is_stashed = [], "", False
+    parts = _split(command)
+    # Only `&&` hands a failure on to the end.
+    last_break = max((at for at, (_, after) in enumerate(parts[:-1]) if after != "&&"), default=-1)
+    for index, (pipeline, after) in enumerate(parts):
+        program, *words = pipeline[0]
+        if program in ("cd", "pushd") and words:
+            is_absolute = words[0].startswith(("/", "~")) or not folder
+            folder = (words[0] if is_absolute else f"{folder}/{words[0]}").removesuffix("/")
+        if program == "git" and words[:1] == ["stash"]:
+            is_stashed = not {"pop", "apply", "list", "show", "drop"}.intersection(words)
+        if program not in _PREAMBLE:
+            step = Step(pipeline, folder)
+            step.in_background, step.on_other_code = after == "&", is_stashed
+            step.sets_status = index > last_break and (len(pipeline) == 1 or "pipefail" in command)
+            found.append(step)
+    return found
+
+
+def pipelines(command: str) -> list[Pipeline]:
+    return [step.pipeline for step in steps(command)]
 
 
 def _operands(stage: Stage) -> list[str]:
@@ -226,6 +274,8 @@ def pipeline_kind(pipeline: Pipeline) -> str:
         return LOOK
     if stage[0] in READERS | _PRINTERS or edits_in_place(stage):
         return EDIT
+    if {"--help", "--version", "--collect-only", "--co", "--list", "--dry-run"}.intersection(stage):
+        return RUN
     if stage[0] in _FILE_TOOLS | SEARCHERS | LISTERS or (installs(stage) and stage[0] not in _BUILDERS):
         return RUN
     names = _leading_names(stage)
@@ -244,18 +294,39 @@ def is_check(command: str) -> bool:
     return any(pipeline_kind(pipeline) in CHECKS for pipeline in pipelines(command))
 
 
-def readable_ends(output: str) -> str:
-    """The start and the end of an output, where a run says how it went, without colours."""
-    if len(output) > 2 * _END_CHARS:
-        output = f"{output[:_END_CHARS]}\n{output[-_END_CHARS:]}"
-    return re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output) if "\x1b" in output else output
+def leaves_tests_out(stage: Stage) -> bool:
+    """Whether it names tests not to run, as one does to get past those that fail."""
+    for word, following in zip(stage, [*stage[1:], ""], strict=True):
+        if word == "-k" and "not" in following.split():
+            return True
+        if word.partition("=")[0] in ("--deselect", "-skip", "--skip", "-DskipTests", "--invert"):
+            return True
+    return False
 
 
-def failing_line(output: str) -> str:
-    """The first line that reports a failure, if any. A pipe hides the exit status, but not this."""
-    output = readable_ends(output)
-    sign = re.search(_FAILURE, output)
-    if not sign:
-        return ""
-    start = output.rfind("\n", 0, sign.end() - 1) + 1
-    return output[start:].partition("\n")[0]
+def checks_in(command: str, workdir: str = "") -> list[str]:
+    """A name for each check: where it ran, and its words without filters and options of style."""
+    names = []
+    for step in steps(command):
+        if pipeline_kind(step.pipeline) in CHECKS:
+            stage = step.pipeline[0]
+            words = stage[2:] if stage[0] == "timeout" or stage[1:2] == ["-m"] else stage
+            words = [word for word in words if not re.fullmatch(_REPORTING_OPTION, word)]
+            is_absolute = step.folder.startswith(("/", "~"))
+            folder = step.folder if is_absolute else "/".join(filter(None, (workdir, step.folder)))
+            names.append(f"{folder}$ {' '.join(words)}")
+    return names
+
+
+def covers(later: str, earlier: str) -> bool:
+    """Whether a pass of one check, named by `checks_in`, shows that another now passes too.
+
+    That needs the same runner in the same place, on the same tests or on all of them.
+    """
+    if earlier == later:
+        return True
+    whole = later.removesuffix(" ./...").removesuffix(" .")
+    if whole == later and re.search(r" -|[./]", later.partition("$ ")[2]):
+        return earlier.startswith((f"{later}::", f"{later} -k ", f"{later} -run ", f"{later.rstrip('/')}/"))
+    # Markers and tags may select tests that a plain run leaves out.
+    return earlier.startswith(f"{whole} ") and not re.search(r" --?(?:m|tags|features)\b", earlier)

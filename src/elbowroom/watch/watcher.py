@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from elbowroom.conversation.shell import BUILD, COMMIT, EDIT, LOOK, TEST, UNDO, WAIT
+from elbowroom.conversation.shell import BUILD, COMMIT, EDIT, LOOK, TEST, UNDO, WAIT, covers
 from elbowroom.watch import notices
 from elbowroom.watch.notices import Notice, Window
 from elbowroom.watch.options import Options
@@ -18,12 +18,22 @@ PLAN = "plan"  # a kind of call beside those of shell commands
 class Call:
     """A finished tool call. `fingerprint` is the same for the same call with the same result."""
 
-    def __init__(self, kind: str, label: str, fingerprint: int, *, failed: bool, path: str = "") -> None:
+    def __init__(
+        self,
+        kind: str,
+        label: str,
+        fingerprint: int,
+        *,
+        failed: bool,
+        path: str = "",
+        checks: list[str] | None = None,
+    ) -> None:
         self.kind = kind
         self.label = label
         self.fingerprint = fingerprint
         self.failed = failed
         self.path = path
+        self.checks = checks or [""]  # as `shell.checks_in` names them
 
 
 class Record:
@@ -63,7 +73,9 @@ class Phase(Record):
         self.editing = False  # nothing has checked or committed the last edit
         self.last_kind = ""
         self.last_failed = False
-        self.failing: dict[str, int] = {}  # each kind of check that fails, and the call that showed it
+        self.failing: dict[
+            str, int
+        ] = {}  # "KIND CHECK" for each check that fails, and the call that showed it
 
     @property
     def debugging(self) -> bool:
@@ -75,21 +87,33 @@ class Phase(Record):
         self.last_kind, self.last_failed = call.kind, call.failed
         if call.failed:
             if call.kind in (TEST, BUILD):
-                self.failing[call.kind] = self.calls
+                self.failing[f"{call.kind} {call.checks[-1]}"] = self.calls
             return ""
         if call.kind == LOOK:
             self.looks += 1
         elif call.kind == EDIT:
             self.looks, self.editing = 0, True
         elif call.kind == BUILD:
-            self.failing.pop(BUILD, None)
+            self._mended(call)
         elif call.kind == PLAN:
             looks, self.looks = self.looks, 0
             return RESEARCH_DONE if looks >= _RESEARCH_LOOKS and not (self.editing or self.debugging) else ""
-        elif call.kind in (TEST, COMMIT) or (call.kind == UNDO and (self.editing or self.debugging)):
+        elif call.kind == TEST:
+            self.editing = False
+            self._mended(call)
+            return "" if self.debugging else TESTS_GREEN
+        elif call.kind == COMMIT or (call.kind == UNDO and (self.editing or self.debugging)):
             self.editing, self.failing = False, {}
-            return {TEST: TESTS_GREEN, COMMIT: COMMITTED, UNDO: DEAD_END}[call.kind]
+            return COMMITTED if call.kind == COMMIT else DEAD_END
         return ""
+
+    def _mended(self, call: Call) -> None:
+        """Other tests, or the same ones in another folder, say nothing about those that failed."""
+        for key, seen in list(self.failing.items()):
+            kind, _, failed = key.partition(" ")
+            is_covered = kind == call.kind and (not failed or any(covers(one, failed) for one in call.checks))
+            if is_covered or kind == BUILD or self.calls - seen >= _DEBUGGING_CALLS:
+                del self.failing[key]
 
     def between_turns(self) -> str:
         if self.debugging or self.last_kind == EDIT or (self.last_failed and self.last_kind != LOOK):

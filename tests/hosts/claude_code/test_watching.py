@@ -187,3 +187,18 @@ def test_the_frequent_paths_import_nothing_heavy(client, command):
     loaded = set(done.stderr.split())
     assert "elbowroom.watch.watcher" in loaded and not faults()
     assert not loaded & {"typing", "msgspec", "sqlite3", "tomllib", "argparse", "subprocess", "hashlib"}
+
+
+@pytest.mark.parametrize(
+    ("command", "is_green"),
+    [
+        ("pytest", True),
+        ("pytest -k 'not refund'", False),
+        ("cd ../old && pytest", False),
+        ("pytest a.py", False),
+    ],
+)
+def test_only_a_run_of_the_tests_that_failed_turns_them_green(client, command, is_green):
+    client.answer(260_000)
+    client.bash("pytest -q | tail -1", "4 failed, 20 passed in 1s")
+    assert ("the tests pass" in str(client.bash(command, "20 passed in 1s"))) is is_green

@@ -6,7 +6,7 @@ import json
 
 from elbowroom._base.faults import Guard
 from elbowroom._base.home import checksum
-from elbowroom.conversation.shell import CHECKS, EDIT, LOOK, RUN, WAIT, command_kind, failing_line
+from elbowroom.conversation.shell import CHECKS, EDIT, LOOK, RUN, WAIT, checks_in, command_kind
 from elbowroom.hosts.claude_code.client import CachedSettings, window_of
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, Session, Totals, add_totals
@@ -60,13 +60,19 @@ def call_of(payload: Payload) -> Call:
     kind = command_kind(command) if command else _KINDS.get(name, RUN)
     if response.text("backgroundTaskId") or payload.raw.get("is_interrupt") is True:
         kind = WAIT  # its outcome is not known
-    elif kind in CHECKS and not failed:
-        failed = bool(failing_line(f"{response.text('stdout')}\n{response.text('stderr')}"))
+    elif kind in CHECKS:
+        from elbowroom.conversation.runs import judge
+
+        output = payload.text("error") or f"{response.text('stdout')}\n{response.text('stderr')}"
+        verdict = judge(command, output.strip(), int(failed))
+        kind, failed = RUN if verdict.unknown else kind, verdict.failed
     if kind == EDIT and "/.claude/plans/" in path.replace("\\", "/"):
         kind = LOOK  # writing the plan is still research
     result = payload.raw.get("tool_response", payload.raw.get("error"))
     identity = json.dumps([name, _essence(payload.raw.get("tool_input")), _essence(result)], sort_keys=True)
-    return Call(kind, brief(f"{name} {command or path}"), checksum(identity), failed=failed, path=path[-300:])
+    checks = [check[:300] for check in checks_in(command, payload.text("cwd"))] if kind in CHECKS else []
+    label = brief(f"{name} {command or path}")
+    return Call(kind, label, checksum(identity), failed=failed, path=path[-300:], checks=checks)
 
 
 def follow_todos(session: Session, payload: Payload) -> None:
