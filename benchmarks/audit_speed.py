@@ -19,7 +19,7 @@ from typing import Any
 
 from tests.audit import setups
 from tests.audit.first_request import write_files
-from tests.rig.mock_api import MockAPI
+from tests.provider import plain_provider
 from tests.rig.network import loopback_only
 from tests.rig.sandbox import Sandbox, find_client
 
@@ -48,7 +48,7 @@ def timed(run: Callable[[], Any], rounds: int) -> tuple[float, float, Any]:
 
 
 def measure(files: dict[str, Any], rounds: int) -> str:
-    with tempfile.TemporaryDirectory() as folder, loopback_only(), MockAPI() as api:
+    with tempfile.TemporaryDirectory() as folder, loopback_only(), plain_provider() as api:
         box = Sandbox(find_client(), Path(folder).resolve())
         write_files(box.home, files)
         wall, cpu, finished = timed(lambda: box.elbowroom("audit", "--json"), rounds)

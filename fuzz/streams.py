@@ -16,7 +16,7 @@ with atheris.instrument_imports(include=["elbowroom.formats", "elbowroom.proxy"]
     from elbowroom.proxy.hidden_turns import chain_of
     from elbowroom.proxy.recovery import problem_of
 
-from tests.proxy.replies import SHAPES, Call
+from tests.provider import SHAPES, Call
 
 CODECS = {api: codec_for({}, api.replace("chat", "openai")) for api in ("anthropic", "chat", "responses")}
 PARTS = ["Some text.", Call("elbowroom_search", {"query": "q"}), Call("read", {"path": "a"})]

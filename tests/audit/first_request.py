@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.rig.mock_api import MockAPI
+from tests.provider import plain_provider
 
 # On a busy machine the client would otherwise send its first request before the servers are up.
 WAIT_FOR_SERVERS = {"MCP_CONNECTION_NONBLOCKING": "false", "MCP_CONNECT_TIMEOUT_MS": "60000"}
@@ -21,10 +21,10 @@ def pieces(body):
 
 
 def first_request(box, *arguments):
-    with MockAPI() as api:
+    with plain_provider() as api:
         finished = box.run(api, "-p", "hello", *arguments, env=WAIT_FOR_SERVERS)
     assert api.turns, finished.stdout + finished.stderr
-    return list(pieces(next(turn for turn in api.turns if turn.get("tools"))))
+    return list(pieces(api.turns[0].body))
 
 
 def request_chars(box, *arguments):

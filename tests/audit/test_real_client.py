@@ -17,7 +17,7 @@ from tests.audit.first_request import (
     write_files,
 )
 from tests.audit.setups import SETTINGS, Writer, agent, front, server, skill
-from tests.rig.mock_api import MockAPI, Reply, script, text, tool_use
+from tests.provider import Reply, call, plain_provider, script
 
 pytestmark = pytest.mark.slow
 
@@ -70,7 +70,7 @@ def test_a_plugin_that_the_client_installed_is_found(box):
     write_files(
         box.home, {"shop/.claude-plugin/marketplace.json": listing, **Writer(1).library("shop/kit", 3, 9, 3)}
     )
-    with MockAPI() as api:
+    with plain_provider() as api:
         box.run(api, "plugin", "marketplace", "add", box.home / "shop").check_returncode()
         box.run(api, "plugin", "install", "kit@shop").check_returncode()
     assert audit(box)["resident_chars"] == request_chars(box) - empty > 2000
@@ -113,14 +113,14 @@ def test_compaction_does_what_the_audit_says(box):
     reads = ["src/" * 6 + "a.py", *"bcdefg"]
     write_files(box.home, files | {f"project/{name}": "pass" for name in reads})
     replies = [
-        *(Reply([tool_use("Read", file_path=str(box.project / name))]) for name in reads),
-        *(Reply([tool_use("Skill", skill=name)]) for name in ("short", "long")),
-        Reply([tool_use("Bash", command="true")], usage={"input_tokens": 390_000}),
-        Reply([text("<summary>So far.</summary>")]),
+        *([call("Read", file_path=str(box.project / name))] for name in reads),
+        *([call("Skill", skill=name)] for name in ("short", "long")),
+        Reply([call("Bash", command="true")], usage={"input_tokens": 390_000}),
+        ["<summary>So far.</summary>"],
     ]
-    with MockAPI(script(*replies)) as api:
+    with plain_provider(script(*replies)) as api:
         box.run(api, "-p", "hello", "--allowedTools", "Read,Skill,Bash")
-    before, after = ("".join(pieces(turn)) for turn in (api.turns[len(replies) - 2], api.turns[-1]))
+    before, after = ("".join(pieces(turn.body)) for turn in (api.turns[len(replies) - 2], api.turns[-1]))
     marks = {"ROOT-TEXT", "AGENT-TEXT", "SHORT-END", "LONG-START", "LONG-END"}
     assert all(mark in before for mark in marks) and "So far." in after
     assert {mark for mark in marks if mark not in after} == {"LONG-END"}
@@ -136,7 +136,7 @@ def test_compaction_does_what_the_audit_says(box):
 
 
 def codex_request_chars(box, settings=""):
-    with MockAPI() as api:
+    with plain_provider() as api:
         provider = (
             f'name = "mock"\nbase_url = "{api.url}/v1"\nenv_key = "ANTHROPIC_API_KEY"\nwire_api = "responses"'
         )

@@ -5,11 +5,10 @@ import json
 import pytest
 
 from tests.cost.reports import counts
+from tests.provider import Provider, Reply, call, plain_provider
 from tests.proxy.agents import ClaudeCode, Codex
 from tests.proxy.errand import Errand, files
-from tests.proxy.provider import Provider
 from tests.proxy.serving import ELBOWROOM
-from tests.rig.mock_api import MockAPI, Reply, text, tool_use
 
 pytestmark = pytest.mark.slow
 
@@ -21,8 +20,8 @@ def cost(box, *arguments):
 
 
 def test_claude_code_with_a_subagent_a_fork_and_two_compactions(box):
-    agent = tool_use("Agent", description="Look", prompt="Look", run_in_background=False)
-    calls = iter([tool_use("Bash", command="seq 500"), agent])
+    agent = call("Agent", description="Look", prompt="Look", run_in_background=False)
+    calls = iter([call("Bash", command="seq 500"), agent])
 
     def respond(request):
         n = len(api.turns)
@@ -32,10 +31,10 @@ def test_claude_code_with_a_subagent_a_fork_and_two_compactions(box):
             "cache_read_input_tokens": 1000 * n,
             "cache_creation_input_tokens": 100 * n,
         }
-        return Reply([next(calls, text("<summary>done</summary>"))], usage)
+        return Reply([next(calls, "<summary>done</summary>")], usage)
 
     runs = ["hello --allowedTools Bash", "/compact -c", "again -c", "on -c --fork-session", "/compact -c"]
-    with MockAPI(respond) as api:
+    with plain_provider(respond) as api:
         for arguments in runs:
             finished = box.run(api, "-p", *arguments.split(), "--output-format", "json")
     served = sum(range(len(api.turns) + 1))

@@ -5,7 +5,7 @@ import pytest
 from elbowroom.digest.summary import SAFETY_MARGIN, SECTIONS, Answer, Limits, NoSummary, write_summary
 from elbowroom.formats import read_messages
 from elbowroom.tokens import count
-from tests.engine.summary_server import agent_history, good_notes, notes
+from tests.engine.summarizing import agent_history, good_notes, notes
 
 ROOMY = Limits(window_tokens=32_000, summary_tokens=2000, chunks=4)
 SMALL = Limits(window_tokens=4000, summary_tokens=2000, chunks=4)

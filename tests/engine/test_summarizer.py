@@ -7,8 +7,9 @@ from elbowroom.digest.summary import NoSummary
 from elbowroom.engine.summaries import ModelSummarizer
 from elbowroom.formats import read_messages
 from elbowroom.store import open_store
-from tests.engine.summary_server import agent_history, good_notes, summary_server
+from tests.engine.summarizing import agent_history, summarize_well
 from tests.home import write_settings
+from tests.provider import Provider, Raw
 
 KEY = "dummy-key-123"
 SPAN = read_messages({"messages": [*agent_history(5), {"role": "user", "content": "lone \ud800"}]})
@@ -16,7 +17,7 @@ SPAN = read_messages({"messages": [*agent_history(5), {"role": "user", "content"
 
 @pytest.fixture
 def server():
-    with summary_server() as running:
+    with Provider(summarize_well) as running:
         yield running
 
 
@@ -53,21 +54,19 @@ def test_either_api_gives_a_summary_and_its_usage(summarize, server, store, api,
     assert "legacy_api.py" in summarize(api=api, url=server.url + base, body={"temperature": 0})
     (request,) = server.requests
     header, value = ("x-api-key", KEY) if api == "anthropic" else ("authorization", f"Bearer {KEY}")
-    assert (request["path"], request["headers"][header]) == (path, value)
-    assert (request["body"]["model"], request["body"]["temperature"]) == ("small", 0)
-    assert "\ud800" not in request["body"]["messages"][-1]["content"]
+    assert (request.path, request.headers[header]) == (path, value)
+    assert (request.body["model"], request.body["temperature"]) == ("small", 0)
+    assert "\ud800" not in request.body["messages"][-1]["content"]
     assert [(event.data["input"], event.data["output"]) for event in store.events(kinds=["usage"])] == [
         (900, 100)
     ]
 
 
 def test_a_model_that_wants_max_completion_tokens_gets_it(summarize, server):
-    refusal = 400, [b"Use 'max_completion_tokens' instead."]
-    server.script = lambda prompt: (
-        refusal if "max_tokens" in server.requests[-1]["body"] else good_notes(prompt)
-    )
+    refusal = Raw([b"Use 'max_completion_tokens' instead."], 400)
+    server.model = lambda seen: refusal if "max_tokens" in seen.body else summarize_well(seen)
     assert summarize()
-    assert "max_completion_tokens" in server.requests[1]["body"]
+    assert "max_completion_tokens" in server.requests[1].body
 
 
 @pytest.mark.parametrize(
@@ -83,28 +82,27 @@ def test_a_model_that_wants_max_completion_tokens_gets_it(summarize, server):
     ],
 )
 def test_a_bad_reply_names_its_cause(summarize, server, reply, cause):
-    server.script = lambda prompt: reply
+    server.model = lambda seen: Raw(reply[1], reply[0], {"location": "/elsewhere"})
     with pytest.raises(NoSummary, match=cause):
         summarize()
-    assert {request["path"] for request in server.requests} == {"/v1/chat/completions"}
+    assert {request.path for request in server.requests} == {"/v1/chat/completions"}
 
 
 def test_an_endpoint_that_is_down_or_has_no_key(summarize, server):
     with pytest.raises(NoSummary, match="UNSET_KEY does not hold a key"):
         summarize(api_key_env="UNSET_KEY")
-    server.shutdown()
-    server.server_close()
+    server.__exit__()
     with pytest.raises(NoSummary, match="cannot be reached"):
         summarize()
 
 
 @pytest.mark.parametrize("gap_seconds", [0.01, 60])
 def test_a_reply_that_drips_or_never_comes_times_out(summarize, server, gap_seconds):
-    def drip():
-        while not server.ending.wait(gap_seconds):
+    def drip(seen):
+        while not seen.hung_up(gap_seconds):
             yield b" "
 
-    server.script = lambda prompt: (200, drip())
+    server.model = lambda seen: Raw(drip(seen))
     with pytest.raises(NoSummary, match=r"within 0\.5 seconds"):
         summarize(timeout_seconds=0.5)
 
@@ -118,12 +116,12 @@ def test_the_daily_allowance_holds_across_restarts(summarize, server):
 
 
 def test_repeated_failures_pause_the_calls(summarize, server):
-    server.script = lambda prompt: (500, [])
+    server.model = lambda seen: Raw([], 500)
     for cause in ("500", "500", "paused", "paused"):
         with pytest.raises(NoSummary, match=cause):
             summarize()
     assert len(server.requests) == 2
-    server.script = good_notes
+    server.model = summarize_well
     assert summarize(now=601.0) and summarize(now=602.0)
 
 

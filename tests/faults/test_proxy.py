@@ -5,13 +5,12 @@ import threading
 
 import pytest
 
+from tests.provider import EVENT_STREAM, PATHS, Call, Provider, Raw, reply, respond, script, sse
+from tests.provider.rules import seals
 from tests.proxy.agents import ClaudeCode
 from tests.proxy.bodies import hello, post, with_a_long_log
 from tests.proxy.clients import AGENTS, API_ERRORS, Messages
 from tests.proxy.errand import REF, digest_of, files, recall, search
-from tests.proxy.provider import EVENT_STREAM, PATHS, Provider, Raw, reply, respond, script
-from tests.proxy.replies import Call, sse
-from tests.proxy.rules import seals
 from tests.proxy.serving import ELBOWROOM, http, metric, provider, serve
 from tests.rig.fixtures import box
 

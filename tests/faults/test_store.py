@@ -10,7 +10,8 @@ from elbowroom._base.references import RECALL_TOOL, SEARCH_TOOL, ref_of
 from elbowroom.engine import fold
 from elbowroom.engine.summaries import ModelSummarizer
 from elbowroom.store import open_store
-from tests.engine.summary_server import agent_history, summary_server
+from tests.engine.summarizing import agent_history, prompt_of, summarize_well
+from tests.provider import Provider
 from tests.store.saving import keep
 
 BUDGET = 6000
@@ -60,8 +61,8 @@ def test_hidden_search_scope():
 
 def test_summary_loop():
     store = open_store(":memory:")
-    with summary_server() as server:
-        server.script = lambda prompt: prompt
+    with Provider(summarize_well) as server:
+        server.model = lambda seen: [prompt_of(seen)]
         digest, (fault,) = fold_with(ModelSummarizer(store, url=server.url, model="echo"), store)
     assert len(server.requests) == 2
     assert "## Summary" not in digest and "two answers were refused" in fault
@@ -69,7 +70,7 @@ def test_summary_loop():
 
 def test_a_good_summary_joins_the_digest():
     store = open_store(":memory:")
-    with summary_server() as server:
+    with Provider(summarize_well) as server:
         digest, faults = fold_with(ModelSummarizer(store, url=server.url, model="good"), store)
     assert "## Goal\nFix the build" in digest and not faults
 

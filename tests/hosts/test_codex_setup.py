@@ -6,9 +6,8 @@ import pytest
 from elbowroom.errors import BadInput
 from elbowroom.hosts.codex import setup
 from tests.hosts.claude_code.client import snapshot
+from tests.provider import Call, Provider, script
 from tests.proxy.agents import Codex
-from tests.proxy.provider import Provider, script
-from tests.proxy.replies import Call
 from tests.rig.fixtures import box
 
 __all__ = ["box"]

@@ -4,7 +4,7 @@ import json
 import shutil
 from pathlib import Path
 
-from tests.proxy.replies import Call
+from tests.provider import Call
 from tests.proxy.serving import KEY
 
 PROMPT = "Read every module, then tell me the watchword."

@@ -2,8 +2,8 @@
 
 import json
 
+from tests.provider import PATHS
 from tests.proxy.errand import source
-from tests.proxy.provider import PATHS
 from tests.proxy.serving import http
 
 

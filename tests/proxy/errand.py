@@ -7,8 +7,7 @@ from dataclasses import replace
 from itertools import islice, pairwise
 
 from elbowroom.digest.steps import CLOSING
-from tests.proxy.provider import respond
-from tests.proxy.replies import Call
+from tests.provider import Call, respond
 
 DETAIL = "seven herons wade at dusk"
 REF = re.compile(r"er_[0-9a-f]{16}")

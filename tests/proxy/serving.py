@@ -15,7 +15,7 @@ import pytest
 from elbowroom.proxy.access import Access
 from elbowroom.proxy.server import Options, Server
 from elbowroom.proxy.upstream import Upstream
-from tests.proxy.provider import Provider
+from tests.provider import Provider
 
 ELBOWROOM = [sys.executable, "-m", "elbowroom"]
 KEY = "dummy-key-for-the-loopback-mock"

@@ -11,10 +11,10 @@ import pytest
 from elbowroom.errors import BadInput
 from elbowroom.proxy.access import Access, fingerprint, parse_tokens
 from elbowroom.proxy.upstream import Upstream
+from tests.provider import Provider, error, script
 from tests.proxy.bodies import hello, post, with_a_long_log
 from tests.proxy.clients import Messages
 from tests.proxy.errand import REF, recall, search
-from tests.proxy.provider import Provider, error, script
 from tests.proxy.serving import KEY, http
 
 ANN, BOB = "token-of-ann-0123456789", "token-of-bob-0123456789"

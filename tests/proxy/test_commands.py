@@ -12,10 +12,10 @@ import pytest
 
 from elbowroom.cli import main
 from tests.home import write_settings
+from tests.provider import Call
 from tests.proxy.bodies import hello, post
 from tests.proxy.clients import AGENTS
 from tests.proxy.errand import DETAIL, Errand, files
-from tests.proxy.replies import Call
 from tests.proxy.serving import ELBOWROOM, ProxyProcess, http, metric
 
 PROGRAM = """

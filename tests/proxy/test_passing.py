@@ -11,10 +11,9 @@ import zstandard
 
 from elbowroom.formats.wire import BODY_LIMIT_BYTES
 from tests.home import stored_events
+from tests.provider import PATHS, Raw, error, reply, script, sse
 from tests.proxy.bodies import hello, long_history, post
 from tests.proxy.errand import source
-from tests.proxy.provider import PATHS, Raw, error, reply, script
-from tests.proxy.replies import sse
 from tests.proxy.serving import KEY, http, metric
 
 each_api = pytest.mark.parametrize("api", PATHS)

@@ -5,11 +5,10 @@ import json
 import pytest
 
 from tests.home import stored_events
+from tests.provider import Call, Provider, script
 from tests.proxy.agents import ClaudeCode, Codex
 from tests.proxy.bodies import server_log
 from tests.proxy.errand import DETAIL, REF, Errand, assert_done_well, digest_of, files, kills, search
-from tests.proxy.provider import Provider, script
-from tests.proxy.replies import Call
 from tests.proxy.serving import ELBOWROOM, KEY, ProxyProcess, metric, taking_turns
 from tests.store.postgres import running_server
 

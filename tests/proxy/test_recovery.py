@@ -7,11 +7,10 @@ from elbowroom.errors import StoreError
 from elbowroom.proxy.recovery import Calibration, NoTools, StaleThinking, TooLong, problem_of
 from elbowroom.store.archive import Archive
 from tests.home import stored_events, write_settings
+from tests.provider import EVENT_STREAM, PATHS, Raw, error, reply, script, sse
 from tests.proxy.bodies import hello, long_history, post, tool_round, with_history
 from tests.proxy.clients import Messages, Responses
 from tests.proxy.errand import digest_of, search
-from tests.proxy.provider import EVENT_STREAM, PATHS, Raw, error, reply, script
-from tests.proxy.replies import sse
 from tests.proxy.serving import metric
 
 

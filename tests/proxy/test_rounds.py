@@ -5,12 +5,10 @@ import pytest
 from elbowroom.engine import Engine
 from elbowroom.proxy.recall_loop import MOST_ROUNDS
 from tests.home import stored_events
-from tests.proxy import rules
+from tests.provider import EVENT_STREAM, Call, Raw, error, reply, respond, rules, script, sse
 from tests.proxy.bodies import post, with_history
 from tests.proxy.clients import AGENTS, API_ERRORS, Chat, Messages, Responses
 from tests.proxy.errand import search
-from tests.proxy.provider import EVENT_STREAM, Raw, error, reply, respond, script
-from tests.proxy.replies import Call, sse
 from tests.proxy.serving import metric
 
 READ = Call("read", {"path": "a"})

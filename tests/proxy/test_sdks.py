@@ -5,9 +5,9 @@ import time
 import httpx2
 import pytest
 
+from tests.provider import Call
 from tests.proxy.clients import AGENTS, API_ERRORS, Messages
 from tests.proxy.errand import DETAIL, Errand, assert_done_well, files, kills
-from tests.proxy.replies import Call
 from tests.proxy.serving import ProxyProcess, metric, taking_turns
 from tests.store.postgres import running_server
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from elbowroom.formats import codec_for
 from elbowroom.formats.replies import OWN_TOOLS
 from elbowroom.formats.wire import EventReader, MalformedReply
-from tests.proxy.replies import SHAPES, Call, sse
+from tests.provider import SHAPES, Call, sse
 
 ANTHROPIC, CHAT, RESPONSES = (codec_for({}, name) for name in ("anthropic", "openai", "responses"))
 CODECS = {"anthropic": ANTHROPIC, "chat": CHAT, "responses": RESPONSES}

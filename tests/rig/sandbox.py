@@ -116,10 +116,3 @@ class Sandbox:
 
     def elbowroom(self, *args, **options):
         return self.execute([ELBOWROOM, *args], **options)
-
-
-def tool_results(body):
-    """The text of each tool result in a request, in order."""
-    lists = (m["content"] for m in body["messages"] if isinstance(m["content"], list))
-    results = (b["content"] for blocks in lists for b in blocks if b["type"] == "tool_result")
-    return [r if isinstance(r, str) else "\n".join(b.get("text", "") for b in r) for r in results]

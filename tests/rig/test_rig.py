@@ -2,9 +2,8 @@ import socket
 
 import pytest
 
-from tests.rig.mock_api import MockAPI, Reply, script, tool_use
+from tests.provider import call, plain_provider, script
 from tests.rig.network import loopback_only
-from tests.rig.sandbox import tool_results
 
 pytestmark = pytest.mark.slow
 
@@ -17,7 +16,7 @@ def test_the_namespace_has_only_loopback_and_is_left_again():
 
 
 def test_the_client_runs_a_scripted_call(box):
-    with MockAPI(script(Reply([tool_use("Bash", command="echo $((6 * 7))")]))) as api:
+    with plain_provider(script([call("Bash", command="echo $((6 * 7))")])) as api:
         finished = box.run(api, "-p", "hello", "--allowedTools", "Bash")
     assert finished.stdout.strip() == "done"
-    assert tool_results(api.turns[-1]) == ["42"]
+    assert api.turns[-1].results == ["42"]

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.hosts.adapters.errand import Errand, reading, write_files
-from tests.hosts.adapters.provider import Provider
+from tests.provider import Provider
 from tests.rig.fixtures import loopback  # noqa: F401
 
 FILES = 14
@@ -20,7 +20,7 @@ def provider(tmp_path, monkeypatch, no_tracing):
     write_files(tmp_path, FILES, 40)
     monkeypatch.chdir(tmp_path)
     rounds = reading(FILES)
-    with Provider(Errand(rounds[:9], rounds[9:])) as scripted:
+    with Provider(Errand(rounds[:9], rounds[9:]), skips_asides=True) as scripted:
         monkeypatch.setenv("OPENAI_BASE_URL", f"{scripted.url}/v1")
         monkeypatch.setenv("ANTHROPIC_BASE_URL", scripted.url)
         monkeypatch.setenv("OPENAI_API_KEY", "dummy")

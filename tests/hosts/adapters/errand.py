@@ -4,13 +4,15 @@ import itertools
 import random
 import re
 
-from tests.hosts.adapters.provider import Reply
+from tests.provider import Call
 
 GATE_WORD = "pomegranate"
 TASK = "Read the field notes in order."
 QUESTION = "What is the password?"
 LOG_ERROR = "ERROR ledger refused batch 7731: checksum mismatch"
 
+# OpenClaw ends each request with a note that is not part of the history.
+_PASSING_NOTE = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
 _WORDS = (
     "river stone morning survey marsh heron willow slope gravel boundary meadow culvert fence orchard ridge "
     "drainage lantern harvest footpath quarry measured crossed flooded repaired sketched beside under toward"
@@ -60,19 +62,19 @@ class Errand:
         seen = yield
         for number, rounds in enumerate(turns):
             if number:
-                seen = yield Reply("I have read those.")
+                seen = yield ["I have read those."]
             for calls in rounds:
-                seen = yield Reply(calls=calls)
+                seen = yield [Call(*one) for one in calls]
         self.asked = seen
-        seen = yield Reply("Looking it up.", [("elbowroom_search", {"query": "keeper east gate"})])
+        seen = yield ["Looking it up.", Call("elbowroom_search", {"query": "keeper east gate"})]
         hit = re.search(r"ref=(er_\w+) line \d+ \(result", seen.results[-1] if seen.results else seen.text)
-        seen = yield Reply(calls=[("elbowroom_recall", {"ref": hit and hit[1], "grep": "keeper"})])
+        seen = yield [Call("elbowroom_recall", {"ref": hit and hit[1], "grep": "keeper"})]
         found = re.search(
             r"recall er_.*?opens to the word (\w+)", seen.results[-1] if seen.results else seen.text, re.S
         )
         self.answer = found and found[1]
         while True:
-            yield Reply(f"The word is {self.answer}.")
+            yield [f"The word is {self.answer}."]
 
 
 def reading(count, read=lambda name: ("read_file", {"path": name}), show_log=("show_log", {})):
@@ -84,13 +86,16 @@ def reading(count, read=lambda name: ("read_file", {"path": name}), show_log=("s
 
 def rewrites(requests):
     """How many requests do not start with the whole of the one before."""
-    pairs = itertools.pairwise([item for item in seen.items if item[0] != "passing"] for seen in requests)
+    pairs = itertools.pairwise(
+        [seen.fixed[0], *(step for step in seen.steps if not step[-1].startswith(_PASSING_NOTE))]
+        for seen in requests
+    )
     return sum(later[: len(earlier)] != earlier for earlier, later in pairs)
 
 
 def assert_done(provider, budget, *, most_rewrites):
-    errand, requests = provider.model, provider.requests
-    assert provider.invalid == []
+    errand, requests = provider.model, provider.turns
+    assert provider.rejections == []
     assert max(seen.tokens for seen in requests) <= budget
     assert any(GATE_WORD in seen.text for seen in requests[: requests.index(errand.asked)])
     assert GATE_WORD not in errand.asked.text

@@ -7,7 +7,7 @@ import pytest
 
 from tests.hosts.adapters.errand import GATE_WORD, QUESTION, TASK, Errand, assert_done, reading, write_files
 from tests.hosts.adapters.hosts import Hermes
-from tests.hosts.adapters.provider import Provider
+from tests.provider import Provider
 
 pytestmark = pytest.mark.slow
 
@@ -46,7 +46,7 @@ def stored(host, query):
 @pytest.mark.parametrize("in_place", [True, False], ids=["same session", "new session at each fold"])
 def test_example_does_the_errand(host, in_place):
     host.write(".hermes/plugins/diary/__init__.py", MEMORY_PROVIDER)
-    with Provider(Errand(ROUNDS, [])) as provider:
+    with Provider(Errand(ROUNDS, []), skips_asides=True) as provider:
         host.configure(provider.url, memory={"provider": "diary"}, compression={"in_place": in_place})
 
         printed = host.example(TASK, QUESTION)
@@ -67,7 +67,7 @@ def test_example_does_the_errand(host, in_place):
     [("anthropic_messages", "", "system"), ("codex_responses", "/v1", "input")],
 )
 def test_errand_in_the_other_apis(host, api_mode, path, telltale):
-    with Provider(Errand(ROUNDS[:8])) as provider:
+    with Provider(Errand(ROUNDS[:8]), skips_asides=True) as provider:
         named = {"name": "mock", "base_url": provider.url + path, "api_key": "dummy", "api_mode": api_mode}
         model = {"provider": "custom:mock", "base_url": named["base_url"]}
         host.configure(provider.url, model, custom_providers=[named])
@@ -75,17 +75,17 @@ def test_errand_in_the_other_apis(host, api_mode, path, telltale):
 
         host.run("hermes", "chat", "--quiet", "--query", TASK)
 
-    assert telltale in provider.requests[0].body
+    assert telltale in provider.turns[0].body
     assert_done(provider, BUDGET, most_rewrites=2)
     assert host.events("fault") == []
 
 
 def test_nothing_is_cut_where_the_toolsets_leave_out_recall(host):
-    with Provider(Errand(ROUNDS[:2], [])) as provider:
+    with Provider(Errand(ROUNDS[:2], []), skips_asides=True) as provider:
         host.configure(provider.url)
         host.run("elbowroom", "install", "hermes")
 
         host.run("hermes", "chat", "--quiet", "--toolsets", "file,terminal", "--query", TASK)
 
-    assert "elbowroom_recall" not in provider.requests[-1].tools
-    assert provider.requests[-1].text.count("synced batch") == 239
+    assert "elbowroom_recall" not in provider.turns[-1].tools
+    assert provider.turns[-1].text.count("synced batch") == 239

@@ -15,7 +15,7 @@ from elbowroom import BadInput, BudgetError, Engine
 from elbowroom.hosts.langchain import ElbowroomMiddleware
 from examples.workspace import read_file, show_log
 from tests.hosts.adapters.errand import GATE_WORD, QUESTION, TASK, assert_done, log, notes
-from tests.hosts.adapters.provider import Reply
+from tests.provider import Call
 
 BUDGET = 8_000
 THREAD = {"configurable": {"thread_id": "errand"}}
@@ -100,14 +100,14 @@ def test_a_changing_prompt_and_a_tool_selector_do_not_undo_it(provider):
     ask(agent, QUESTION)
 
     assert provider.model.answer == GATE_WORD
-    assert all("elbowroom_recall" in seen.tools for seen in provider.requests)
+    assert all("elbowroom_recall" in seen.tools for seen in provider.turns)
     assert 1 <= sum(event.data["folded"] for event in room.engine.store.events(kinds=["fit"])) <= 4
 
 
 def test_search_does_not_cross_runs_that_have_no_thread(provider):
     agent = create_agent(MODELS["chat"](), middleware=[ElbowroomMiddleware()])
-    search = Reply(calls=[("elbowroom_search", {"query": "locker"})])
-    provider.model = lambda seen: Reply("Done.") if seen.results else search
+    search = [Call("elbowroom_search", {"query": "locker"})]
+    provider.model = lambda seen: ["Done."] if seen.results else search
 
     own = ask(agent, "My locker is number 4412.", {})
     other = ask(agent, "Hello.", {})
@@ -135,7 +135,7 @@ def test_an_image_survives_the_compression_of_its_result():
 def test_a_budget_that_cannot_hold_is_an_error(provider):
     with pytest.raises(BudgetError, match="fixed part"):
         ask(agent_with(ElbowroomMiddleware(budget=100)), TASK)
-    assert provider.requests == []
+    assert provider.turns == []
 
 
 @pytest.mark.parametrize("arguments", [{"engine": 8_000}, {"engine": Engine(), "budget": 1}, {"budget": -1}])

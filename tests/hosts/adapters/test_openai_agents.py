@@ -18,7 +18,7 @@ from elbowroom import BudgetError
 from elbowroom.hosts.openai_agents import ElbowroomFilter
 from examples.workspace import read_file, show_log
 from tests.hosts.adapters.errand import QUESTION, TASK, assert_done, log, notes
-from tests.hosts.adapters.provider import Reply
+from tests.provider import Call
 
 BUDGET = 8_000
 
@@ -55,20 +55,20 @@ def test_every_agent_behind_a_handoff_can_recall(provider):
     last = reader(name="Last")
     first = reader(handoffs=[reader(name="Middle", handoffs=[handoff(last)])])
     last.handoffs.append(first)
-    replies = iter([Reply(calls=[("transfer_to_middle", {})]), Reply(calls=[("transfer_to_last", {})])])
-    provider.model = lambda _: next(replies, Reply("Done."))
+    replies = iter([[Call("transfer_to_middle", {})], [Call("transfer_to_last", {})]])
+    provider.model = lambda _: next(replies, ["Done."])
     room = ElbowroomFilter()
     room.attach(first)
 
     result = asyncio.run(Runner.run(first, TASK, run_config=room.attach(first, quiet())))
 
     assert result.last_agent is last
-    assert [seen.tools.count("elbowroom_recall") for seen in provider.requests] == [1, 1, 1]
+    assert ["elbowroom_recall" in seen.tools for seen in provider.turns] == [True] * 3
 
 
 def test_an_earlier_filter_runs_first(provider):
     agent = reader()
-    provider.model = lambda _: Reply("Done.")
+    provider.model = lambda _: ["Done."]
     earlier = quiet(call_model_input_filter=lambda data: ModelInputData(data.model_data.input, notes(1, 500)))
 
     with pytest.raises(BudgetError, match="fixed part"):
@@ -79,8 +79,8 @@ def test_search_keeps_to_the_session_that_the_context_names(provider):
     room = ElbowroomFilter(session=lambda user: user)
     agent = reader()
     agent.tools += room.tools
-    search = Reply(calls=[("elbowroom_search", {"query": "locker"})])
-    provider.model = lambda seen: Reply(seen.results[-1]) if seen.results else search
+    search = [Call("elbowroom_search", {"query": "locker"})]
+    provider.model = lambda seen: [seen.results[-1]] if seen.results else search
 
     def ask(user, prompt):
         run = Runner.run(agent, prompt, context=user, run_config=quiet(call_model_input_filter=room))
@@ -94,11 +94,11 @@ def test_search_keeps_to_the_session_that_the_context_names(provider):
 
 def test_results_for_calls_that_the_provider_holds_pass_untouched(provider):
     agent = reader()
-    replies = iter([Reply(calls=[("show_log", {})]), Reply("Done.")])
+    replies = iter([[Call("show_log", {})], ["Done."]])
     provider.model = lambda _: next(replies)
     config = ElbowroomFilter(budget=BUDGET).attach(agent, quiet())
 
     asyncio.run(Runner.run(agent, TASK, run_config=config, auto_previous_response_id=True))
 
-    assert provider.requests[1].body["previous_response_id"] == "resp_1"
-    assert provider.requests[1].results == [log()]
+    assert provider.turns[1].body["previous_response_id"].startswith("resp_")
+    assert provider.turns[1].results == [log()]

@@ -16,7 +16,7 @@ from tests.hosts.adapters.errand import (
     write_files,
 )
 from tests.hosts.adapters.hosts import OpenClaw
-from tests.hosts.adapters.provider import Provider, Refused
+from tests.provider import Provider, error
 from tests.rig.network import loopback_only
 
 pytestmark = pytest.mark.slow
@@ -27,7 +27,7 @@ ROUNDS = reading(16, lambda name: ("read", {"path": name}), ("exec", {"command":
 
 @pytest.fixture(scope="module")
 def world(tmp_path_factory):
-    with loopback_only(), Provider(None) as provider:
+    with loopback_only(), Provider(None, skips_asides=True) as provider:
         host = OpenClaw(tmp_path_factory.mktemp("a home"), BUDGET)
         write_files(host.work, len(ROUNDS), 100)
         # The profile that onboarding chooses, which hides plug-in tools unless they are allowed.
@@ -64,7 +64,7 @@ class TestGateway:
         killed = []
 
         def killing(seen):
-            if len(provider.requests) in (2, 14):
+            if len(provider.turns) in (2, 14):
                 [python] = host.pythons()
                 os.kill(python, signal.SIGKILL)
                 killed.append(python)
@@ -98,7 +98,7 @@ class TestGateway:
         def limited(seen):
             if seen.tokens > 32_000:
                 refused.append(seen)
-                raise Refused(f"This model's maximum context length is 32000 tokens, not {seen.tokens}.")
+                return error(400, f"This model's maximum context length is 32000 tokens, not {seen.tokens}.")
             return errand(seen)
 
         provider.model = limited
@@ -124,9 +124,9 @@ class TestGateway:
 
         assert host.turn("broken", TASK) == "I have read those."
         assert "openclaw.budget in" in host.log
-        assert provider.requests[-1].text.count("synced batch") > 200
+        assert provider.turns[-1].text.count("synced batch") > 200
 
         settings.write_text(good)
         host.turn("broken", QUESTION)
         assert errand.answer == GATE_WORD
-        assert rewrites(provider.requests) == 0
+        assert rewrites(provider.turns) == 0

@@ -9,7 +9,7 @@ from elbowroom import BudgetError
 from elbowroom.hosts.pydantic_ai import ElbowroomCapability
 from examples.workspace import read_file, show_log
 from tests.hosts.adapters.errand import GATE_WORD, LOG_ERROR, QUESTION, TASK, assert_done, log, notes
-from tests.hosts.adapters.provider import Reply
+from tests.provider import Call
 
 BUDGET = 8_000
 
@@ -30,7 +30,7 @@ def test_errand_leaves_the_history_whole(provider, model):
     result = asyncio.run(run())
 
     assert_done(provider, BUDGET, most_rewrites=4)
-    assert all("Be exact." in seen.text and "Be brief." in seen.text for seen in provider.requests)
+    assert all(b"Be exact." in seen.raw and b"Be brief." in seen.raw for seen in provider.turns)
     parts = [part for message in result.all_messages() for part in message.parts]
     results = [part.content for part in parts if isinstance(part, ToolReturnPart)]
     assert results[:3] == [notes(0, 40), notes(1, 40), log()]
@@ -49,7 +49,7 @@ def test_errand_streamed(provider):
         return await agent.run(QUESTION, message_history=first.all_messages(), event_stream_handler=ignore)
 
     assert asyncio.run(run()).output == f"The word is {GATE_WORD}."
-    assert provider.requests[0].body["stream"]
+    assert provider.turns[0].body["stream"]
     assert_done(provider, BUDGET, most_rewrites=4)
 
 
@@ -64,21 +64,21 @@ def test_retries_images_and_structured_output_come_through(provider):
         return [log(), BinaryContent(b"x" * 90_000, media_type="image/png")]
 
     calls = [("flaky", {})], [("screenshot", {})], [], [("final_result", {"batch": "x"})]
-    replies = iter([Reply("" if some else "Plain words.", some) for some in calls])
-    provider.model = lambda _: next(replies, Reply(calls=[("final_result", {"batch": 7731})]))
+    replies = iter([[Call(*one) for one in some] or ["Plain words."] for some in calls])
+    provider.model = lambda _: next(replies, [Call("final_result", {"batch": 7731})])
     agent = agent_with(tools=[flaky, screenshot], output_type=Verdict, retries=3)
 
     assert asyncio.run(agent.run(TASK)).output == Verdict(batch=7731)
-    last = provider.requests[-1]
-    assert provider.invalid == []
+    last = provider.turns[-1]
+    assert provider.rejections == []
     assert all(text in last.text for text in ("The ledger is busy.", LOG_ERROR, "<image_url>", "int_parsing"))
     assert last.text.count("synced batch") < 60
 
 
 def test_search_keeps_to_its_conversation(provider):
     agent = agent_with()
-    search = Reply(calls=[("elbowroom_search", {"query": "locker"})])
-    provider.model = lambda seen: Reply(seen.results[-1]) if seen.results else search
+    search = [Call("elbowroom_search", {"query": "locker"})]
+    provider.model = lambda seen: [seen.results[-1]] if seen.results else search
 
     assert "4412" in asyncio.run(agent.run("My locker is number 4412.")).output
     assert "4412" not in asyncio.run(agent.run("Hello.")).output

@@ -13,9 +13,9 @@ from elbowroom.hosts.claude_code.registration import PLUGIN
 from elbowroom.tokens import count
 from tests.home import stored_events
 from tests.hosts.claude_code.client import ENDING, ROOT_CAUSE, failing_log
+from tests.provider import Reply, call, plain_provider, script
 from tests.rig import hook_probe, mcp_server
-from tests.rig.mock_api import MockAPI, Reply, script, text, tool_use
-from tests.rig.sandbox import ELBOWROOM, tool_results
+from tests.rig.sandbox import ELBOWROOM
 
 pytestmark = pytest.mark.slow
 
@@ -25,11 +25,11 @@ WITH_ELBOWROOM = {"PATH": f"{ELBOWROOM.parent}:/usr/bin:/bin"}
 
 
 def bash(command, **more):
-    return Reply([tool_use("Bash", command=command, **more)])
+    return [call("Bash", command=command, **more)]
 
 
-def said(body):
-    return json.dumps(body["messages"], ensure_ascii=False)
+def said(seen):
+    return json.dumps(seen.body["messages"], ensure_ascii=False)
 
 
 def events(box, kind):
@@ -45,10 +45,10 @@ def then_recall(first, tool="mcp__elbowroom__recall", **arguments):
     """Make one call, then recall from the reference that its result gives."""
 
     def respond(request):
-        results = tool_results(request.body)
+        results = request.results
         if len(results) == 1:
-            return Reply([tool_use(tool, ref=REFERENCE.search(results[0])[0], **arguments)])
-        return Reply([text("done")]) if results else first
+            return [call(tool, ref=REFERENCE.search(results[0])[0], **arguments)]
+        return ["done"] if results else first
 
     return respond
 
@@ -56,9 +56,9 @@ def then_recall(first, tool="mcp__elbowroom__recall", **arguments):
 def test_a_2_mb_failing_log_arrives_short_and_a_cut_line_is_recalled(installed):
     log = installed.write("project/log.txt", failing_log())
     assert log.stat().st_size > 2_000_000
-    with MockAPI(then_recall(bash("cat log.txt; exit 3"), grep="number_27123 ")) as api:
+    with plain_provider(then_recall(bash("cat log.txt; exit 3"), grep="number_27123 ")) as api:
         installed.run(api, "-p", "run the tests", *BASH)
-    shown, recalled = tool_results(api.turns[-1])
+    shown, recalled = api.turns[-1].results
     assert shown.startswith("Exit code 3\n") and len(shown) < 4_000
     assert ROOT_CAUSE in shown and ENDING in shown
     assert '"is_error": true' in said(api.turns[1])
@@ -69,9 +69,9 @@ def test_a_2_mb_failing_log_arrives_short_and_a_cut_line_is_recalled(installed):
 
 def test_without_elbowroom_the_client_loses_the_cause_and_the_ending(box):
     box.write("project/log.txt", failing_log())
-    with MockAPI(script(bash("cat log.txt; exit 3"))) as api:
+    with plain_provider(script(bash("cat log.txt; exit 3"))) as api:
         box.run(api, "-p", "run the tests", *BASH)
-    (shown,) = tool_results(api.turns[-1])
+    (shown,) = api.turns[-1].results
     assert ROOT_CAUSE not in shown and ENDING not in shown
 
 
@@ -81,16 +81,16 @@ def test_spilled_bash_and_mcp_results_and_web_results_are_compressed(installed):
     demo = {"command": "python3", "args": [mcp_server.__file__]}
     installed.write("project/.mcp.json", {"mcpServers": {"demo": demo}})
     installed.write("project/short.txt", failing_log(300))
-    emit = [Reply([tool_use("mcp__demo__emit0", file=name)]) for name in ("short.txt", "log.txt")]
-    turns = script(bash("sh job.sh"), *emit, Reply([tool_use("WebSearch", query="build logs")]))
+    emit = [[call("mcp__demo__emit0", file=name)] for name in ("short.txt", "log.txt")]
+    turns = script(bash("sh job.sh"), *emit, [call("WebSearch", query="build logs")])
 
     def respond(request):
         is_search = all(tool["name"] != "Bash" for tool in request.body["tools"])
-        return Reply([text(failing_log(400))]) if is_search else turns(request)
+        return [failing_log(400)] if is_search else turns(request)
 
-    with MockAPI(respond) as api:
+    with plain_provider(respond) as api:
         installed.run(api, "-p", "go", *BASH, "mcp__demo", "WebSearch")
-    shell, small, large, web = tool_results(api.turns[-1])
+    shell, small, large, web = api.turns[-1].results
     assert ROOT_CAUSE in shell and ENDING in shell and "persisted-output" not in shell
     for result in (shell, small, large, web):
         assert "[elbowroom" in result and len(result) < 5_000
@@ -117,10 +117,10 @@ COMMANDS = [
 
 def test_commands_do_the_same_with_the_shell_prefix(box):
     def results():
-        with MockAPI(script(*map(bash, COMMANDS), bash("sleep 3; true", timeout=500))) as api:
+        with plain_provider(script(*map(bash, COMMANDS), bash("sleep 3; true", timeout=500))) as api:
             box.run(api, "-p", "go", "--dangerously-skip-permissions", env={"IS_SANDBOX": "1"})
         (box.project / "late.txt").unlink()
-        return tool_results(api.turns[-1])
+        return api.turns[-1].results
 
     *plain, plain_timeout = results()
     box.elbowroom("install", "claude-code")
@@ -131,7 +131,7 @@ def test_commands_do_the_same_with_the_shell_prefix(box):
 
 
 def test_permission_rules_still_judge_the_models_command(installed):
-    with MockAPI(script(bash("touch allowed"), bash("mkdir refused"))) as api:
+    with plain_provider(script(bash("touch allowed"), bash("mkdir refused"))) as api:
         installed.run(api, "-p", "go", "--allowedTools", "Bash(touch:*)", "--permission-mode", "default")
     assert (installed.project / "allowed").exists() and not (installed.project / "refused").exists()
 
@@ -139,12 +139,12 @@ def test_permission_rules_still_judge_the_models_command(installed):
 def test_a_deny_rule_beats_the_hooks_leave_to_use_its_tools(installed):
     installed.write("project/.claude/settings.json", {"permissions": {"deny": ["mcp__elbowroom__note"]}})
     calls = [
-        tool_use("mcp__elbowroom__note", text="denied"),
-        tool_use("mcp__elbowroom__search", query="denied"),
+        call("mcp__elbowroom__note", text="denied"),
+        call("mcp__elbowroom__search", query="denied"),
     ]
-    with MockAPI(script(*(Reply([call]) for call in calls))) as api:
+    with plain_provider(script(*([one] for one in calls))) as api:
         installed.run(api, "-p", "go")
-    assert "no hits" in tool_results(api.turns[-1])[1] and not events(installed, "note")
+    assert "no hits" in api.turns[-1].results[1] and not events(installed, "note")
 
 
 def test_behind_the_proxy_an_output_is_compressed_once(installed):
@@ -152,23 +152,23 @@ def test_behind_the_proxy_an_output_is_compressed_once(installed):
     installed.write("project/log.txt", errors + failing_log(2_000))
     installed.write("project/job.sh", "cat log.txt; exit 1")
     (claude := installed.root / "claude").symlink_to(installed.binary)
-    with MockAPI(then_recall(bash("sh job.sh"), lines="67")) as api:
+    with plain_provider(then_recall(bash("sh job.sh"), lines="67")) as api:
         installed.elbowroom("run", "--", claude, "-p", "go", *BASH, api=api)
-    shown, recalled = tool_results(api.turns[-1])
+    shown, recalled = api.turns[-1].results
     assert len(shown) > 2_000 and "test_case_number_6 " in recalled
     assert len(events(installed, "compress")) == 1 and events(installed, "fit")
 
 
 def test_a_failing_background_command_keeps_its_whole_output(installed):
     def respond(request):
-        results = tool_results(request.body)
+        results = request.results
         if len(results) == 1:
             return bash(f"sleep 2; grep -c . {re.search(r'/[^ ]+[.]output', results[0])[0]}")
-        return Reply([text("done")]) if results else bash("seq 20000; exit 1", run_in_background=True)
+        return ["done"] if results else bash("seq 20000; exit 1", run_in_background=True)
 
-    with MockAPI(respond) as api:
+    with plain_provider(respond) as api:
         installed.run(api, "-p", "go", *BASH)
-    assert int(tool_results(api.turns[-1])[1]) >= 20_000
+    assert int(api.turns[-1].results[1]) >= 20_000
 
 
 def test_the_users_own_hooks_still_run_through_the_prefix(box):
@@ -178,7 +178,7 @@ def test_the_users_own_hooks_still_run_through_the_prefix(box):
         ".claude/settings.json", {"hooks": {"Stop": [{"hooks": [{"type": "command", "command": command}]}]}}
     )
     box.elbowroom("install", "claude-code")
-    with MockAPI() as api:
+    with plain_provider() as api:
         box.run(api, "-p", "hello")
     assert json.loads(log.read_text())["hook_event_name"] == "Stop"
 
@@ -186,14 +186,12 @@ def test_the_users_own_hooks_still_run_through_the_prefix(box):
 def forgetful(*replies):
     """A model whose summaries keep nothing."""
     turns = script(*replies)
-    return lambda r: (
-        Reply([text("<summary>Work.</summary>")]) if "<summary>" in said(r.body)[-9000:] else turns(r)
-    )
+    return lambda r: ["<summary>Work.</summary>"] if "<summary>" in said(r)[-9000:] else turns(r)
 
 
 def test_the_first_instruction_and_a_note_survive_compact(installed):
-    note = Reply([tool_use("mcp__elbowroom__note", text="The staging port is 8471.")])
-    with MockAPI(forgetful(note, bash("echo quartz-finch"))) as api:
+    note = [call("mcp__elbowroom__note", text="The staging port is 8471.")]
+    with plain_provider(forgetful(note, bash("echo quartz-finch"))) as api:
         installed.converse(api, [INSTRUCTION, "Now the docs.", "And the tests.", "/compact", "Go on."], *BASH)
     summary_request, after = api.turns[-2:]
     assert "Keep, word for word" in said(summary_request)
@@ -204,8 +202,8 @@ def test_the_first_instruction_and_a_note_survive_compact(installed):
 
 
 def test_the_first_instruction_survives_an_automatic_compaction(installed):
-    full = Reply([tool_use("Bash", command="true")], usage={"input_tokens": 380_000})
-    with MockAPI(forgetful(bash("ls"), bash("pwd"), full)) as api:
+    full = Reply([call("Bash", command="true")], usage={"input_tokens": 380_000})
+    with plain_provider(forgetful(bash("ls"), bash("pwd"), full)) as api:
         installed.run(api, "-p", INSTRUCTION, *BASH)
     assert "compaction 1 of this session" in said(api.turns[-1]) and INSTRUCTION in said(api.turns[-1])
     assert_no_fault(installed)
@@ -213,7 +211,7 @@ def test_the_first_instruction_survives_an_automatic_compaction(installed):
 
 def test_the_first_instruction_survives_clear_and_a_second_clear_drops_it(installed):
     prompts = [INSTRUCTION, "/clear", "Go on.", "More.", "/compact", "Last.", "/clear", "/clear", "New task."]
-    with MockAPI(forgetful(bash("ls"))) as api:
+    with plain_provider(forgetful(bash("ls"))) as api:
         installed.converse(api, prompts, *BASH)
         installed.run(api, "-p", "A parallel session.")
     first = {
@@ -228,7 +226,7 @@ def test_the_first_instruction_survives_clear_and_a_second_clear_drops_it(instal
 
 def test_what_is_typed_during_a_turn_survives_clear_and_a_commands_text_is_not_the_goal(installed):
     installed.write(".claude/commands/review.md", "Read every changed file twice.")
-    with MockAPI(forgetful(bash("sleep 2"))) as api:
+    with plain_provider(forgetful(bash("sleep 2"))) as api:
         installed.converse(api, ["Start.", "/review", "/clear", "Go on."], *BASH, meanwhile=INSTRUCTION)
     after = said(api.turns[-1])
     assert INSTRUCTION in after and "user, latest\\n/review\\n" in after
@@ -236,13 +234,13 @@ def test_what_is_typed_during_a_turn_survives_clear_and_a_commands_text_is_not_t
 
 def test_advice_a_loop_and_a_subagents_budget_reach_the_model(installed):
     installed.write("project/Makefile", "test:\n\t@echo 3 passed\n")
-    green = Reply([tool_use("Bash", command="make test")], usage={"input_tokens": 260_000})
-    agent = tool_use(
+    green = Reply([call("Bash", command="make test")], usage={"input_tokens": 260_000})
+    agent = call(
         "Agent", description="d", prompt="sub", subagent_type="general-purpose", run_in_background=False
     )
-    spent = Reply([tool_use("Bash", command="true")], usage={"input_tokens": 9_500})
-    replies = [bash("ls"), bash("ls"), bash("ls"), Reply([agent]), spent, Reply([text("stopped")]), green]
-    with MockAPI(script(*replies)) as api:
+    spent = Reply([call("Bash", command="true")], usage={"input_tokens": 9_500})
+    replies = [bash("ls"), bash("ls"), bash("ls"), [agent], spent, ["stopped"], green]
+    with plain_provider(script(*replies)) as api:
         installed.run(
             api, "-p", "Port the parser to Rust.", *BASH, env={"ELBOWROOM_SUBAGENT_BUDGET_TOKENS": "10k"}
         )
@@ -255,9 +253,9 @@ def test_advice_a_loop_and_a_subagents_budget_reach_the_model(installed):
 
 def test_all_that_is_resident_stays_under_500_tokens(box):
     def resident():
-        with MockAPI() as api:
+        with plain_provider() as api:
             box.run(api, "-p", "hello")
-        body = api.turns[0]
+        body = api.turns[0].body
         parts = [body["system"], body["tools"], body["messages"]]
         return body, count(json.dumps(parts, ensure_ascii=False), "claude-2")
 
@@ -273,9 +271,9 @@ def test_all_that_is_resident_stays_under_500_tokens(box):
     ("name", "expected"), [("audit", "resident"), ("cost", "tokens"), ("handoff", "# Next action")]
 )
 def test_a_slash_command_brings_its_report(installed, name, expected):
-    with MockAPI() as api:
+    with plain_provider() as api:
         installed.converse(api, [INSTRUCTION, f"/elbowroom:{name}"])
-    asked = json.dumps(api.turns[-1]["messages"][2:])
+    asked = json.dumps(api.turns[-1].body["messages"][2:])
     assert expected.lower() in asked.lower() and "!`" not in asked
 
 
@@ -288,9 +286,9 @@ def test_uninstall_leaves_the_settings_as_they_were_after_a_session(box, scope):
     box.write("project/log.txt", failing_log(2_000))
     before = sorted(box.project.rglob("*"))
     box.elbowroom("install", "claude-code", "--scope", scope)
-    with MockAPI(then_recall(bash("cat log.txt; exit 1"), lines="7")) as api:
+    with plain_provider(then_recall(bash("cat log.txt; exit 1"), lines="7")) as api:
         box.run(api, "-p", "go", *BASH)
-    assert "test_case_number_6 " in tool_results(api.turns[-1])[1]
+    assert "test_case_number_6 " in api.turns[-1].results[1]
     doctor = box.elbowroom("doctor")
     assert doctor.returncode == 0 and doctor.stdout.count("ok     claude-code") == 5, doctor.stdout
 
@@ -298,10 +296,10 @@ def test_uninstall_leaves_the_settings_as_they_were_after_a_session(box, scope):
     assert [path.read_bytes() for path in files] == [mine.encode()] * 2
     assert sorted(box.project.rglob("*")) == before
     assert '"elbowroom"' not in (box.config / ".claude.json").read_text()
-    with MockAPI(script(bash("echo still works"))) as api:
+    with plain_provider(script(bash("echo still works"))) as api:
         box.run(api, "-p", "go", *BASH)
-    assert tool_results(api.turns[-1]) == ["still works"]
-    assert "mcp__elbowroom" not in json.dumps(api.turns[0])
+    assert api.turns[-1].results == ["still works"]
+    assert "mcp__elbowroom" not in json.dumps(api.turns[0].body)
 
 
 def test_the_plugin_is_valid_installs_and_works_alone(box):
@@ -316,9 +314,9 @@ def test_the_plugin_is_valid_installs_and_works_alone(box):
     box.write("project/job.sh", "cat log.txt")
     box.write("project/log.txt", failing_log(2_000))
     tool = "mcp__plugin_elbowroom_elbowroom__recall"
-    with MockAPI(then_recall(bash("sh job.sh"), tool, lines="7")) as api:
+    with plain_provider(then_recall(bash("sh job.sh"), tool, lines="7")) as api:
         box.run(api, "-p", "go", *BASH, env=WITH_ELBOWROOM)
-    assert "test_case_number_6 " in tool_results(api.turns[-1])[1]
+    assert "test_case_number_6 " in api.turns[-1].results[1]
     assert "The plug-in is enabled" in box.elbowroom("install", "claude-code").stdout
     assert box.elbowroom("doctor", env=WITH_ELBOWROOM).returncode == 0
 
@@ -327,7 +325,7 @@ def test_a_hook_runs_once_with_two_scopes_and_the_plugin(installed):
     installed.elbowroom("install", "claude-code", "--scope", "project")
     installed.write("project/job.sh", "cat log.txt")
     installed.write("project/log.txt", failing_log(2_000))
-    with MockAPI(script(bash("sh job.sh"))) as api:
+    with plain_provider(script(bash("sh job.sh"))) as api:
         installed.run(api, "-p", "go", "--plugin-dir", PLUGIN, *BASH, env=WITH_ELBOWROOM)
     assert len(events(installed, "compress")) == 1
 
@@ -346,8 +344,8 @@ def test_the_client_compacts_where_elbowroom_expects(box, model, size, capped, c
     env = {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": chosen, "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": percent}
 
     def compacts(tokens):
-        full = Reply([tool_use("Bash", command="true")], usage={"input_tokens": tokens})
-        with MockAPI(script(bash("true"), full)) as api:
+        full = Reply([call("Bash", command="true")], usage={"input_tokens": tokens})
+        with plain_provider(script(bash("true"), full)) as api:
             box.run(api, "-p", "go", "--model", model, *BASH, env={k: str(v) for k, v in env.items() if v})
         return len(api.turns) > 3
 

@@ -10,8 +10,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import pairwise
 
 from elbowroom.tokens import count
-from tests.proxy import rules
-from tests.proxy.replies import SHAPES, sse
+from tests.provider import rules
+from tests.provider.replies import SHAPES, sse
 
 PATHS = {"anthropic": "/v1/messages", "chat": "/v1/chat/completions", "responses": "/v1/responses"}
 EVENT_STREAM = {"content-type": "text/event-stream"}
@@ -58,6 +58,14 @@ class Raw:
     broken: bool = False
 
 
+@dataclass
+class Reply:
+    """Parts, with the usage to report for them in the API's own fields."""
+
+    parts: list
+    usage: dict
+
+
 def error(status, message, headers=None, **details):
     body = {"type": "error", "error": {"type": "invalid_request_error", "message": message, **details}}
     return Raw([json.dumps(body).encode()], status, {"content-type": "application/json", **(headers or {})})
@@ -74,10 +82,14 @@ def script(*turns):
     return model
 
 
-def reply(seen, parts, *, thinks=True, cut_short=False):
+def reply(seen, parts, *, thinks=True, cut_short=False, usage=None):
     """The whole reply and its events."""
     *_, seal = rules.seals(seen.fixed, seen.steps)
-    return SHAPES[seen.api](parts, seal if thinks else None, seen.body["model"], seen.tokens, cut_short)
+    if usage and seen.api == "anthropic":
+        usage = {"cache_read_input_tokens": 0, "cache_creation_input_tokens": 0, "output_tokens": 20} | usage
+    return SHAPES[seen.api](
+        parts, seal if thinks else None, seen.body["model"], seen.tokens, cut_short, usage
+    )
 
 
 def respond(seen, parts, **options):
@@ -88,12 +100,20 @@ def respond(seen, parts, **options):
 
 
 class Provider:
-    def __init__(self, model=None, tls=None):
+    """`usage` is reported for replies that name none; by default the request's tokens are counted.
+
+    With `skips_asides`, a request without tools, such as a host's for a title, gets "ok" and is no turn.
+    """
+
+    def __init__(self, model=None, tls=None, *, thinks=True, usage=None, skips_asides=False):
         self.model = model or script()
+        self.thinks = thinks
+        self.usage = usage
+        self.skips_asides = skips_asides
         self.other = lambda seen: error(404, "no such route")
         self.window = 10**9
         self.tokens_per_o200k = 1.0
-        self.wants_open_thinking = True
+        self.wants_open_thinking = thinks
         self.requests = []  # everything
         self.turns = []  # the requests that reached the model
         self.rejections = []
@@ -134,7 +154,7 @@ class Provider:
         route = seen.path.partition("?")[0]
         if route.endswith("/count_tokens"):
             return Raw([json.dumps({"input_tokens": count(seen.raw.decode())}).encode()])
-        seen.api = next((api for api, path in PATHS.items() if route.endswith(path)), "")
+        seen.api = next((api for api, path in PATHS.items() if route.endswith(path.removeprefix("/v1"))), "")
         if not seen.api or seen.method != "POST":
             return self.other(seen)
         try:
@@ -149,9 +169,20 @@ class Provider:
         ) as problem:
             self.rejections.append(str(problem))
             return error(400, str(problem))
+        if self.skips_asides and not seen.tools:
+            return respond(seen, ["ok"], thinks=False, usage=self.usage)
         self.turns.append(seen)
         answer = self.model(seen)
-        return answer if isinstance(answer, Raw) else respond(seen, answer)
+        if isinstance(answer, Raw):
+            return answer
+        if isinstance(answer, Reply):
+            return respond(seen, answer.parts, thinks=self.thinks, usage=answer.usage)
+        return respond(seen, answer, thinks=self.thinks, usage=self.usage)
+
+
+def plain_provider(model=None):
+    """For Claude Code by itself: no thinking, and a window that stays empty until a `Reply` fills it."""
+    return Provider(model, thinks=False, usage={"input_tokens": 10}, skips_asides=True)
 
 
 class _Server(ThreadingHTTPServer):

@@ -10,6 +10,10 @@ class Call(NamedTuple):
     arguments: dict | str  # a string for a free-form tool
 
 
+def call(tool, /, **arguments):
+    return Call(tool, arguments)
+
+
 def _id(prefix):
     return f"{prefix}_{uuid.uuid4().hex[:24]}"
 
@@ -18,7 +22,7 @@ def _pieces(text):
     return [text[:3], text[3:]]
 
 
-def anthropic(parts, seal, model, tokens, cut_short):
+def anthropic(parts, seal, model, tokens, cut_short, usage=None):
     content = [{"type": "thinking", "thinking": "Let me see.", "signature": seal}] if seal else []
     for part in parts:
         if isinstance(part, Call):
@@ -30,7 +34,7 @@ def anthropic(parts, seal, model, tokens, cut_short):
     stop = "tool_use" if any(isinstance(part, Call) for part in parts) else "end_turn"
     ending = {"stop_reason": "max_tokens" if cut_short else stop, "stop_sequence": None}
     cached = {"cache_read_input_tokens": tokens // 2, "cache_creation_input_tokens": tokens // 4}
-    usage = {"input_tokens": tokens - sum(cached.values()), **cached, "output_tokens": 20}
+    usage = usage or {"input_tokens": tokens - sum(cached.values()), **cached, "output_tokens": 20}
     head = {"id": _id("msg"), "type": "message", "role": "assistant", "model": model}
     opening = head | {"content": [], "stop_reason": None, "usage": usage | {"output_tokens": 1}}
     events = [{"type": "message_start", "message": opening}, {"type": "ping"}]
@@ -53,13 +57,13 @@ def anthropic(parts, seal, model, tokens, cut_short):
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
     events += [
-        {"type": "message_delta", "delta": ending, "usage": {"output_tokens": 20}},
+        {"type": "message_delta", "delta": ending, "usage": {"output_tokens": usage["output_tokens"]}},
         {"type": "message_stop"},
     ]
     return head | {"content": content, "usage": usage} | ending, events
 
 
-def chat(parts, seal, model, tokens, cut_short):
+def chat(parts, seal, model, tokens, cut_short, usage=None):
     text = "".join(part for part in parts if isinstance(part, str))
     calls = [
         {
@@ -71,13 +75,17 @@ def chat(parts, seal, model, tokens, cut_short):
         if isinstance(p, Call)
     ]
     finish = "length" if cut_short else "tool_calls" if calls else "stop"
-    usage = {"prompt_tokens": tokens, "completion_tokens": 20, "total_tokens": tokens + 20}
-    usage["prompt_tokens_details"] = {"cached_tokens": tokens // 2}
+    usage = usage or {
+        "prompt_tokens": tokens,
+        "completion_tokens": 20,
+        "total_tokens": tokens + 20,
+        "prompt_tokens_details": {"cached_tokens": tokens // 2},
+    }
     head = {"id": _id("chatcmpl"), "created": 1, "model": model}
     deltas = [{"role": "assistant", "content": ""}, *({"content": piece} for piece in _pieces(text) if piece)]
-    for index, call in enumerate(calls):
-        function = call["function"]
-        deltas.append({"tool_calls": [call | {"index": index, "function": function | {"arguments": ""}}]})
+    for index, made in enumerate(calls):
+        function = made["function"]
+        deltas.append({"tool_calls": [made | {"index": index, "function": function | {"arguments": ""}}]})
         deltas += [
             {"tool_calls": [{"index": index, "function": {"arguments": piece}}]}
             for piece in _pieces(function["arguments"])
@@ -115,25 +123,29 @@ def _item(part):
                 {"type": "response.output_text.done", "text": part, "logprobs": [], **at},
             ],
         )
-    call = {"id": _id("fc"), "call_id": _id("call"), "name": part.name, "status": "completed"}
+    named = {"id": _id("fc"), "call_id": _id("call"), "name": part.name, "status": "completed"}
     if isinstance(part.arguments, str):
-        item = {"type": "custom_tool_call", **call, "input": part.arguments}
+        item = {"type": "custom_tool_call", **named, "input": part.arguments}
         return item, item | {"input": ""}, []
-    item = {"type": "function_call", **call, "arguments": json.dumps(part.arguments)}
+    item = {"type": "function_call", **named, "arguments": json.dumps(part.arguments)}
     deltas = [
         {"type": "response.function_call_arguments.delta", "delta": p} for p in _pieces(item["arguments"])
     ]
     return item, item | {"arguments": ""}, deltas
 
 
-def responses(parts, seal, model, tokens, cut_short):
+def responses(parts, seal, model, tokens, cut_short, usage=None):
     items = [_item(part) for part in parts]
     if seal:
         reasoning = {"type": "reasoning", "id": _id("rs"), "summary": [], "encrypted_content": seal}
         items.insert(0, (reasoning, reasoning, []))
-    usage = {"input_tokens": tokens, "output_tokens": 20, "total_tokens": tokens + 20}
-    usage["input_tokens_details"] = {"cached_tokens": tokens // 2}
-    usage["output_tokens_details"] = {"reasoning_tokens": 5}
+    usage = usage or {
+        "input_tokens": tokens,
+        "output_tokens": 20,
+        "total_tokens": tokens + 20,
+        "input_tokens_details": {"cached_tokens": tokens // 2},
+        "output_tokens_details": {"reasoning_tokens": 5},
+    }
     status = "incomplete" if cut_short else "completed"
     head = {"id": _id("resp"), "object": "response", "created_at": 1, "model": model, "tools": []}
     whole = head | {"status": status, "output": [item for item, _, _ in items], "usage": usage}
