@@ -112,6 +112,7 @@ class Provider:
         self.skips_asides = skips_asides
         self.other = lambda seen: error(404, "no such route")
         self.window = 10**9
+        self.keeps_alive = True
         self.tokens_per_o200k = 1.0
         self.wants_open_thinking = thinks
         self.requests = []  # everything
@@ -204,6 +205,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.send_response(answer.status)
         for name, value in {**answer.headers, "transfer-encoding": "chunked"}.items():
             self.send_header(name, value)
+        if not self.server.provider.keeps_alive:
+            self.send_header("connection", "close")
         self.end_headers()
         if self.command == "HEAD":
             return

@@ -21,6 +21,7 @@ def provider(tmp_path, monkeypatch, no_tracing):
     monkeypatch.chdir(tmp_path)
     rounds = reading(FILES)
     with Provider(Errand(rounds[:9], rounds[9:]), skips_asides=True) as scripted:
+        scripted.keeps_alive = False  # the frameworks keep one client across the tests' event loops
         monkeypatch.setenv("OPENAI_BASE_URL", f"{scripted.url}/v1")
         monkeypatch.setenv("ANTHROPIC_BASE_URL", scripted.url)
         monkeypatch.setenv("OPENAI_API_KEY", "dummy")

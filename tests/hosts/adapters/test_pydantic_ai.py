@@ -71,7 +71,7 @@ def test_retries_images_and_structured_output_come_through(provider):
     assert asyncio.run(agent.run(TASK)).output == Verdict(batch=7731)
     last = provider.turns[-1]
     assert provider.rejections == []
-    assert all(text in last.text for text in ("The ledger is busy.", LOG_ERROR, "<image_url>", "int_parsing"))
+    assert all(text in last.text for text in ("The ledger is busy.", LOG_ERROR, '"image_url"', "int_parsing"))
     assert last.text.count("synced batch") < 60
 
 
