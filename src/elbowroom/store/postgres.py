@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
-import threading
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
@@ -15,12 +15,14 @@ from elbowroom.store.database import HIGHEST_ID, LOCK_WAIT_SECONDS, Match, Row, 
 try:
     import psycopg
     from psycopg.conninfo import conninfo_to_dict
+    from psycopg_pool import ConnectionPool, PoolTimeout
 except ImportError as missing:
     raise StoreError(
-        "a PostgreSQL store needs psycopg; install Elbowroom with its `postgres` extra"
+        "a PostgreSQL store needs psycopg and its pool; install Elbowroom with its `postgres` extra"
     ) from missing
 
 _MOST_CONNECTIONS = 10
+_PATIENCE_SECONDS = 0.5  # with the pool, before asking why it has no connection
 _NEWEST_ROWS = 500
 _FEW_MATCHES = 5000
 _DEFAULTS = {"connect_timeout": 10, "application_name": "elbowroom", "keepalives_idle": 30}
@@ -46,6 +48,11 @@ _CAUSES = {
     "XX002": "is damaged",
 }
 
+_Pool = ConnectionPool[psycopg.Connection[Row]]
+
+# The pool warns of each failure, which the caller gets as a `StoreError` anyway.
+logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+
 
 def _lock_key(name: bytes) -> int:
     return int.from_bytes(hashlib.sha256(b"elbowroom " + name).digest()[:8], signed=True)
@@ -53,7 +60,8 @@ def _lock_key(name: bytes) -> int:
 
 def _lexeme_query(phrase: str) -> str:
     """A term is letters and digits only, so quoting it is enough."""
-    return " & ".join(f"'{term}'" for term in phrase.rstrip("*").split()) + ":*" * phrase.endswith("*")
+    query = " & ".join(f"'{term}'" for term in phrase.rstrip("*").split())
+    return query + ":*" if phrase.endswith("*") else query
 
 
 def _condition(scope: str, match: Match) -> tuple[str, list[Any]]:
@@ -129,12 +137,13 @@ class Postgres:
             ) from None
         if "@" in f"{options.get('host')}{options.get('port')}{options.get('dbname')}".lstrip("@"):
             raise BadInput("the store's postgresql:// URL has a stray @; percent-encode its password")
-        self._options: dict[str, Any] = {**_DEFAULTS, **options, "client_encoding": "UTF8"}
+        # Plans are not kept, because the best one for a search depends on how rare its words are.
+        fixed = {"client_encoding": "UTF8", "autocommit": True, "prepare_threshold": None}
+        self._options: dict[str, Any] = {**_DEFAULTS, **options, **fixed}
         address = ":".join(str(options[key]) for key in ("host", "port") if key in options)
         self.name = f"postgresql://{address}/{options.get('dbname', '')}"
-        self._idle: list[psycopg.Connection[Row]] = []
-        self._slots = threading.BoundedSemaphore(_MOST_CONNECTIONS)
-        self._process = os.getpid()
+        # One for each process, since a forked child must not speak on its parent's sockets.
+        self._pools: dict[int, _Pool] = {}
         self._closed = False
         try:
             self._migrate()
@@ -153,7 +162,7 @@ class Postgres:
                 return
             if db.run("SHOW server_encoding")[0][0] not in ("UTF8", "SQL_ASCII"):
                 raise StoreError(f"the store {self.name} needs a database with ENCODING 'UTF8'")
-        with self._transaction(f"BEGIN; SELECT pg_advisory_xact_lock({_lock_key(b'format')})") as db:
+        with self._transaction("READ COMMITTED", lock=b"format") as db:
             pending = self._pending_steps(db)  # another replica may have come first
             if not db.run("SELECT 1 FROM pg_namespace WHERE nspname = 'elbowroom'"):
                 db.run("CREATE SCHEMA elbowroom")  # IF NOT EXISTS would need the right to create one anyway
@@ -162,71 +171,82 @@ class Postgres:
                 db.run(statement)
             db.run("INSERT INTO format VALUES (?)", (latest_format(),))
 
-    def _begin(self, statement: str) -> psycopg.Connection[Row]:
-        """An idle connection dies when the server restarts. Nothing is written yet, so try another."""
-        while True:
-            try:
-                connection, is_new = self._idle.pop(), False
-            except IndexError:
-                # Plans are not kept, because the best one for a search depends on how rare its words are.
-                connection = psycopg.connect(**self._options, autocommit=True, prepare_threshold=None)
-                is_new = True
-            try:
-                connection.execute(statement.encode())
-            except psycopg.Error:
-                was_dead = connection.broken and not is_new
-                connection.close()
-                if not was_dead:
-                    raise
-            else:
-                return connection
+    def _pool(self) -> _Pool:
+        process = os.getpid()
+        if process not in self._pools:
+            # A failed attempt to connect is not repeated in the background: the next call makes its own.
+            fresh = _Pool(
+                kwargs=self._options, min_size=0, max_size=_MOST_CONNECTIONS, reconnect_timeout=0, open=False
+            )
+            self._pools.setdefault(process, fresh)
+        self._pools[process].open()
+        return self._pools[process]
+
+    def _borrow(self, pool: _Pool) -> psycopg.Connection[Row]:
+        with suppress(PoolTimeout):
+            return pool.getconn(_PATIENCE_SECONDS)
+        # The pool can only time out. Connecting here tells a server that is down from a busy one.
+        psycopg.connect(**self._options).close()
+        try:
+            return pool.getconn(2 * LOCK_WAIT_SECONDS)
+        except PoolTimeout:
+            raise StoreError(
+                f"the store {self.name} is busy: all {_MOST_CONNECTIONS} connections are in use"
+            ) from None
+
+    def _begin(self, pool: _Pool, statement: str, *, may_retry: bool = True) -> psycopg.Connection[Row]:
+        connection = self._borrow(pool)
+        try:
+            connection.execute(statement.encode())
+        except BaseException:
+            was_dead = connection.broken
+            self._give_back(pool, connection)
+            if not (was_dead and may_retry):
+                raise
+            # The server has restarted, so every idle connection is dead. Nothing is written yet.
+            pool.drain()
+            return self._begin(pool, statement, may_retry=False)
+        return connection
+
+    @staticmethod
+    def _give_back(pool: _Pool, connection: psycopg.Connection[Row]) -> None:
+        with suppress(psycopg.Error):
+            connection.rollback()
+        pool.putconn(connection)
 
     @contextmanager
-    def _transaction(self, statement: str) -> Iterator[_Transaction]:
+    def _transaction(self, isolation: str, *, lock: bytes | None = None) -> Iterator[_Transaction]:
         if self._closed:
             raise StoreError(f"the store {self.name} is closed")
-        if self._process != os.getpid():  # a forked child must not speak on its parent's sockets
-            self._idle, self._process = [], os.getpid()
-            self._slots = threading.BoundedSemaphore(_MOST_CONNECTIONS)
-        if not self._slots.acquire(timeout=2 * LOCK_WAIT_SECONDS):
-            raise StoreError(f"the store {self.name} is busy: all {_MOST_CONNECTIONS} connections are in use")
         # Settings last for one transaction, so that they also hold behind a pooler.
-        begin, _, rest = statement.partition(";")
-        settings = f"""SET LOCAL search_path = elbowroom; SET LOCAL jit = off;
+        statement = f"""BEGIN ISOLATION LEVEL {isolation};
+            SET LOCAL search_path = elbowroom; SET LOCAL jit = off;
             SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
             SET LOCAL lock_timeout = {round(LOCK_WAIT_SECONDS * 1000)};
-            SET LOCAL idle_in_transaction_session_timeout = '60s'"""
+            SET LOCAL idle_in_transaction_session_timeout = '60s';"""
+        if lock is not None:
+            statement += f"SELECT pg_advisory_xact_lock({_lock_key(lock)})"
         try:
-            connection = self._begin(f"{begin}; {settings}; {rest}")
+            pool = self._pool()
+            connection = self._begin(pool, statement)
             try:
                 yield _Transaction(connection)
                 connection.commit()
             finally:
-                self._release(connection)
+                self._give_back(pool, connection)
         except psycopg.Error as error:
             cause = _CAUSES.get(error.sqlstate or "", "failed" if error.sqlstate else "cannot be reached")
             detail = error.diag.message_primary or " ".join(str(error).split())
             raise StoreError(f"the store {self.name} {cause} ({detail})") from error
-        finally:
-            self._slots.release()
-
-    def _release(self, connection: psycopg.Connection[Row]) -> None:
-        with suppress(psycopg.Error):
-            connection.rollback()
-            if not self._closed:
-                self._idle.append(connection)
-                return
-        connection.close()
 
     @contextmanager
     def reading(self) -> Iterator[_Transaction]:
-        with self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY") as db:
+        with self._transaction("REPEATABLE READ READ ONLY") as db:
             yield db
 
     @contextmanager
     def writing(self, tenant: bytes) -> Iterator[_Transaction]:
-        lock = f"SELECT pg_advisory_xact_lock({_lock_key(b'tenant ' + tenant)})"
-        with self._transaction(f"BEGIN ISOLATION LEVEL READ COMMITTED; {lock}") as db:
+        with self._transaction("READ COMMITTED", lock=b"tenant " + tenant) as db:
             yield db
 
     def scrub(self, *, however_long: bool) -> bool:
@@ -241,5 +261,5 @@ class Postgres:
 
     def close(self) -> None:
         self._closed = True
-        while self._idle and self._process == os.getpid():
-            self._idle.pop().close()
+        if pool := self._pools.get(os.getpid()):
+            pool.close()
