@@ -57,7 +57,11 @@ def _range(piece: str, count: int) -> range:
     if not match["first"]:
         return range(max(count - int(match["last"]), 0), count)
     first = int(match["first"])
-    last = int(match["last"]) if match["last"] else max(count, first) if match["to"] else first
+    last = first
+    if match["last"]:
+        last = int(match["last"])
+    elif match["to"]:
+        last = max(count, first)
     if last < max(first, 1):
         raise BadInput(
             f"the line range {piece.strip()} is empty; lines count from 1, and the lower comes first"
@@ -131,7 +135,9 @@ def _matching(
         for _ in range(_MOST_EXCERPTS):
             start = max(position - line_chars // 3, 0)
             end = start + line_chars
-            yield f"{index + 1}:{'…' * (start > 0)}{row[start:end]}{'…' * (end < len(row))}"
+            opening = "…" if start > 0 else ""
+            closing = "…" if end < len(row) else ""
+            yield f"{index + 1}:{opening}{row[start:end]}{closing}"
             if end >= len(row) or (position := find(row, end)) < 0:
                 break
         else:
@@ -230,7 +236,9 @@ def _children(text: str, span: _Span, step: _Step) -> list[_Span]:
     if isinstance(step, slice):
         return list(members.values())[step]
     if step not in members:
-        named = ", ".join(f"{key:.40}" for key in keys[:_KEYS_NAMED]) + ", …" * (len(keys) > _KEYS_NAMED)
+        named = ", ".join(f"{key:.40}" for key in keys[:_KEYS_NAMED])
+        if len(keys) > _KEYS_NAMED:
+            named += ", …"
         raise BadInput(f"there is no key {step!r:.60}; the keys there are: {named or 'none'}")
     return [members[step]]
 

@@ -180,7 +180,7 @@ def _recall(store: Store, ref: str, given: Mapping[str, Any]) -> tuple[str, bool
         selectors["lines"] = ("-" if len(bounds) == 2 else ",").join(map(str, bounds))
     original = store.read(ref)
     text = select(original, **selectors, line_chars=_GREP_LINE_CHARS)
-    total = original.count("\n") + (not original.endswith("\n"))
+    total = original.removesuffix("\n").count("\n") + 1
     subject = " ".join([ref, *(f"{key}={value!r:.80}" for key, value in selectors.items())])
     if "grep" in selectors and not text:
         return f"{MARK} recall {subject}: no line matches; the original has {total:,} lines.]", False
@@ -198,7 +198,7 @@ def _recall(store: Store, ref: str, given: Mapping[str, Any]) -> tuple[str, bool
         extent += f"; page {number} of {len(pages)}"
     page = f"{MARK} recall {subject}: {extent}]\n{text[start:end]}"
     if number < len(pages):
-        page += "\n" * (not page.endswith("\n"))
+        page = page.removesuffix("\n") + "\n"
         page += f"{MARK}: for more, repeat the call with page={number + 1}, or narrow it with lines or grep.]"
     return page, True
 

@@ -130,7 +130,9 @@ class Archive:
         now = time.time()
         rows = db.run("SELECT id, project FROM sessions WHERE tenant = ? AND name = ?", (self._tenant, name))
         if rows:
-            session, project = rows[0][0], project or (rows[0][1] if name else b"")
+            session, known_project = rows[0]
+            if name and not project:  # the nameless session belongs to no one project
+                project = known_project
             db.run("UPDATE sessions SET project = ?, last_used = ? WHERE id = ?", (project, now, session))
         else:
             (session,) = db.insert(

@@ -152,15 +152,19 @@ def _link(db: Transaction, owner: Owner, drafts: Mapping[int, Draft], indexed: M
         for document, draft in drafts.items()
     ]
     sql = "INSERT INTO links (session, document, project, kind, label, searchable) VALUES (?, ?, ?, ?, ?, ?)"
-    scopes = [
-        index.session_scope(owner.session),
+    project_scope, tenant_scope = (
         index.project_scope(owner.tenant, owner.project),
         index.tenant_scope(owner.tenant),
-    ]
+    )
     listings = []
     for link, (document, draft) in zip(db.insert(sql, rows), drafts.items(), strict=True):
-        uncarried = scopes if document not in indexed else scopes[:1] if indexed[document] else scopes[:2]
-        listings.append(index.Listing(link, document, draft.label, uncarried, draft.terms()))
+        # Only the first link in a project, or in the tenant, carries that scope.
+        scopes = [index.session_scope(owner.session)]
+        if not indexed.get(document):
+            scopes.append(project_scope)
+        if document not in indexed:
+            scopes.append(tenant_scope)
+        listings.append(index.Listing(link, document, draft.label, scopes, draft.terms()))
     index.add(db, listings)
 
 

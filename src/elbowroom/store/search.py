@@ -145,8 +145,12 @@ def _snippet(text: str, position: int) -> str:
     end = start + _SNIPPET_CHARS
     if end < len(text) and (line_end := text.rfind("\n", position + _NEAR_CHARS // 2, end)) >= 0:
         end = line_end
-    is_cut = end < len(text) and text[end] != "\n"
-    return "…" * (start > line_start) + dedent(text[start:end]).strip("\n").rstrip() + "…" * is_cut
+    snippet = dedent(text[start:end]).strip("\n").rstrip()
+    if start > line_start:
+        snippet = "…" + snippet
+    if end < len(text) and text[end] != "\n":
+        snippet += "…"
+    return snippet
 
 
 def _unfolded_position(text: str, folded: str, position: int) -> int:
