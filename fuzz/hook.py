@@ -7,7 +7,7 @@ import tomllib
 import atheris
 
 with atheris.instrument_imports(include=["elbowroom.watch", "elbowroom.hosts"]):
-    from elbowroom.configfiles.json_file import rewrite_json
+    from elbowroom.configfiles.syntax import rewrite_json
     from elbowroom.errors import BadInput
     from elbowroom.hosts.claude_code.payload import Payload, parse_payload
     from elbowroom.hosts.claude_code.rescue import command_in

@@ -5,8 +5,8 @@ import sys
 
 import atheris
 
-with atheris.instrument_imports(include=["elbowroom.hosts.openclaw"]):
-    from elbowroom.configfiles import json5_edit
+with atheris.instrument_imports(include=["elbowroom.configfiles"]):
+    from elbowroom.configfiles.syntax import JSON5
 
 GAPS = [
     "",
@@ -49,12 +49,12 @@ def check(data):
     source = atheris.FuzzedDataProvider(data)
     text = source.PickValueInList(GAPS) + spelled(source, 0) + source.PickValueInList(GAPS)
     try:
-        json5_edit.parse(text)
-        new = json5_edit.parse(spelled(source, 0))
+        JSON5.parse(text)
+        new = JSON5.parse(spelled(source, 0))
     except ValueError:
         return
-    edited = json5_edit.edit(text, new).encode().decode()
-    assert json.dumps(json5_edit.parse(edited), sort_keys=True) == json.dumps(new, sort_keys=True), (
+    edited = JSON5.rewrite(text, new).encode().decode()
+    assert json.dumps(JSON5.parse(edited), sort_keys=True) == json.dumps(new, sort_keys=True), (
         text,
         new,
     )

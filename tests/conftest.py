@@ -24,4 +24,5 @@ def scratch_home(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("CODEX_HOME", str(home / ".codex"))
     monkeypatch.setenv("ELBOWROOM_HOME", str(home / ".elbowroom"))
     monkeypatch.setenv("DO_NOT_TRACK", "1")
+    monkeypatch.setattr("elbowroom.configfiles.claude.MANAGED_FOLDER", str(home / "managed"))
     return home

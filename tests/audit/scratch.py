@@ -4,7 +4,6 @@ import json
 
 import pytest
 
-from elbowroom.audit.claude import place
 from elbowroom.cli import main
 from tests.audit.first_request import write_files
 from tests.home import slug
@@ -71,5 +70,4 @@ def named(finding):
 
 @pytest.fixture
 def project(scratch_home, capsys, monkeypatch):
-    monkeypatch.setattr(place.Place, "managed", str(scratch_home / "managed"))
     return Project(scratch_home.resolve(), capsys)

@@ -99,7 +99,7 @@ def test_undo_restores_every_byte_one_fix_at_a_time(project, encoding):
     fixed(project, "--keep", "two")
     halfway = snapshot(project.path)
     assert fixed(project)["permissions"]["deny"][-2:] == ["Agent(one)", "Agent(two)"]
-    assert not encoding or '\r\n\t"x": "é"' in project.local.read_bytes().decode(encoding)
+    assert not encoding or '"Agent(two)"]}, "x": "é"}' in project.local.read_bytes().decode(encoding)
     for expected in (halfway, original, original):
         assert project.run("--undo")[0] == 0
         assert snapshot(project.path) == expected

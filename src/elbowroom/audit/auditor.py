@@ -12,8 +12,7 @@ from elbowroom import tokens
 from elbowroom._base.home import codex_home
 from elbowroom.audit import claude, codex, markdown
 from elbowroom.audit.checks import Problem, run_checks, score_checks
-from elbowroom.audit.claude.place import Place, local_settings_path
-from elbowroom.audit.claude.settings import fatal_flaw
+from elbowroom.audit.claude.place import Place, fatal_flaw
 from elbowroom.audit.components import (
     Component,
     Kind,
@@ -43,6 +42,7 @@ from elbowroom.audit.report import (
 )
 from elbowroom.audit.servers import Catalogue, Server, assume_all
 from elbowroom.audit.switching import switched
+from elbowroom.configfiles.claude import settings_paths
 from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable
 
@@ -140,7 +140,7 @@ class Audit:
         """The set-up is modelled again under the new settings, so knock-on effects are included."""
         if not self.switches or self.options.project_only:
             return FixPromise()
-        local = self._files.json(local_settings_path(self.directory)) or {}
+        local = self._files.json(settings_paths(self.directory)["local"]) or {}
         after = weigh(self._read(switched({} if fatal_flaw(local) else local, self.switches)[0]))
         saved = saving(self._resident, self._own_scales.total(after.loads.values()))
         bare = {each.path for each in self._weights.undescribed} - {each.path for each in after.undescribed}

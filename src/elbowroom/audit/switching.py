@@ -1,4 +1,4 @@
-"""Apply switches to settings, and take them back."""
+"""Apply switches to settings, and record what they changed."""
 
 from __future__ import annotations
 
@@ -49,23 +49,3 @@ def switched(settings: Json, switches: Iterable[Switch]) -> tuple[Json, list[App
                 listed.append(value)
                 applied.append(Applied(list(keys), value, True, []))
     return settings, applied
-
-
-def _take_back(holder: Json, keys: list[str], change: Applied) -> None:
-    key, inner = keys[0], holder.get(keys[0])
-    if len(keys) > 1 and isinstance(inner, dict):
-        _take_back(inner, keys[1:], change)
-    elif change.appends and isinstance(inner, list) and change.value in inner:
-        inner.remove(change.value)
-    elif len(keys) == 1 and not change.appends and inner == change.value:
-        holder.update({key: change.previous[0]}) if change.previous else holder.pop(key)
-    if inner in ({}, []):
-        del holder[key]
-
-
-def reverted(settings: Json, applied: list[Applied]) -> Json:
-    """A value that someone has changed since is left as it is."""
-    settings = copy.deepcopy(settings)
-    for change in applied:
-        _take_back(settings, change.keys, change)
-    return settings

@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
-import json
 import os
-import subprocess
 import sys
 import sysconfig
-import threading
 from collections.abc import Mapping, Sequence
 
+from elbowroom.errors import BadInput
+
 _ANSWER_SECONDS = 60
+
+
+def require_user_scope(scope: str, host: str) -> None:
+    if scope != "user":
+        raise BadInput(f"{host} has one configuration for each user, so there is no {scope} scope")
 
 
 def program() -> list[str]:
@@ -37,44 +41,28 @@ def own_start(words: Sequence[object], subcommand: str) -> list[str]:
     return []
 
 
+async def _tool_names(command: list[str], environment: Mapping[str, str] | None) -> list[str]:
+    from mcp import Client, StdioServerParameters, stdio_client
+
+    server = StdioServerParameters(command=command[0], args=command[1:], env=dict(environment or os.environ))
+    with open(os.devnull, "w") as unheard:
+        async with Client(stdio_client(server, unheard)) as client:
+            return [tool.name for tool in (await client.list_tools()).tools]
+
+
 def check_server(
     entry: Mapping[str, object], environment: Mapping[str, str] | None = None
 ) -> tuple[bool, str]:
     """Start the MCP server of an entry in a host's settings, and ask for its tools."""
+    import asyncio  # hooks use this module
+
     arguments = entry.get("args")
     words = [entry.get("command"), *(arguments if isinstance(arguments, list) else [])]
     if not (command := own_start(words, "mcp")):
         return False, f"the MCP server `{' '.join(map(str, words))}` is not this installation; install again"
-    hello = {
-        "protocolVersion": "2025-06-18",
-        "capabilities": {},
-        "clientInfo": {"name": "doctor", "version": "1"},
-    }
-    calls: list[dict[str, object]] = [
-        {"id": 1, "method": "initialize", "params": hello},
-        {"method": "notifications/initialized"},
-        {"id": 2, "method": "tools/list"},
-    ]
-    pipe = subprocess.PIPE
     try:
-        with subprocess.Popen(
-            command, stdin=pipe, stdout=pipe, stderr=subprocess.DEVNULL, env=environment
-        ) as server:
-            assert server.stdin and server.stdout
-            deadline = threading.Timer(_ANSWER_SECONDS, server.kill)
-            deadline.start()
-            try:
-                for call in calls:
-                    server.stdin.write(json.dumps({"jsonrpc": "2.0", **call}).encode() + b"\n")
-                    server.stdin.flush()
-                    answer = server.stdout.readline() if "id" in call else b""
-            finally:
-                deadline.cancel()
-                server.kill()
-        names = [tool["name"] for tool in json.loads(answer)["result"]["tools"]]
-    except (OSError, ValueError, LookupError, TypeError) as error:
-        cause = (
-            error if isinstance(error, FileNotFoundError | PermissionError) else "it gave no list of tools"
-        )
+        names = asyncio.run(asyncio.wait_for(_tool_names(command, environment), _ANSWER_SECONDS))
+    except Exception as error:  # the SDK wraps whatever went wrong in groups
+        cause = error if isinstance(error, FileNotFoundError | PermissionError) else "it lists no tools"
         return False, f"the MCP server `{' '.join(command)}` does not work: {cause}"
     return "recall" in names, f"the MCP server offers {', '.join(names)}"

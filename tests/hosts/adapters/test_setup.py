@@ -4,12 +4,9 @@ from pathlib import Path
 
 import json5
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from ruamel.yaml import YAML
+import yaml
 
 from elbowroom import BadInput
-from elbowroom.configfiles import json5_edit
 from elbowroom.hosts.hermes import setup as hermes
 from elbowroom.hosts.openclaw import setup as openclaw
 from tests.home import write_settings
@@ -76,7 +73,12 @@ CASES = {
         "lossless-claw",
     ),
     "hermes": Case(
-        hermes, ".hermes/config.yaml", HERMES, YAML().load, lambda config: config["context"]["engine"], "lcm"
+        hermes,
+        ".hermes/config.yaml",
+        HERMES,
+        yaml.safe_load,
+        lambda config: config["context"]["engine"],
+        "lcm",
     ),
 }
 
@@ -155,9 +157,9 @@ def test_a_linked_file_stays_linked_and_keeps_its_mode(case, tmp_path):
 @pytest.mark.parametrize(
     ("content", "cause"),
     [
-        (b'{"key": "sk-secret", "plugins": ', "cannot be used"),
-        (b"[1]", "top level must be a mapping"),
-        (b'{"plugins": 3}', "plugins must be a mapping"),
+        (b'{"key": "sk-secret", "plugins": ', "is not valid"),
+        (b"[1]", "must hold a .* object"),
+        (b'{"plugins": 3}', "plugins in .* must be an object"),
         (b'{"a": "\xff"}', "utf-8"),
         (b"[" * 400, "nested too deeply"),
         (b" " * (2 << 20), "larger than the limit"),
@@ -173,6 +175,23 @@ def test_a_bad_file_is_named_and_left_alone(case, content, cause):
     assert str(case.path) in str(raised.value) and "sk-secret" not in str(raised.value)
     assert case.path.read_bytes() == content
     assert list(case.path.parent.iterdir()) == [case.path]
+
+
+def test_a_read_only_file_is_named_and_left_alone(case):
+    case.path.write_text(case.sample, "utf-8")
+    case.path.chmod(0o444)
+    with pytest.raises(BadInput, match=f"{case.path.name} is read-only"):
+        case.setup.install()
+    assert case.path.read_text("utf-8") == case.sample and list(case.path.parent.iterdir()) == [case.path]
+
+
+def test_a_hard_link_stays_one_file_and_no_key_is_copied(case, tmp_path):
+    (target := tmp_path / "dotfile").write_text(case.sample, "utf-8")
+    case.path.hardlink_to(target)
+    case.setup.install()
+    assert case.path.samefile(target) and case.engine == "elbowroom"
+    files = [path for path in Path.home().rglob("*") if path.is_file()]
+    assert [path for path in files if b"sk-secret" in path.read_bytes()] == [case.path]
 
 
 def test_there_is_no_project_scope(case):
@@ -242,25 +261,3 @@ def test_hermes_changes_only_two_lines():
     path.write_text(HERMES, "utf-8")
     hermes.install()
     assert path.read_text("utf-8") == HERMES.replace("engine: lcm", "engine: elbowroom") + "  - elbowroom\n"
-
-
-KEYS = st.sampled_from(["a", "b", "c d", "é", "}", "//"])
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers(0, 1) | st.sampled_from(["", "/*", "'\"", "\\", "{,"]),
-    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(KEYS, inner, max_size=3),
-    max_leaves=6,
-)
-OBJECTS = st.dictionaries(KEYS, VALUES, max_size=4)
-
-
-@settings(max_examples=30)
-@given(OBJECTS, OBJECTS, st.sampled_from([None, 2]))
-def test_an_edited_text_holds_the_new_value_and_plain_json_stays_plain(old, new, indent):
-    loose = "/* } */" + json5.dumps(old, indent=indent).replace("\n", " // {\n")
-
-    assert json5.loads(json5_edit.edit(loose, new)) == new
-    assert json.loads(json5_edit.edit(json.dumps(old, indent=indent), new)) == new
-
-
-def test_a_lone_surrogate_stays_an_escape():
-    assert json.loads(json5_edit.edit("{}", {"a": "\ud800"}).encode()) == {"a": "\ud800"}

@@ -9,7 +9,6 @@ from elbowroom.cli import main
 from elbowroom.errors import BadInput
 from elbowroom.hosts.claude_code import setup
 from elbowroom.hosts.claude_code.client import own_hooks
-from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.registration import PLUGIN, PREFIX_VARIABLE, plugin_hooks
 from tests.hosts.claude_code.client import snapshot
 
@@ -58,7 +57,7 @@ def test_install_is_idempotent_and_uninstall_restores_every_byte(home, scope, sp
     before = snapshot(home)
     setup.install(scope)
     installed = snapshot(home)
-    assert sorted(event for event, _ in own_hooks(Fields(read(path)))) == sorted(plugin_hooks())
+    assert sorted(event for event, _ in own_hooks(read(path))) == sorted(plugin_hooks())
     assert "already installed" in setup.install(scope)[-1] and snapshot(home) == installed
     setup.uninstall(scope)
     assert snapshot(home) == before
@@ -88,7 +87,7 @@ def test_an_installation_elsewhere_is_replaced_not_doubled(home, monkeypatch):
         setup.install()
     assert [passed for passed, _ in setup.check()] == [True, False, False, True, False]
     setup.install()
-    assert len(own_hooks(Fields(read(home / ".claude/settings.json")))) == len(plugin_hooks())
+    assert len(own_hooks(read(home / ".claude/settings.json"))) == len(plugin_hooks())
     assert not any(b"old place" in data for data in snapshot(home).values() if data)
 
 
@@ -158,7 +157,7 @@ def test_a_linked_file_stays_linked_and_keeps_its_mode(home):
     (home / ".claude").mkdir()
     (link := home / ".claude/settings.json").symlink_to(target)
     setup.install()
-    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o640 and own_hooks(Fields(read(target)))
+    assert link.is_symlink() and target.stat().st_mode & 0o777 == 0o640 and own_hooks(read(target))
 
 
 def test_a_link_to_a_file_that_is_still_to_come_stays_a_link(home):
@@ -183,8 +182,10 @@ def test_a_read_only_file_stops_install_and_uninstall_before_any_change(home):
         action()
 
 
-def test_no_key_is_copied(home):
-    path = write(home / ".claude/settings.json", {"env": {"ANTHROPIC_API_KEY": "dummy-secret"}})
+@pytest.mark.parametrize("space", ["", " ", "\r\n  "])
+def test_no_key_is_copied(home, space):
+    text = f'{{"env": {{{space}"ANTHROPIC_API_KEY": "dummy-secret"{space}}}}}'
+    path = write(home / ".claude/settings.json", text.encode())
     setup.install()
     assert [name for name, data in snapshot(home).items() if data and b"dummy-secret" in data] == [path]
 

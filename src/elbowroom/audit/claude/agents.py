@@ -155,6 +155,6 @@ def read_styles(place: Place, plugins: list[Plugin]) -> list[Component]:
         place.issues.append(Issue("ineffective-setting", layer.path, message, "Use the style's exact name."))
     elif layer and (chars := _STYLE_CHARS[wanted.lower()]):
         components.append(
-            Component(Kind.STYLE, wanted, layer.scope, layer.path, State.RESIDENT, Load(framing=chars))
+            Component(Kind.STYLE, wanted, Scope(layer.scope), layer.path, State.RESIDENT, Load(framing=chars))
         )
     return components

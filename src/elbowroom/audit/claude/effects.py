@@ -9,10 +9,10 @@ from elbowroom._base.fields import table_at, texts_at
 from elbowroom.audit.claude.agents import BUILT_IN_CHARS, is_denied
 from elbowroom.audit.claude.instructions import memory_is_off
 from elbowroom.audit.claude.place import Place
-from elbowroom.audit.claude.settings import Layer, is_true
 from elbowroom.audit.claude.skills import hidden_built_in_chars
-from elbowroom.audit.components import Component, Issue, Kind, Load, State
+from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State
 from elbowroom.audit.switching import Switch
+from elbowroom.configfiles.claude import Layer, is_true
 
 # Each pair is for the short system prompt and for the long one.
 _MEMORY_GUIDANCE_CHARS = (2020, 12_766)
@@ -111,7 +111,9 @@ def _sizes(place: Place, defers: bool, own_agents: set[str]) -> Iterator[tuple[s
 def read_switches(place: Place, defers: bool, own_agents: set[str]) -> list[Component]:
     """A variable in the shell's environment is left out, because an empty project would have it too."""
     components = {
-        name: Component(Kind.SETTING, name, layer.scope, layer.path, State.RESIDENT, Load(framing=chars))
+        name: Component(
+            Kind.SETTING, name, Scope(layer.scope), layer.path, State.RESIDENT, Load(framing=chars)
+        )
         for name, layer, chars in _sizes(place, defers, own_agents)
         if layer and chars
     }

@@ -13,10 +13,10 @@ from collections.abc import Callable, Iterable, Iterator
 from elbowroom._base.fields import texts_at
 from elbowroom.audit import markdown
 from elbowroom.audit.claude.place import Place
-from elbowroom.audit.claude.settings import is_true
 from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State
 from elbowroom.audit.files import is_inside
 from elbowroom.audit.frontmatter import Document
+from elbowroom.configfiles.claude import is_true
 
 _GLOB_SIGNS = re.compile(r"[*?\[\]{}()|]")
 _SECONDS_FOR_A_MATCH = 0.05
@@ -34,7 +34,7 @@ def denied_reads(place: Place) -> Iterator[str]:
         anchors = {
             "//": "",
             "~/": os.path.expanduser("~"),
-            "/": place.config if layer.scope is Scope.USER else place.directory,
+            "/": place.config if layer.scope == Scope.USER else place.directory,
             "./": place.directory,
         }
         for rule in texts_at(layer.values.get("permissions"), "deny"):

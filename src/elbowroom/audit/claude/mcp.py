@@ -10,7 +10,6 @@ from fnmatch import fnmatchcase
 from elbowroom._base.fields import table_at, text_at, texts_at
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
-from elbowroom.audit.claude.settings import is_true
 from elbowroom.audit.components import (
     CHARS_PER_FRAMING_TOKEN,
     TOKENS_FOR_AN_UNKNOWN_TOOL,
@@ -23,6 +22,7 @@ from elbowroom.audit.components import (
 )
 from elbowroom.audit.files import Json
 from elbowroom.audit.servers import Catalogue, CatalogueSource, Server, tool_prefix
+from elbowroom.configfiles.claude import is_true
 
 _UNKNOWN_TOOL_CHARS = round(TOKENS_FOR_AN_UNKNOWN_TOOL * CHARS_PER_FRAMING_TOKEN)
 _BUILT_IN_DEFERRED_CHARS = 30_700

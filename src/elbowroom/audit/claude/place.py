@@ -4,29 +4,64 @@ from __future__ import annotations
 
 import os
 import re
-import sys
 from collections.abc import Iterator
+from typing import Annotated, Any, Literal, TypedDict
 
-from elbowroom._base.fields import table_at, text_at
+import msgspec
+
+from elbowroom._base.fields import items_at, table_at, text_at
 from elbowroom._base.home import claude_home, claude_state_path
-from elbowroom.audit.claude.settings import Layer, Settings, fatal_flaw, is_true
 from elbowroom.audit.components import Issue, Scope
 from elbowroom.audit.files import Files, Json, ancestry, repository_root
 from elbowroom.audit.options import Options
+from elbowroom.configfiles import claude
+from elbowroom.configfiles.claude import Layer, Settings, is_true, settings_paths
 from elbowroom.models import ModelTable, canonical_name
-
-_MANAGED_FOLDER = {
-    "darwin": "/Library/Application Support/ClaudeCode",
-    "win32": r"C:\Program Files\ClaudeCode",
-}.get(sys.platform, "/etc/claude-code")
 
 _SMALL_WINDOW = 200_000
 # Older models get a much longer system prompt, so the switches that cut it weigh more.
 _LONG_PROMPT = re.compile(r"claude-(3|(opus|sonnet|haiku)-4(-[0-7])?$|sonnet-5$)")
 
 
-def local_settings_path(directory: str) -> str:
-    return os.path.join(directory, ".claude", "settings.local.json")
+class _Permissions(TypedDict, total=False):
+    allow: list[Any]
+    deny: list[Any]
+    ask: list[Any]
+    defaultMode: Literal["default", "manual", "acceptEdits", "plan", "auto", "dontAsk", "bypassPermissions"]
+
+
+class _Checked(TypedDict, total=False):
+    """One wrong value among these makes the client pass over the whole file."""
+
+    alwaysThinkingEnabled: bool
+    autoMemoryEnabled: bool
+    claudeMdExcludes: list[str]
+    cleanupPeriodDays: int
+    disableBundledSkills: bool
+    enabledPlugins: dict[str, bool | list[str]]
+    env: dict[str, Any]
+    includeCoAuthoredBy: bool
+    includeGitInstructions: bool
+    language: str
+    model: str
+    outputStyle: str
+    permissions: _Permissions
+    skillListingBudgetFraction: Annotated[float, msgspec.Meta(gt=0, le=1)]
+    skillListingMaxDescChars: Annotated[int, msgspec.Meta(gt=0)]
+    skillOverrides: dict[str, Literal["on", "name-only", "user-invocable-only", "off"]]
+    statusLine: dict[str, Any]
+
+
+def fatal_flaw(values: Json) -> str:
+    """Why the client would ignore this file, or nothing."""
+    try:
+        msgspec.convert(values, _Checked)
+    except (msgspec.ValidationError, UnicodeError) as error:
+        return str(error)
+    for group in items_at(table_at(values, "hooks"), "PreToolUse"):
+        if not isinstance(group, dict) or not isinstance(group.get("hooks"), list):
+            return "an entry of `hooks.PreToolUse` has no `hooks` list"
+    return ""
 
 
 def _main_checkout(root: str, files: Files) -> str:
@@ -38,13 +73,11 @@ def _main_checkout(root: str, files: Files) -> str:
 
 
 class Place:
-    managed = _MANAGED_FOLDER
-
     def __init__(self, directory: str, files: Files, options: Options, local: Json | None = None) -> None:
         """`local` stands in for the project's local settings, to see what a change to them would do."""
         self.directory, self.files, self.options = directory, files, options
         self.personal = not options.project_only
-        self.config = os.path.abspath(claude_home())
+        self.config, self.managed = os.path.abspath(claude_home()), claude.MANAGED_FOLDER
         self.repository = repository_root(directory)
         self.checkout = _main_checkout(self.repository, files) if self.repository else directory
         self.issues: list[Issue] = []
@@ -69,18 +102,12 @@ class Place:
             self.assumed_window, self.window = _SMALL_WINDOW, min(self.window, _SMALL_WINDOW)
 
     def _layers(self, local: Json | None) -> Iterator[Layer]:
-        paths = {
-            Scope.USER: os.path.join(self.config, "settings.json"),
-            Scope.PROJECT: os.path.join(self.directory, ".claude", "settings.json"),
-            Scope.LOCAL: local_settings_path(self.directory),
-            Scope.MANAGED: os.path.join(self.managed, "managed-settings.json"),
-        }
         seen = set()
-        for scope, path in paths.items():
-            if (scope is not Scope.PROJECT and not self.personal) or path in seen:
+        for scope, path in settings_paths(self.directory).items():
+            if (scope != Scope.PROJECT and not self.personal) or path in seen:
                 continue
             seen.add(path)
-            values = local if scope is Scope.LOCAL and local is not None else self.files.json(path)
+            values = local if scope == Scope.LOCAL and local is not None else self.files.json(path)
             flaw = fatal_flaw(values) if values else ""
             if flaw:
                 self.files.warn(path, f"is ignored as a whole: {flaw}")
@@ -120,7 +147,7 @@ class Place:
 
     def memory_folder(self) -> str:
         for layer in reversed(self.settings.layers):
-            if layer.scope is not Scope.PROJECT and (chosen := text_at(layer.values, "autoMemoryDirectory")):
+            if layer.scope != Scope.PROJECT and (chosen := text_at(layer.values, "autoMemoryDirectory")):
                 return os.path.expanduser(chosen)
         return os.path.join(self.config, "projects", _slug(self.checkout), "memory")
 

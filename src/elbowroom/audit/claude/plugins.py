@@ -85,7 +85,7 @@ def _from_marketplace(place: Place, key: str) -> Plugin | None:
     name, _, market = key.partition("@")
     known = table_at(place.files.json(os.path.join(folder, "known_marketplaces.json")), market)
     for layer in place.settings.layers:
-        if layer.scope is not Scope.PROJECT:  # a repository cannot add a marketplace unasked
+        if layer.scope != Scope.PROJECT:  # a repository cannot add a marketplace unasked
             known = known or table_at(table_at(layer.values, "extraKnownMarketplaces"), market)
     source = table_at(known, "source")
     location = text_at(known, "installLocation") or text_at(source, "path")
@@ -157,7 +157,7 @@ def registered_hooks(place: Place, plugins: list[Plugin]) -> list[Hook]:
     hooks = [
         hook
         for layer in place.settings.layers
-        for hook in _in(table_at(layer.values, "hooks"), layer.scope, layer.path)
+        for hook in _in(table_at(layer.values, "hooks"), Scope(layer.scope), layer.path)
     ]
     for plugin in plugins:
         for path, events in plugin.tables(place.files, "hooks", "hooks/hooks.json"):

@@ -7,8 +7,9 @@ import os
 
 from elbowroom import __version__
 from elbowroom._base.faults import Guard, record_fault
-from elbowroom._base.fields import items_at, text_at
-from elbowroom._base.home import claude_home, settings_path, state_path, write_private
+from elbowroom._base.fields import count_at, items_at, table_at, text_at
+from elbowroom._base.home import settings_path, state_path, write_private
+from elbowroom.configfiles.claude import Settings, is_true, read_layers
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.session import Session, Totals
 from elbowroom.watch.notices import Window
@@ -96,24 +97,6 @@ _SUMMARY_RESERVE = 13_000
 _OVERSHOOT = 1.15
 
 
-def settings_files(project: str) -> dict[str, str]:
-    """By scope, the strongest first."""
-    return {
-        "local": os.path.join(project, ".claude", "settings.local.json"),
-        "project": os.path.join(project, ".claude", "settings.json"),
-        "user": os.path.join(claude_home(), "settings.json"),
-    }
-
-
-def read_settings(project: str) -> list[Fields]:
-    """The strongest first. The client itself reports a file that it cannot read."""
-    found = []
-    for path in settings_files(project).values():
-        with Guard(None), open(path, "rb") as file:
-            found.append(Fields(json.load(file)))
-    return found
-
-
 def is_own_command(command: object, subcommand: str) -> bool:
     if not isinstance(command, str) or not command.endswith(f" {subcommand}"):
         return False
@@ -125,11 +108,11 @@ def own_hooks_in(group: object) -> list[dict[str, str]]:
     return [hook for hook in items_at(group, "hooks") if is_own_command(text_at(hook, "command"), "hook")]
 
 
-def own_hooks(settings: Fields) -> list[tuple[str, str]]:
+def own_hooks(settings: object) -> list[tuple[str, str]]:
     """The event and command of each registration of `elbowroom hook`."""
     return [
         (event, hook["command"])
-        for event, groups in settings.table("hooks").raw.items()
+        for event, groups in table_at(settings, "hooks").items()
         for group in (groups if isinstance(groups, list) else ())
         for hook in own_hooks_in(group)
     ]
@@ -155,24 +138,18 @@ def compaction_point(size: int, chosen: int, percent: float, *, capped: bool) ->
     return min(latest, max(int(usable * percent / 100), 1)) if percent and usable > 0 else latest
 
 
-def _compacts_by_itself(settings: list[Fields]) -> bool:
-    if any(os.environ.get(name) in ("1", "true") for name in ("DISABLE_AUTO_COMPACT", "DISABLE_COMPACT")):
-        return False
-    return (
-        next((s.raw["autoCompactEnabled"] for s in settings if "autoCompactEnabled" in s.raw), True)
-        is not False
-    )
+def _compacts_by_itself(settings: Settings) -> bool:
+    disabled = any(is_true(settings.variable(name)) for name in ("DISABLE_AUTO_COMPACT", "DISABLE_COMPACT"))
+    return not disabled and settings.get("autoCompactEnabled") is not False
 
 
-def window_of(session: Session, tokens: int | None, facts: CachedSettings) -> Window:
-    settings = read_settings(session.project)
-    chosen_model = os.environ.get("ANTHROPIC_MODEL") or next(
-        filter(None, (s.text("model") for s in settings)), ""
-    )
+def window_of(session: Session, tokens: int | None, cached: CachedSettings) -> Window:
+    settings = read_layers(session.project)
+    chosen_model = os.environ.get("ANTHROPIC_MODEL") or str(settings.get("model"))
     model = session.model.lower()
-    usual = facts.window(model.removesuffix(_LARGE_MARK))
+    usual = cached.window(model.removesuffix(_LARGE_MARK))
     marked = _LARGE_MARK in model or (not session.window_tokens and _LARGE_MARK in chosen_model.lower())
-    size = facts.options.window_tokens
+    size = cached.options.window_tokens
     if not size:
         size = _LARGE_WINDOW if marked else session.window_tokens or usual or _SMALL_WINDOW
         size = max(size, _LARGE_WINDOW) if (tokens or 0) > _OVERSHOOT * size else size
@@ -182,7 +159,7 @@ def window_of(session: Session, tokens: int | None, facts: CachedSettings) -> Wi
     chosen = (
         int(_variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW"))
         or (0 if percent else session.compact_window_tokens)
-        or next(filter(None, (s.count("autoCompactWindow") for s in settings)), 0)
+        or next(filter(None, (count_at(one.values, "autoCompactWindow") for one in settings.layers[::-1])), 0)
     )
     expected = Window(
         size, compaction_point(size, chosen, percent, capped=usual >= _LARGE_WINDOW or not usual)

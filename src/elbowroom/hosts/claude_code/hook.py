@@ -6,8 +6,9 @@ import json
 import os
 
 from elbowroom._base.faults import Guard
+from elbowroom.configfiles.claude import read_layers
 from elbowroom.errors import BadInput
-from elbowroom.hosts.claude_code.client import CachedSettings, own_hooks, read_settings
+from elbowroom.hosts.claude_code.client import CachedSettings, own_hooks
 from elbowroom.hosts.claude_code.outputs import replacement_for
 from elbowroom.hosts.claude_code.payload import Payload, parse_payload, read_bytes
 from elbowroom.hosts.claude_code.session import background_launching, background_settled
@@ -43,16 +44,16 @@ def _before_tool(payload: Payload) -> str:
     return ""
 
 
-def _during_work(event: str, payload: Payload, facts: CachedSettings) -> str:
+def _during_work(event: str, payload: Payload, cached: CachedSettings) -> str:
     specific: dict[str, Any] = {}
     for_user, for_model = [], []
     with Guard("state"):
         background_settled(payload)
     with Guard("compress"):
-        if event == "PostToolUse" and facts.options.compress_outputs:
+        if event == "PostToolUse" and cached.options.compress_outputs:
             specific = replacement_for(payload)
     with Guard("watch"):
-        for notice in watch(payload, facts):
+        for notice in watch(payload, cached):
             saved = ""
             if notice.kind in ("handoff", "stop"):
                 from elbowroom.hosts.claude_code.compaction import hand_off
@@ -65,7 +66,7 @@ def _during_work(event: str, payload: Payload, facts: CachedSettings) -> str:
 
 
 def _is_in_settings(event: str, payload: Payload) -> bool:
-    return any(event in dict(own_hooks(settings)) for settings in read_settings(payload.project))
+    return any(event in dict(own_hooks(layer.values)) for layer in read_layers(payload.project).layers)
 
 
 def respond(payload: Payload) -> str:

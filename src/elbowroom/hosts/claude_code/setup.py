@@ -13,24 +13,19 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO
 
-from elbowroom._base.home import remove
+from elbowroom._base.fields import text_at
 from elbowroom._base.references import REFERENCE
-from elbowroom.configfiles.json_file import JsonFile
-from elbowroom.configfiles.text_file import TextFile
+from elbowroom.configfiles.claude import Settings, read_layers, settings_paths
+from elbowroom.configfiles.editing import ConfigFile
 from elbowroom.errors import BadInput, ElbowroomError
 from elbowroom.hosts.claude_code import registration
-from elbowroom.hosts.claude_code.client import is_own_command, own_hooks, read_settings, settings_files
-from elbowroom.hosts.claude_code.payload import Fields
+from elbowroom.hosts.claude_code.client import is_own_command, own_hooks
 from elbowroom.hosts.claude_code.registration import (
     PREFIX_VARIABLE,
     SCOPES,
-    SERVER,
     InstallPaths,
-    at,
-    container,
     plugin_hooks,
     prefix_script,
-    prune,
 )
 from elbowroom.hosts.claude_code.statusline import FROM_USER_SETTINGS, shell_words, users_status_line
 from elbowroom.hosts.program import check_server, own_start, program
@@ -50,11 +45,10 @@ def is_own_prefix(path: str) -> bool:
     return os.path.basename(folder) == "elbowroom" and name.startswith("shell-")
 
 
-def plugin_is_enabled(project: str | None) -> bool:
-    """In this project, or in the user's own settings."""
-    files = read_settings(project) if project else [Fields(JsonFile(settings_files("")["user"]).value)]
-    plugins = {name: on for file in reversed(files) for name, on in file.table("enabledPlugins").raw.items()}
-    return any(on is True and name.startswith("elbowroom@") for name, on in plugins.items())
+def _plugin_is_enabled(settings: Settings) -> bool:
+    return any(
+        on is True and name.startswith("elbowroom@") for name, on in settings.table("enabledPlugins").items()
+    )
 
 
 class _Trial:
@@ -115,7 +109,7 @@ class _Trial:
         return False, f"`{command}` printed no status line; {_REINSTALL}"
 
     def prefix(self, path: str) -> Check:
-        if os.path.dirname(path) != InstallPaths("user").own_folder:
+        if os.path.dirname(path) != InstallPaths("user").receipt.folder:
             return False, f"the shell prefix {path} {_FOREIGN}"
         script = f"true && eval {shlex.quote(f'echo {shlex.quote(_LOG)}; exit 3')} && pwd -P >| /dev/null"
         with open(os.path.join(self._folder, "trial.output"), "a+b") as output:
@@ -126,9 +120,13 @@ class _Trial:
         return False, f"the shell prefix {path} did not rescue a failing log; {_REINSTALL}"
 
 
-def _registrations(files: list[Fields], as_plugin: bool) -> Iterator[Check]:
+def _own_hooks(settings: Settings) -> set[tuple[str, str]]:
+    return {hook for layer in settings.layers for hook in own_hooks(layer.values)}
+
+
+def _registrations(settings: Settings, as_plugin: bool) -> Iterator[Check]:
     # The client runs a command once, however many files name it.
-    counts = Counter(event for event, _ in {hook for file in files for hook in own_hooks(file)})
+    counts = Counter(event for event, _ in _own_hooks(settings))
     missing = [] if as_plugin else [event for event in plugin_hooks() if event not in counts]
     if missing:
         yield False, f"no hook is registered for {', '.join(missing)}; {_REINSTALL}"
@@ -136,29 +134,31 @@ def _registrations(files: list[Fields], as_plugin: bool) -> Iterator[Check]:
         yield False, f"two installations have a hook for {', '.join(twice)}; uninstall one of them"
     else:
         yield True, f"the hooks are registered {'in the settings' if counts else 'by the plug-in'}"
-    if next((file.raw["disableAllHooks"] for file in files if "disableAllHooks" in file.raw), False) is True:
+    if settings.get("disableAllHooks") is True:
         yield False, "disableAllHooks is set, so no hook runs"
 
 
 def _server_entry(as_plugin: bool) -> dict[str, object]:
-    for places in map(InstallPaths, reversed(SCOPES)):
-        entry = Fields(at(JsonFile(places.servers_path).value, [*places.servers_keys, SERVER]))
-        if entry.text("command"):
-            return entry.raw
+    for paths in map(InstallPaths, reversed(SCOPES)):
+        if text_at(entry := ConfigFile(paths.servers).get(*paths.server_keys), "command"):
+            return dict(entry)
     return {"command": "elbowroom", "args": ["mcp"]} if as_plugin else {}
 
 
 def check() -> list[Check]:
     project = os.path.realpath(".")
-    for path in settings_files(project).values():
-        JsonFile(path)  # the client ignores a file that is not valid, so this error is the finding
-    files, as_plugin = read_settings(project), plugin_is_enabled(project)
-    commands = {command for file in files for _, command in own_hooks(file)}
-    line = next(filter(None, (file.table("statusLine").text("command") for file in files)), "")
-    prefix = next(filter(None, (file.table("env").text(PREFIX_VARIABLE) for file in files)), "")
+    for path in settings_paths(project).values():
+        ConfigFile(path)  # the client ignores a file that is not valid, so this error is the finding
+    settings = read_layers(project)
+    as_plugin = _plugin_is_enabled(settings)
+    commands = {command for _, command in _own_hooks(settings)}
+    line, prefix = (
+        text_at(settings.get("statusLine"), "command"),
+        text_at(settings.variables, PREFIX_VARIABLE),
+    )
     if not (commands or as_plugin or is_own_prefix(prefix) or is_own_command(line, "statusline")):
         return []
-    results = list(_registrations(files, as_plugin))
+    results = list(_registrations(settings, as_plugin))
     with tempfile.TemporaryDirectory() as folder:
         trial = _Trial(folder)
         results += map(trial.hook, sorted(commands) or (["elbowroom hook"] if as_plugin else []))
@@ -177,77 +177,63 @@ def check() -> list[Check]:
     return results
 
 
-__all__ = ["check", "install", "uninstall"]
-
-
-def _places(scope: str) -> InstallPaths:
-    places = InstallPaths(scope)
-    if places.is_home:
+def _paths(scope: str) -> InstallPaths:
+    paths = InstallPaths(scope)
+    if paths.is_home:
         raise BadInput("this folder's settings are your user settings; use --scope user, or go to a project")
-    return places
+    return paths
 
 
-def _weaker_status_line(places: InstallPaths) -> str:
-    paths = settings_files(places.project)
-    for scope in list(paths)[list(paths).index(places.scope) + 1 :]:
-        if command := users_status_line(JsonFile(paths[scope]).value):
-            return FROM_USER_SETTINGS if scope == "user" else command
+def _weaker_status_line(paths: InstallPaths, settings: Settings) -> str:
+    for layer in reversed(settings.layers):
+        if layer.scope in SCOPES[: SCOPES.index(paths.scope)] and (
+            command := users_status_line(layer.values)
+        ):
+            return FROM_USER_SETTINGS if layer.scope == "user" else command
     return ""
 
 
-def _why_no_prefix(places: InstallPaths, bash: str | None) -> str:
-    files = read_settings(places.project)
-    set_now = [
-        os.environ.get(PREFIX_VARIABLE, ""),
-        *(file.table("env").text(PREFIX_VARIABLE) for file in files),
-    ]
-    if foreign := next((prefix for prefix in set_now if prefix and not is_own_prefix(prefix)), None):
-        return f"{PREFIX_VARIABLE} is already set to {foreign}"
+def _why_no_prefix(paths: InstallPaths, settings: Settings, bash: str | None) -> str:
+    for variables in (dict(os.environ), *(layer.values.get("env") for layer in settings.layers)):
+        if (prefix := text_at(variables, PREFIX_VARIABLE)) and not is_own_prefix(prefix):
+            return f"{PREFIX_VARIABLE} is already set to {prefix}"
     if sys.platform not in ("linux", "darwin") or not bash or " " in bash:
         return "it needs bash, on Linux or macOS"
-    return f"the client would read part of {places.prefix} as an option" if " -" in places.prefix else ""
+    return f"the client would read part of {paths.prefix} as an option" if " -" in paths.prefix else ""
 
 
-def _add_server(places: InstallPaths) -> None:
-    holder = places.file(places.servers_path)
-    for key in places.servers_keys:
-        holder = container(holder, key, dict, places.servers_path)
-    # What the user has added to the entry, such as `env`, stays.
-    container(holder, SERVER, dict, places.servers_path).update(registration.server_entry(program()))
+def _commands(paths: InstallPaths) -> dict[str, str]:
+    return {
+        os.path.join(paths.commands, name): text for name, text in registration.commands(program()).items()
+    }
 
 
 def install(scope: str = "user") -> list[str]:
-    places, lines = _places(scope), []
-    settings = places.file(places.settings_path)
-    as_plugin = plugin_is_enabled(places.project if scope != "user" else None)
-    if as_plugin:
+    paths, lines = _paths(scope), []
+    own_files: dict[str, str] = {}
+    receipt, settings = paths.receipt, read_layers(paths.project)
+    file = receipt.edit(paths.settings)
+    if _plugin_is_enabled(read_layers(None) if scope == "user" else settings):
         lines.append("The plug-in is enabled and brings the hooks, the MCP server and the commands.")
     else:
-        registration.add_hooks(settings, program(), places.settings_path)
-        _add_server(places)
+        registration.add_hooks(file, program())
+        # What the user has added to the entry, such as `env`, stays.
+        receipt.edit(paths.servers).container(*paths.server_keys).update(registration.server_entry(program()))
+        own_files |= _commands(paths)
 
-    inherited = "" if users_status_line(settings) else _weaker_status_line(places)
-    if inherited or not registration.has_own_status_line(settings):
-        places.receipt.value["inherited_line"] = inherited
-    registration.add_status_line(settings, program(), inherited, places.settings_path)
+    inherited = "" if users_status_line(file.value) else _weaker_status_line(paths, settings)
+    if inherited or not registration.has_own_status_line(file.value):
+        receipt.notes["inherited_line"] = inherited
+    registration.add_status_line(file, program(), inherited)
 
     bash = "/bin/bash" if os.path.isfile("/bin/bash") else shutil.which("bash")
-    texts = {} if as_plugin else registration.commands(program())
-    written = {os.path.join(places.commands, name): text for name, text in texts.items()}
-    if reason := _why_no_prefix(places, bash):
+    if reason := _why_no_prefix(paths, settings, bash):
         lines.append(f"Long failing logs keep the client's own cut, with no shell prefix: {reason}.")
     else:
-        holder = places.file(places.prefix_settings_path)
-        container(holder, "env", dict, places.prefix_settings_path)[PREFIX_VARIABLE] = places.prefix
-        written[places.prefix] = prefix_script(bash or "", sys.executable)
+        receipt.edit(paths.private_settings).container("env")[PREFIX_VARIABLE] = paths.prefix
+        own_files[paths.prefix] = prefix_script(bash or "", sys.executable)
 
-    places.open_receipt()
-    # The script has to be there before the settings name it, since a running client reads them at once.
-    changed = [path for path, text in written.items() if TextFile(path).write(text)]
-    if places.prefix in written:
-        os.chmod(places.prefix, 0o700)
-    changed += places.save()
-    if not changed:
+    if not (changed := receipt.save(own_files)):
         return [*lines, f"Elbowroom is already installed at {scope} scope."]
     if scope == "project":
         lines.append("These files name this machine's paths. For a team, enable the plug-in instead.")
@@ -258,42 +244,25 @@ def install(scope: str = "user") -> list[str]:
     ]
 
 
-def _remove_entry(places: InstallPaths, path: str, keys: list[str]) -> None:
-    value = places.file(path)
-    if isinstance(holder := at(value, keys[:-1]), dict) and keys[-1] in holder:
-        del holder[keys[-1]]
-        prune(value, keys[:-1], places.before(path)["empty"])
-
-
 def uninstall(scope: str = "user") -> list[str]:
-    places = _places(scope)
-    settings = places.file(places.settings_path)
+    paths = _paths(scope)
+    receipt = paths.receipt
+    file, private = receipt.undo(paths.settings), receipt.undo(paths.private_settings)
+    registration.remove_hooks(file)
     # Only a copy of a weaker file's line may go. One that was typed into the entry since is the user's.
-    was_inherited = places.receipt.value.get("inherited_line") == users_status_line(settings)
-    emptied = registration.remove_hooks(settings) + registration.remove_status_line(
-        settings, was_inherited=was_inherited
-    )
-    for keys in emptied:
-        prune(settings, keys, places.before(places.settings_path)["empty"])
-    _remove_entry(places, places.servers_path, [*places.servers_keys, SERVER])
-    prefix = Fields(places.file(places.prefix_settings_path)).table("env").text(PREFIX_VARIABLE)
-    if is_own_prefix(prefix):
-        _remove_entry(places, places.prefix_settings_path, ["env", PREFIX_VARIABLE])
+    was_inherited = receipt.notes.get("inherited_line") == users_status_line(file.value)
+    registration.remove_status_line(file, was_inherited=was_inherited)
+    receipt.undo(paths.servers).remove(*paths.server_keys)
+    if is_own_prefix(text_at(private.get("env"), PREFIX_VARIABLE)):
+        private.remove("env", PREFIX_VARIABLE)
 
-    changed = places.restore()
-    own_files = [
-        places.prefix,
-        *(os.path.join(places.commands, name) for name in registration.commands(program())),
-    ]
-    if os.environ.get(PREFIX_VARIABLE) == places.prefix:
-        # This runs inside a client, which needs the script for every command until it ends.
-        own_files.remove(places.prefix)
-    removed = [path for path in own_files if remove(path)]
-    places.close_receipt()
-    if not changed and not removed:
+    own_files = list(_commands(paths))
+    # Inside a client, the script is needed for every command until that client ends.
+    if os.environ.get(PREFIX_VARIABLE) != paths.prefix:
+        own_files.append(paths.prefix)
+    if not (changed := receipt.restore(own_files)):
         return [f"Elbowroom is not installed at {scope} scope."]
     return [
-        *(f"Restored {path}" for path in changed),
-        *(f"Removed {path}" for path in removed),
+        *(f"{'Removed' if path in own_files else 'Restored'} {path}" for path in changed),
         "Restart any Claude Code that is running. The archive stays; `elbowroom gc` prunes it.",
     ]

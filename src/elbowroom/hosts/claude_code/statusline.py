@@ -9,7 +9,8 @@ import os
 import time
 
 from elbowroom._base.faults import Guard
-from elbowroom.hosts.claude_code.client import CachedSettings, is_own_command, settings_files, window_of
+from elbowroom.configfiles.claude import read_layers
+from elbowroom.hosts.claude_code.client import CachedSettings, is_own_command, window_of
 from elbowroom.hosts.claude_code.payload import Fields, Payload, parse_payload, read_bytes
 from elbowroom.hosts.claude_code.session import Editing, Session
 from elbowroom.hosts.claude_code.watching import locate
@@ -47,13 +48,9 @@ def users_status_line(settings: object) -> str:
 def command_for(carried: str) -> str:
     if carried != FROM_USER_SETTINGS:
         return carried
-    import json
-
-    try:
-        with open(settings_files("")["user"], "rb") as file:
-            return users_status_line(json.loads(file.read().strip() or b"{}"))
-    except FileNotFoundError:
-        return ""
+    return next(
+        (users_status_line(one.values) for one in read_layers(None).layers if one.scope == "user"), ""
+    )
 
 
 _CELLS = 10
@@ -90,10 +87,10 @@ def _learn(session: Session, payload: Payload) -> None:
         session.compact_window_tokens = next((one for one in roundest if least <= one <= most), 0)
 
 
-def _context(tokens: int | None, window: Window, session: Session, facts: CachedSettings) -> list[str]:
+def _context(tokens: int | None, window: Window, session: Session, cached: CachedSettings) -> list[str]:
     if tokens is None:
         return [f"{'░' * _CELLS} context ?"]
-    advice_at = window.advice_at if facts.options.advice_tokens is None else facts.options.advice_tokens
+    advice_at = window.advice_at if cached.options.advice_tokens is None else cached.options.advice_tokens
     stage, colour = "", _GREEN
     if tokens >= window.handoff_at:
         stage, colour = "hand-off saved" if session.watcher.filling.handed_off else "hand-off due", _RED
@@ -119,14 +116,14 @@ def _cache(cache: Fields) -> str:
 
 
 def render(payload: Payload) -> str:
-    facts, session = CachedSettings(), Session()
+    cached, session = CachedSettings(), Session()
     locate(session, payload)
     with Guard("state"), Editing(payload.session) as session:
         _learn(session, payload)
     tokens = _tokens(payload)
     dollars = payload.table("cost").number("total_cost_usd")
     parts = [
-        *_context(tokens, window_of(session, tokens, facts), session, facts),
+        *_context(tokens, window_of(session, tokens, cached), session, cached),
         f"compacted {session.compactions}×" if session.compactions else "",
         "cost ?" if dollars is None else f"${dollars:,.2f}",
         _cache(payload.table("prompt_cache")),

@@ -111,26 +111,26 @@ def locate(session: Session, payload: Payload) -> None:
     )
 
 
-def _reading(session: Session, facts: CachedSettings) -> Reading:
+def _reading(session: Session, cached: CachedSettings) -> Reading:
     usage = latest_usage(session.transcript)
     tokens = usage.context_tokens if usage else None
     session.model = session.model or (usage.model[:100] if usage else "")
     dollars: float | None = session.reported_usd
-    if not dollars and facts.options.cost_warnings:
+    if not dollars and cached.options.cost_warnings:
         totals = dict(session.subagents)
         add_totals(totals, session.meter.totals)
-        dollars = facts.dollars(totals)
-    return Reading(window_of(session, tokens, facts), tokens, dollars, session.meter.used_tokens)
+        dollars = cached.dollars(totals)
+    return Reading(window_of(session, tokens, cached), tokens, dollars, session.meter.used_tokens)
 
 
-def watch(payload: Payload, facts: CachedSettings) -> list[Notice]:
+def watch(payload: Payload, cached: CachedSettings) -> list[Notice]:
     event, agent = payload.text("hook_event_name"), payload.text("agent_id")
     added: Totals = {}
     with Editing(payload.session, agent) as session:
         locate(session, payload)
         with Guard("transcript"):
             added = session.meter.advance(session.transcript)
-        reading, watcher = _reading(session, facts), session.watcher
+        reading, watcher = _reading(session, cached), session.watcher
         if event == "UserPromptSubmit":
             prompt = brief(payload.text("prompt"))
             if prompt.startswith(("/compact", "/clear")):
@@ -142,9 +142,9 @@ def watch(payload: Payload, facts: CachedSettings) -> list[Notice]:
             follow_todos(session, payload)
         watcher.next_step = next_step(session)
         if event.startswith("PostToolUse"):
-            notices = watcher.after_call(call_of(payload), reading, facts.options, subagent=bool(agent))
+            notices = watcher.after_call(call_of(payload), reading, cached.options, subagent=bool(agent))
         else:
-            notices = watcher.between_turns(reading, facts.options, model_listens=event != "Stop")
+            notices = watcher.between_turns(reading, cached.options, model_listens=event != "Stop")
     if agent and added:
         with Editing(payload.session) as parent:
             add_totals(parent.subagents, added)

@@ -6,17 +6,19 @@ import json
 import os
 import re
 import tomllib
-from contextlib import suppress
 from typing import Any
 
+from elbowroom._base.fields import items_at, value_at
 from elbowroom._base.home import codex_home
-from elbowroom.configfiles.text_file import TextFile
+from elbowroom.configfiles.editing import ConfigFile, Receipt, read_file, receipt_name
+from elbowroom.configfiles.syntax import Syntax
 from elbowroom.errors import BadInput
 from elbowroom.hosts.program import check_server, program
 
 SCOPES = ("user", "project")
 
-_NAME = "elbowroom"
+_SERVER = "mcp_servers", "elbowroom"
+# How release 0.1.0, which kept no receipt here, marked a file of its own making.
 _NEW_FILE = "# Created by `elbowroom install codex`.\n"
 # The table with its subtables and the blank line before it. Comments after its last key stay.
 _TABLE = re.compile(
@@ -33,18 +35,6 @@ def _path(scope: str) -> str:
     if scope not in SCOPES:
         raise BadInput(f"Codex has no {scope} scope; choose {' or '.join(SCOPES)}")
     return os.path.join(codex_home() if scope == "user" else os.path.abspath(".codex"), "config.toml")
-
-
-def _split(text: str, path: str) -> tuple[Any, dict[str, Any]]:
-    """The server's entry, and everything else."""
-    try:
-        config = tomllib.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise BadInput(f"{path} is not valid TOML, so nothing was changed: {error}") from None
-    servers = config.setdefault("mcp_servers", {})
-    if not isinstance(servers, dict):
-        raise BadInput(f"mcp_servers in {path} must be a table, so nothing was changed")
-    return servers.pop(_NAME, None), config
 
 
 def _entry() -> dict[str, Any]:
@@ -65,67 +55,63 @@ def _without_table(text: str) -> str:
     return _TABLE.sub(removed, text)
 
 
-def _write(file: TextFile, text: str, entry: dict[str, Any] | None) -> None:
-    """Only a text that means the old one, but for the entry, is written."""
-    file.check_writable()
-    rest = _split(file.text, file.path)[1]
-    with suppress(BadInput):
-        if _split(text, file.path) == (entry, rest):
-            file.write(text)
-            return
-    change = f"set {_NAME} = {json.dumps(entry, default=str)}" if entry else f"remove {_NAME}"
-    cause = f"mcp_servers in {file.path} is written inline or in an unusual way"
-    raise BadInput(f"{cause}, so nothing was changed; {change} by hand")
+def _parse(text: str) -> dict[str, Any]:
+    """An empty table of servers means the same as none."""
+    return {key: value for key, value in tomllib.loads(text).items() if (key, value) != (_SERVER[0], {})}
 
 
-def _lines(entry: dict[str, Any]) -> dict[str, str]:
-    return {key: f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in entry.items()}
+def _rewrite(text: str, config: dict[str, Any]) -> str:
+    """Only the server's table can change, and in one that stays only how the server starts."""
+    if (entry := value_at(config, *_SERVER)) is None:
+        return _without_table(text).removeprefix(_NEW_FILE)
+    lines = {
+        key: f"{key} = {json.dumps(value, ensure_ascii=False, default=str)}" for key, value in entry.items()
+    }
+    if "mcp" in items_at(value_at(_parse(text), *_SERVER), "args"):
+
+        def repointed(table: re.Match[str]) -> str:
+            return _START.sub(lambda line: line[1] + lines[line[2]], table[0], count=2)
+
+        return _TABLE.sub(repointed, text, count=1)
+    newline = "\r\n" if "\r\n" in text else "\n"
+    return _without_table(text) + newline.join(["", f"[{'.'.join(_SERVER)}]", *lines.values(), ""])
 
 
-def _repoint(file: TextFile, before: dict[str, Any], start: dict[str, Any]) -> None:
-    """Only how the server starts is changed. What the user has added to its table stays."""
-
-    def changed(table: re.Match[str]) -> str:
-        lines = _lines(start)
-        return _START.sub(lambda line: line[1] + lines[line[2]], table[0], count=len(lines))
-
-    _write(file, _TABLE.sub(changed, file.text, count=1), before | start)
+_TOML = Syntax("TOML", _parse, _rewrite)
 
 
 def install(scope: str = "user") -> list[str]:
-    file, entry = TextFile(_path(scope)), _entry()
-    before = _split(file.text, file.path)[0]
-    if isinstance(before, dict) and isinstance(arguments := before.get("args"), list) and "mcp" in arguments:
-        start = {"command": entry["command"], "args": entry["args"] + arguments[arguments.index("mcp") + 1 :]}
-        if before | start == before:
-            return [f"The MCP server is already registered in {file.path}."]
-        _repoint(file, before, start)
+    receipt, entry = Receipt(codex_home(), receipt_name(scope)), _entry()
+    file = receipt.edit(_path(scope), _TOML)
+    if "mcp" in (arguments := items_at(before := file.get(*_SERVER), "args")):
+        before.update(command=entry["command"], args=entry["args"] + arguments[arguments.index("mcp") + 1 :])
     else:
-        lines = ["", f"[mcp_servers.{_NAME}]", *_lines(entry).values(), ""]
-        table = ("\r\n" if "\r\n" in file.text else "\n").join(lines)
-        _write(file, (_without_table(file.text) if file.exists else _NEW_FILE) + table, entry)
+        file.container(_SERVER[0])[_SERVER[1]] = entry
+    if not receipt.save():
+        return [f"The MCP server is already registered in {file.path}."]
     trust = ["Codex reads a project's file once you trust the project."] if scope == "project" else []
     return [f"Registered the MCP server in {file.path}.", *trust]
 
 
 def uninstall(scope: str = "user") -> list[str]:
-    file = TextFile(_path(scope))
-    if _split(file.text, file.path)[0] is None:
+    receipt = Receipt(codex_home(), receipt_name(scope))
+    file = receipt.undo(_path(scope), _TOML)
+    if (file.found or b"").startswith(_NEW_FILE.encode()):
+        receipt.notes["files"][file.path]["existed"] = False
+        receipt.notes.setdefault("new_folders", []).append(os.path.dirname(file.path))
+    file.remove(*_SERVER)
+    if not receipt.restore():
         return [f"The MCP server is not registered in {file.path}."]
-    text = _without_table(file.text)
-    _write(file, text.removeprefix(_NEW_FILE), None)
-    if text == _NEW_FILE:
-        file.remove()
-        with suppress(OSError):  # Codex has put other files there
-            os.rmdir(os.path.dirname(file.path))
     return [f"Removed the MCP server from {file.path}."]
 
 
 def check() -> list[tuple[bool, str]]:
     results = []
     for path in dict.fromkeys(map(_path, SCOPES)):
-        text = TextFile(path).text
-        if _NAME in text and isinstance(entry := _split(text, path)[0], dict):
+        # A broken file that does not name Elbowroom is not this program's to report.
+        if b"elbowroom" in (read_file(path) or b"") and isinstance(
+            entry := ConfigFile(path, _TOML).get(*_SERVER), dict
+        ):
             enabled = entry.get("enabled") is not False
             results.append(
                 (enabled, f"the MCP server is {'registered' if enabled else 'disabled'} in {path}")

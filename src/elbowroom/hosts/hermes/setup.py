@@ -2,36 +2,23 @@
 
 from __future__ import annotations
 
-import io
 import os
-import re
 import shutil
 import subprocess
 import sys
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any
 
-from ruamel.yaml import YAML
-from ruamel.yaml.error import YAMLError
-
-from elbowroom.configfiles.config_file import (
-    ConfigFile,
-    Table,
-    delist,
-    enlist,
-    is_listed,
-    peek,
-    prune,
-    require_user_scope,
-    table_at,
-)
+from elbowroom.configfiles.editing import ConfigFile, Receipt, read_file
+from elbowroom.configfiles.syntax import YAML
 from elbowroom.errors import BadInput
 from elbowroom.hosts.adapter import configured_budget
 from elbowroom.hosts.hermes import NAME
+from elbowroom.hosts.program import require_user_scope
 
 _BUILT_IN = "compressor"
-_MAX_DEPTH = 64
+_SLOT = "context", "engine"
+_ENABLED, _DISABLED = ("plugins", "enabled"), ("plugins", "disabled")
 
 
 def _home() -> Path:
@@ -43,62 +30,6 @@ def _home() -> Path:
     marker = root / "active_profile"
     profile = marker.read_text("utf-8-sig", "replace").strip() if marker.is_file() else ""
     return root / "profiles" / profile if profile not in ("", "default") else root
-
-
-def _yaml() -> YAML:
-    yaml = YAML()
-    yaml.preserve_quotes = yaml.allow_duplicate_keys = True
-    yaml.width, yaml.max_depth = sys.maxsize, _MAX_DEPTH
-    return yaml
-
-
-class _Config(ConfigFile):
-    def __init__(self) -> None:
-        super().__init__(_home() / "config.yaml")
-
-    def parse(self, text: str) -> Any:
-        try:
-            return _yaml().load(text)
-        except YAMLError as error:
-            if "max_depth" in str(getattr(error, "problem", "")):
-                raise BadInput(f"it is nested too deeply; the limit is {_MAX_DEPTH} levels") from None
-            # The error's own text quotes the line, which may hold a key.
-            mark = getattr(error, "problem_mark", None)
-            where = f" at line {mark.line + 1}" if mark else ""
-            raise BadInput(f"it is not valid YAML{where}: {getattr(error, 'problem', error)}") from None
-
-    def render(self, config: Table, text: str) -> str:
-        yaml, out = _yaml(), io.StringIO()
-        if _indents_lists(text):
-            yaml.indent(mapping=2, sequence=4, offset=2)
-        yaml.dump(config, out)
-        only_comments = text.strip() and self.parse(text) is None
-        return f"{text.rstrip()}\n{out.getvalue()}" if only_comments else out.getvalue()
-
-    def is_chosen(self, config: Table) -> bool:
-        return bool(peek(config, "context", "engine") == NAME)
-
-    def add(self, config: Table) -> None:
-        enlist(config, "plugins", "enabled", item=NAME)
-        delist(config, "plugins", "disabled", item=NAME)
-        table_at(config, "context")["engine"] = NAME
-
-    def remove(self, config: Table, earlier: Table) -> None:
-        delist(config, "plugins", "enabled", item=NAME)
-        if self.is_chosen(config):
-            displaced = peek(earlier, "context", "engine")
-            if displaced in (None, NAME):
-                del config["context"]["engine"]
-            else:
-                config["context"]["engine"] = displaced
-        prune(config, earlier, "plugins", "enabled")
-        prune(config, earlier, "context")
-
-
-def _indents_lists(text: str) -> bool:
-    """Whether the file's first list is indented under its key."""
-    found = re.search(r"^( *)[^\s#-][^\n]*:[ \t]*(?:#.*)?\n(?:[ \t]*(?:#.*)?\n)*( *)- ", text, re.MULTILINE)
-    return not found or len(found[2]) > len(found[1])
 
 
 def _discovery() -> tuple[bool, str]:
@@ -122,9 +53,13 @@ def _discovery() -> tuple[bool, str]:
 
 def install(scope: str = "user") -> list[str]:
     require_user_scope(scope, "Hermes")
-    file = _Config()
-    displaced = peek(file.read(), "context", "engine") or _BUILT_IN
-    file.install()
+    receipt = Receipt(_home())
+    file = receipt.edit(_home() / "config.yaml", YAML)
+    displaced = file.get(*_SLOT) or _BUILT_IN
+    file.add(*_ENABLED, item=NAME)
+    file.discard(*_DISABLED, item=NAME)
+    file.put(*_SLOT, value=NAME)
+    receipt.save()
     lines = [f"Elbowroom is Hermes' context engine in {file.path}."]
     if displaced != NAME:
         lines.append(f'It displaces "{displaced}", which `elbowroom uninstall hermes` brings back.')
@@ -133,26 +68,29 @@ def install(scope: str = "user") -> list[str]:
 
 def uninstall(scope: str = "user") -> list[str]:
     require_user_scope(scope, "Hermes")
-    file = _Config()
-    if not file.uninstall():
+    receipt = Receipt(_home())
+    file = receipt.undo(_home() / "config.yaml", YAML)
+    file.discard(*_ENABLED, item=NAME)
+    file.put_back(*_SLOT, value=NAME)
+    if not receipt.restore():
         return [f"Elbowroom is not in {file.path}."]
-    engine = peek(file.read(), "context", "engine") or _BUILT_IN
+    engine = file.get(*_SLOT) or _BUILT_IN
     return [f'Removed Elbowroom from {file.path}. The context engine is "{engine}"; the archive is kept.']
 
 
 def check() -> list[tuple[bool, str]]:
-    file = _Config()
+    path = _home() / "config.yaml"
     try:
-        config = file.read()
-        enabled = is_listed(config, "plugins", "enabled", item=NAME)
-        if not enabled and not file.is_chosen(config):
+        file = ConfigFile(path, YAML)
+        enabled = file.has(*_ENABLED, item=NAME)
+        if not enabled and file.get(*_SLOT) != NAME:
             return []
         configured_budget("hermes")
     except BadInput as error:
-        return [(False, str(error))] if file.backup.exists() else []
-    chosen = enabled and file.is_chosen(config) and not is_listed(config, "plugins", "disabled", item=NAME)
+        return [(False, str(error))] if NAME.encode() in (read_file(path) or b"") else []
+    chosen = enabled and file.get(*_SLOT) == NAME and not file.has(*_DISABLED, item=NAME)
     state = "Elbowroom is Hermes' context engine"
     findings = [(chosen, state if chosen else "Hermes is half set up: run `elbowroom install hermes`")]
-    if peek(config, "compression", "enabled") is False:
+    if file.get("compression", "enabled") is False:
         findings.append((False, "compression.enabled is false, so memory providers are not told of folds"))
     return [*findings, _discovery()]

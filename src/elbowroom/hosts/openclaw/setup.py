@@ -4,25 +4,14 @@ from __future__ import annotations
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 from pathlib import Path
-from typing import Any
 
-from elbowroom.configfiles import json5_edit
-from elbowroom.configfiles.config_file import (
-    ConfigFile,
-    Table,
-    delist,
-    enlist,
-    is_listed,
-    peek,
-    prune,
-    require_user_scope,
-    table_at,
-)
+from elbowroom.configfiles.editing import ConfigFile, Receipt
+from elbowroom.configfiles.syntax import JSON5
 from elbowroom.errors import BadInput
+from elbowroom.hosts.program import require_user_scope
 from elbowroom.recall.tools import definitions
 
 _ID = "elbowroom"
@@ -31,6 +20,7 @@ _SHIPPED = Path(__file__).with_name("plugin")
 _LAUNCH = "launch.json"
 _SLOT = "plugins", "slots", "contextEngine"
 _PATHS = "plugins", "load", "paths"
+_ENTRY = "plugins", "entries", _ID
 _ALLOW_LISTS = ("plugins", "allow"), ("tools", "allow"), ("tools", "alsoAllow")
 _AGAIN = "run `elbowroom install openclaw` again"
 
@@ -46,49 +36,24 @@ def _config_path() -> Path:
     return given("OPENCLAW_CONFIG_PATH") or state / "openclaw.json"
 
 
-class _Config(ConfigFile):
-    def __init__(self) -> None:
-        super().__init__(_config_path())
-        self.plugin = self.path.with_name("elbowroom-plugin")
+def _plugin_folder() -> Path:
+    return _config_path().with_name("elbowroom-plugin")
 
-    def parse(self, text: str) -> Any:
-        return json5_edit.parse(text)
 
-    def render(self, config: Table, text: str) -> str:
-        return json5_edit.edit(text, config)
-
-    def is_chosen(self, config: Table) -> bool:
-        return bool(peek(config, *_SLOT) == _ID)
-
-    def add(self, config: Table) -> None:
-        table_at(config, *_SLOT[:-1])[_SLOT[-1]] = _ID
-        enlist(config, *_PATHS, item=str(self.plugin))
-        table_at(config, "plugins", "entries", _ID)["enabled"] = True
-        # Lets the plug-in see the system prompt and tools, to count them.
-        table_at(config, "plugins", "entries", _ID, "hooks")["allowConversationAccess"] = True
-        delist(config, "plugins", "deny", item=_ID)
-        if peek(config, "plugins", "allow"):
-            enlist(config, "plugins", "allow", item=_ID)
-        # A tool profile or an allow list hides every plug-in tool that it does not name.
-        if peek(config, "tools", "allow"):
-            enlist(config, "tools", "allow", item=_ID)
-        elif peek(config, "tools", "profile") not in (None, "full"):
-            enlist(config, "tools", "alsoAllow", item=_ID)
-
-    def remove(self, config: Table, earlier: Table) -> None:
-        if self.is_chosen(config):
-            slots, displaced = table_at(config, *_SLOT[:-1]), peek(earlier, *_SLOT)
-            if displaced in (None, _ID):
-                del slots[_SLOT[-1]]
-            else:
-                slots[_SLOT[-1]] = displaced
-        if peek(config, "plugins", "entries", _ID) is not None:
-            del config["plugins"]["entries"][_ID]
-        delist(config, *_PATHS, item=str(self.plugin))
-        for keys in _ALLOW_LISTS:
-            delist(config, *keys, item=_ID)
-        for path in (_SLOT[:-1], _PATHS, ("plugins", "entries"), *_ALLOW_LISTS):
-            prune(config, earlier, *path)
+def _add(file: ConfigFile) -> None:
+    file.put(*_SLOT, value=_ID)
+    file.add(*_PATHS, item=str(_plugin_folder()))
+    file.container(*_ENTRY)["enabled"] = True
+    # Lets the plug-in see the system prompt and tools, to count them.
+    file.container(*_ENTRY, "hooks")["allowConversationAccess"] = True
+    file.discard("plugins", "deny", item=_ID)
+    if file.get("plugins", "allow"):
+        file.add("plugins", "allow", item=_ID)
+    # A tool profile or an allow list hides every plug-in tool that it does not name.
+    if file.get("tools", "allow"):
+        file.add("tools", "allow", item=_ID)
+    elif file.get("tools", "profile") not in (None, "full"):
+        file.add("tools", "alsoAllow", item=_ID)
 
 
 def _launch() -> str:
@@ -103,26 +68,25 @@ def _launch() -> str:
     return json.dumps(launch, indent=2) + "\n"
 
 
+def _plugin_files() -> dict[str, str]:
+    texts = {shipped.name: shipped.read_bytes().decode() for shipped in _SHIPPED.iterdir()} | {
+        _LAUNCH: _launch()
+    }
+    return {str(_plugin_folder() / name): text for name, text in texts.items()}
+
+
 def install(scope: str = "user") -> list[str]:
     require_user_scope(scope, "OpenClaw")
-    file = _Config()
-    config = file.read()
+    receipt = Receipt(_config_path().parent)
+    file = receipt.edit(_config_path(), JSON5)
+    config = file.value
     if "$include" in json.dumps([config.get("plugins"), config.get("tools")]) or (
         "$include" in config and "plugins" not in config
     ):
         raise BadInput(f"{file.path} takes plugins or tools from an $include; move them into it first")
-    displaced = peek(config, *_SLOT) or _BUILT_IN
-    is_new = not file.plugin.exists()
-    try:
-        file.plugin.mkdir(parents=True, exist_ok=True, mode=0o700)
-        for shipped in _SHIPPED.iterdir():
-            shutil.copyfile(shipped, file.plugin / shipped.name)
-        (file.plugin / _LAUNCH).write_text(_launch(), "utf-8")
-        file.install()
-    except (OSError, BadInput) as error:
-        if is_new:
-            shutil.rmtree(file.plugin, ignore_errors=True)
-        raise BadInput(f"cannot install the plug-in: {error}") from error
+    displaced = file.get(*_SLOT) or _BUILT_IN
+    _add(file)
+    receipt.save(_plugin_files())
     lines = [f"Elbowroom is OpenClaw's context engine in {file.path}."]
     if displaced != _ID:
         lines.append(f'It displaces "{displaced}", which `elbowroom uninstall openclaw` brings back.')
@@ -132,12 +96,16 @@ def install(scope: str = "user") -> list[str]:
 
 def uninstall(scope: str = "user") -> list[str]:
     require_user_scope(scope, "OpenClaw")
-    file = _Config()
-    changed = file.uninstall()
-    shutil.rmtree(file.plugin, ignore_errors=True)
-    if not changed:
+    receipt = Receipt(_config_path().parent)
+    file = receipt.undo(_config_path(), JSON5)
+    file.put_back(*_SLOT, value=_ID)
+    file.remove(*_ENTRY)
+    file.discard(*_PATHS, item=str(_plugin_folder()))
+    for keys in _ALLOW_LISTS:
+        file.discard(*keys, item=_ID)
+    if not receipt.restore(map(str, _plugin_folder().glob("*"))):
         return [f"Elbowroom is not in {file.path}."]
-    engine = peek(file.read(), *_SLOT) or _BUILT_IN
+    engine = file.get(*_SLOT) or _BUILT_IN
     return [f'Removed Elbowroom from {file.path}. The context engine is "{engine}"; the archive is kept.']
 
 
@@ -159,17 +127,16 @@ def _plugin_state(folder: Path) -> tuple[bool, str]:
 
 
 def check() -> list[tuple[bool, str]]:
-    file = _Config()
     try:
-        config = file.read()
+        file = ConfigFile(_config_path(), JSON5)
     except BadInput as error:
-        return [(False, str(error))] if file.plugin.exists() else []
-    if not file.is_chosen(config) and not is_listed(config, *_PATHS, item=str(file.plugin)):
+        return [(False, str(error))] if _plugin_folder().exists() else []
+    if file.get(*_SLOT) != _ID and not file.has(*_PATHS, item=str(_plugin_folder())):
         return []
-    if not file.is_chosen(config):
-        slot = False, f'OpenClaw\'s context engine is "{peek(config, *_SLOT) or _BUILT_IN}": {_AGAIN}'
-    elif False in (peek(config, "plugins", "enabled"), peek(config, "plugins", "entries", _ID, "enabled")):
+    if file.get(*_SLOT) != _ID:
+        slot = False, f'OpenClaw\'s context engine is "{file.get(*_SLOT) or _BUILT_IN}": {_AGAIN}'
+    elif False in (file.get("plugins", "enabled"), file.get(*_ENTRY, "enabled")):
         slot = False, "OpenClaw will not load the plug-in: `enabled` is false for it or for all plugins"
     else:
         slot = True, "Elbowroom is OpenClaw's context engine"
-    return [slot, _plugin_state(file.plugin)]
+    return [slot, _plugin_state(_plugin_folder())]
