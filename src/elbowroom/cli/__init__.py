@@ -21,6 +21,7 @@ COMMANDS = {
     "uninstall": ("hosts", "take Elbowroom out of a host"),
     "doctor": ("doctor", "check the set-up end to end"),
     "hook": ("hosts", "serve one Claude Code hook event from standard input"),
+    "bridge": ("hosts", "serve a host's JavaScript plug-in on standard input"),
     "statusline": ("hosts", "print Claude Code's status line"),
     "handoff": ("handoff", "print a block that carries the work into a new session"),
     "mcp": ("hosts", "serve recall and search over MCP"),
@@ -41,9 +42,13 @@ def serve_claude_code(name: str) -> int:
 
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
-    # A host starts these two at every tool call, so they skip argument parsing and its imports.
+    # A host starts these at every tool call, so they skip argument parsing and its imports.
     if arguments in (["hook"], ["statusline"]):
         return serve_claude_code(arguments[0])
+    if arguments == ["bridge", "claude-code"]:
+        from elbowroom.hosts.bridge import serve
+
+        return serve("claude-code")
     from elbowroom.cli.dispatch import dispatch
 
     return dispatch(arguments, COMMANDS)

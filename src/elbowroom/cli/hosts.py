@@ -62,6 +62,18 @@ def run_mcp(args: argparse.Namespace) -> int:
     return 0
 
 
+def configure_bridge(parser: argparse.ArgumentParser) -> None:
+    from elbowroom.hosts import bridge
+
+    parser.add_argument("host", choices=bridge.HOSTS)
+
+
+def run_bridge(args: argparse.Namespace) -> int:
+    from elbowroom.hosts import bridge
+
+    return bridge.serve(args.host)
+
+
 def configure_hook(parser: argparse.ArgumentParser) -> None:
     """There are no options: all that it needs comes on standard input."""
 

@@ -127,7 +127,7 @@ class OpenClaw(Host):
         for entry in Path("/proc").glob("[0-9]*"):
             with suppress(OSError):
                 is_ours = os.getpgid(int(entry.name)) == self._group
-                if is_ours and b"elbowroom.hosts.openclaw" in (entry / "cmdline").read_bytes():
+                if is_ours and b"bridge\0openclaw" in (entry / "cmdline").read_bytes():
                     found.append(int(entry.name))
         return found
 

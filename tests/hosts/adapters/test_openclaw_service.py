@@ -4,7 +4,6 @@ import sys
 
 import pytest
 
-from elbowroom.hosts.openclaw.__main__ import answers
 from elbowroom.hosts.openclaw.service import Service
 from tests.home import write_settings
 from tests.hosts.adapters.errand import TASK, log, notes
@@ -130,25 +129,6 @@ def test_a_budget_with_no_room_gives_way_to_the_default():
 
 def request(method, protocol=1, **params):
     return json.dumps({"id": 7, "protocol": protocol, "method": method, "params": params}).encode()
-
-
-@pytest.mark.parametrize(
-    ("line", "cause"),
-    [
-        (b"{not json", "JSONDecodeError"),
-        (b"[" * 100_000, "RecursionError"),
-        (request("compact", 2, session="s"), "another version"),
-        (request("_focus", session="s"), "another version"),
-        (request("assemble", session="s", messages=[{}], window=WINDOW), "role"),
-    ],
-    ids=["not JSON", "deep", "newer protocol", "private method", "bad message"],
-)
-def test_a_bad_request_gets_an_error_and_the_next_an_answer(service, line, cause):
-    bad, good = map(json.loads, answers(service, [line, b"\r\n", request("compact", session="s")]))
-
-    assert cause in bad["error"]
-    assert good == {"id": 7, "result": None}
-    assert len(service.engine.store.events(kinds=["fault"])) == 1
 
 
 def test_the_process_carries_any_text_and_ends_with_its_input():

@@ -125,6 +125,8 @@ def _dialect(messages: Sequence[Json]) -> OpenClaw:
 
 
 class Service:
+    METHODS = ("assemble", "compact", "commit", "shrink", "tool")
+
     def __init__(self) -> None:
         # A result reaches `assemble` after it was sent, too late to change it. `shrink` sees it in time.
         self.engine = Engine(compress=False, before_fold=self._focus)

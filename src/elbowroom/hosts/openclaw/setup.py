@@ -4,20 +4,16 @@ from __future__ import annotations
 
 import json
 import os
-import subprocess
-import sys
 from pathlib import Path
 
 from elbowroom.configfiles.editing import ConfigFile, Receipt
 from elbowroom.configfiles.syntax import JSON5
 from elbowroom.errors import BadInput
+from elbowroom.hosts.bridge.plugin import check_plugin, plugin_files
 from elbowroom.hosts.program import require_user_scope
-from elbowroom.recall.tools import definitions
 
 _ID = "elbowroom"
 _BUILT_IN = "legacy"
-_SHIPPED = Path(__file__).with_name("plugin")
-_LAUNCH = "launch.json"
 _SLOT = "plugins", "slots", "contextEngine"
 _PATHS = "plugins", "load", "paths"
 _ENTRY = "plugins", "entries", _ID
@@ -56,25 +52,6 @@ def _add(file: ConfigFile) -> None:
         file.add("tools", "alsoAllow", item=_ID)
 
 
-def _launch() -> str:
-    # A gateway that runs as a service does not have the shell's variables.
-    home = os.environ.get("ELBOWROOM_HOME")
-    launch = {
-        # -P keeps the agent's working folder off the import path.
-        "command": [sys.executable, "-P", "-m", "elbowroom.hosts.openclaw"],
-        "env": {"ELBOWROOM_HOME": os.path.abspath(os.path.expanduser(home))} if home else {},
-        "tools": [definition["function"] for definition in definitions("openai")],
-    }
-    return json.dumps(launch, indent=2) + "\n"
-
-
-def _plugin_files() -> dict[str, str]:
-    texts = {shipped.name: shipped.read_bytes().decode() for shipped in _SHIPPED.iterdir()} | {
-        _LAUNCH: _launch()
-    }
-    return {str(_plugin_folder() / name): text for name, text in texts.items()}
-
-
 def install(scope: str = "user") -> list[str]:
     require_user_scope(scope, "OpenClaw")
     receipt = Receipt(_config_path().parent)
@@ -86,7 +63,7 @@ def install(scope: str = "user") -> list[str]:
         raise BadInput(f"{file.path} takes plugins or tools from an $include; move them into it first")
     displaced = file.get(*_SLOT) or _BUILT_IN
     _add(file)
-    receipt.save(_plugin_files())
+    receipt.save(plugin_files("openclaw", _plugin_folder()))
     lines = [f"Elbowroom is OpenClaw's context engine in {file.path}."]
     if displaced != _ID:
         lines.append(f'It displaces "{displaced}", which `elbowroom uninstall openclaw` brings back.')
@@ -109,23 +86,6 @@ def uninstall(scope: str = "user") -> list[str]:
     return [f'Removed Elbowroom from {file.path}. The context engine is "{engine}"; the archive is kept.']
 
 
-def _plugin_state(folder: Path) -> tuple[bool, str]:
-    try:
-        if any((folder / one.name).read_bytes() != one.read_bytes() for one in _SHIPPED.iterdir()):
-            return False, f"OpenClaw's plug-in is from another version: {_AGAIN}"
-        launch = json.loads((folder / _LAUNCH).read_bytes())
-        # With no input the process starts, checks its settings and ends.
-        probe = subprocess.run(
-            launch["command"], input=b"", capture_output=True, env=launch["env"] | os.environ, check=False
-        )
-    except (OSError, ValueError, KeyError) as error:
-        return False, f"OpenClaw's plug-in is damaged ({error}): {_AGAIN}"
-    if probe.returncode:
-        cause = probe.stderr.decode(errors="replace").strip().rpartition("\n")[2]
-        return False, f"the plug-in's Python process does not start: {cause}"
-    return True, "the plug-in's Python process starts"
-
-
 def check() -> list[tuple[bool, str]]:
     try:
         file = ConfigFile(_config_path(), JSON5)
@@ -139,4 +99,4 @@ def check() -> list[tuple[bool, str]]:
         slot = False, "OpenClaw will not load the plug-in: `enabled` is false for it or for all plugins"
     else:
         slot = True, "Elbowroom is OpenClaw's context engine"
-    return [slot, _plugin_state(_plugin_folder())]
+    return [slot, check_plugin("openclaw", _plugin_folder())]

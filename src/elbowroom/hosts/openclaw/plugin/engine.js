@@ -1,4 +1,5 @@
 // OpenClaw's side of the engine. Nothing here throws: OpenClaw would disable the engine until it restarts.
+import { recent, resolved } from "./bridge.js";
 
 const MOST_SESSIONS = 64;
 const UNKNOWN_WINDOW = 128_000;
@@ -8,15 +9,13 @@ const sameMessages = (a, b) =>
   a.length === b.length && a.every((one, at) => one === b[at] || JSON.stringify(one) === JSON.stringify(b[at]));
 
 export class Engine {
-  #python;
-  #warn;
+  #bridge;
   #delegate;
-  #sessions = new Map();
+  #session = recent(MOST_SESSIONS, () => ({ uncounted: 0, tokens: 0, canRecall: true }));
 
   // `delegate` is OpenClaw's own compaction, for when Python cannot be had.
-  constructor(python, warn, delegate) {
-    this.#python = python;
-    this.#warn = warn;
+  constructor(bridge, delegate) {
+    this.#bridge = bridge;
     this.#delegate = delegate;
   }
 
@@ -52,7 +51,7 @@ export class Engine {
     for (const block of result.content) {
       const short =
         block.type === "text" &&
-        (await this.#ask("shrink", {
+        (await this.#bridge.call("shrink", {
           session: sessionId ?? "default",
           text: block.text,
           name: toolName,
@@ -68,8 +67,7 @@ export class Engine {
   }
 
   async answer(sessionId, name, args) {
-    const { result, error } = await this.#ask("tool", { session: sessionId ?? "default", name, arguments: args });
-    return { content: [text(result ?? `[elbowroom: the call failed: ${error}.]`)], details: {} };
+    return { content: [text(await this.#bridge.tool(sessionId ?? "default", name, args))], details: {} };
   }
 
   async #assemble({ sessionId, messages, tokenBudget, availableTools, model, runtimeSettings }) {
@@ -86,7 +84,7 @@ export class Engine {
     // Those later calls are given the first one's answer, but a fold has to start from the whole history.
     const earlier = !opensTurn && state.turn && sameMessages(state.turn.opening, messages) && state.turn;
     const history = earlier ? earlier.history : messages;
-    const { result } = await this.#ask("assemble", {
+    const { result } = await this.#bridge.call("assemble", {
       session: sessionId,
       messages: history,
       model,
@@ -98,7 +96,7 @@ export class Engine {
       // Runtimes other than OpenClaw's own make only the first call.
       record: !opensTurn || runtimeSettings?.executionHost?.id !== "openclaw-embedded",
     });
-    const view = result?.messages.map((one) => (typeof one === "number" ? history[one] : one));
+    const view = result && resolved(result.messages, history);
     const sent = view ?? (earlier ? earlier.sent : messages);
     state.turn = { history, opening: earlier ? earlier.opening : opensTurn ? sent : messages, sent };
     state.tokens = result?.tokens ?? Math.ceil(JSON.stringify(sent).length / 4);
@@ -108,7 +106,7 @@ export class Engine {
 
   async #compact(params) {
     const { sessionId, currentTokenCount, customInstructions } = params;
-    const { error } = await this.#ask("compact", { session: sessionId, focus: customInstructions ?? "" });
+    const { error } = await this.#bridge.call("compact", { session: sessionId, focus: customInstructions ?? "" });
     if (error) {
       const refusal = (cause) => ({ ok: false, compacted: false, reason: `${error}; ${cause}` });
       return await this.#delegate(params).catch(refusal);
@@ -120,25 +118,8 @@ export class Engine {
 
   async #commitTurn({ sessionId, advancementKey, messages }) {
     this.#session(sessionId).turn = undefined;
-    const { result } = await this.#ask("commit", { session: sessionId, key: advancementKey, messages });
+    const { result } = await this.#bridge.call("commit", { session: sessionId, key: advancementKey, messages });
     // Nothing is lost by a failure here: the next `assemble` archives the turn from OpenClaw's transcript.
     return { status: result ?? "committed" };
-  }
-
-  async #ask(method, params) {
-    try {
-      return { result: await this.#python.call(method, params) };
-    } catch (error) {
-      this.#warn(`${method} failed, and the turn goes on without it: ${error.message}`);
-      return { error: error.message };
-    }
-  }
-
-  #session(id) {
-    const state = this.#sessions.get(id) ?? { uncounted: 0, tokens: 0, canRecall: true };
-    this.#sessions.delete(id);
-    this.#sessions.set(id, state);
-    if (this.#sessions.size > MOST_SESSIONS) this.#sessions.delete(this.#sessions.keys().next().value);
-    return state;
   }
 }

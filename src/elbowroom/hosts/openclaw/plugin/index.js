@@ -1,7 +1,5 @@
-import { readFileSync } from "node:fs";
-
+import { Bridge, isInstalled, readLaunch } from "./bridge.js";
 import { Engine } from "./engine.js";
-import { Python } from "./python.js";
 
 // OpenClaw loads and registers a plug-in several times in one process; they all share one Python.
 const SHARED = Symbol.for("elbowroom.engine");
@@ -12,12 +10,13 @@ async function delegate(params) {
 }
 
 export default function register(api) {
-  // `elbowroom install openclaw` writes this file: how to start Python, and the tools' definitions.
-  const launch = JSON.parse(readFileSync(new URL("./launch.json", import.meta.url), "utf8"));
+  const launch = readLaunch(new URL("./launch.json", import.meta.url));
   const warn = (message) => api.logger.warn(`elbowroom: ${message}`);
-  const engine = (globalThis[SHARED] ??= new Engine(new Python(launch, warn), warn, delegate));
+  const engine = (globalThis[SHARED] ??= new Engine(new Bridge(launch, warn), delegate));
 
   api.registerContextEngine("elbowroom", () => engine.contextEngine());
+  // OpenClaw's settings name the engine, so that stays even when Elbowroom is gone. It passes everything on.
+  if (!isInstalled(launch)) return;
   api.on("llm_input", (event) => engine.seePrompt(event));
   api.registerAgentToolResultMiddleware((event, context) => engine.shrink(event, context), {
     runtimes: ["openclaw"],
