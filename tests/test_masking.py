@@ -1,0 +1,106 @@
+"""Secrets are hidden, and ordinary code and prose are not. The keys are made up when the tests run."""
+
+import random
+import string
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from elbowroom._base.masking import MASK, masked, masked_json
+
+
+def noise(length, letters=string.ascii_letters + string.digits):
+    return "".join(random.Random(length).choices(letters, k=length))
+
+
+HEX = noise(32, "0123456789abcdef")
+SECRETS = [
+    ("use {} for now", "sk-ant-api03-" + noise(95)),
+    ("use {} for now", "sk-ant-api03-" + "a" * 40),
+    ("use {} for now", "sk-" + noise(48)),
+    ("remote: {}", "ghp_" + noise(36)),
+    ("id {}", "AKIA" + noise(16, string.ascii_uppercase)),
+    ("aws_secret_access_key = {}", noise(20) + "/" + noise(19)),
+    ("it printed {}.", noise(40)),
+    ("{}", f"eyJ{noise(20)}.eyJ{noise(30)}.{noise(43)}"),
+    ("DB_PASSWORD={}\nDB_HOST=db", "opensesame"),
+    ("PGPASSWORD={} psql", "123456"),
+    ("export API_TOKEN='{}'", HEX),
+    ("export API_TOKEN='{}'", "swordfish"),
+    ("  password: {}\n  port: 5432", "opensesame"),
+    ("  password: {}\r\n", "hunter2"),
+    ('{{"password": "{}", "user": "bo"}}', "correct horse battery"),
+    (r"{{\"client_secret\":\"{}\"}}", HEX),
+    ("postgres://app:{}@db:5432/shop", "p@ss-w0rd"),
+    ("redis://:{}@cache", "opensesame"),
+    ("curl -H 'Authorization: Bearer {}' localhost", "abcdefghijkl"),
+    ("curl -H 'x-api-key: {}' localhost", HEX),
+    ("curl -s -u admin:{} localhost", "opensesame"),
+    ("mysql -u root -p{} shop", "opensesame"),
+    ("tool --password {} --verbose", "opensesame"),
+    ("/hook?token={}&page=2", HEX),
+    ("The staging password is {}.", "Tr0ub4dor&3"),
+    ("The password is `{}`", "opensesame"),
+    ("CREATE USER bo PASSWORD '{}';", "opensesame"),
+    ("数据库密码是{}，别外传", "opensesame"),
+    ("naïve İ DB_PASSWORD={}", "opensesame"),
+]
+
+
+@pytest.mark.parametrize(("template", "secret"), SECRETS)
+def test_a_secret_is_hidden_and_its_surroundings_stay(template, secret):
+    assert masked(template.format(secret)) == template.format(MASK)
+    assert masked(template.format(MASK)) == template.format(MASK)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "def login(user: str, password: str) -> Token:",
+        "token = lexer.next_token()",
+        "password = form.password",
+        "connect(password=password, token=token)",
+        "max_tokens=4096, input_token: 120000",
+        'API_KEY="${API_KEY}" DB_PASSWORD=$PW',
+        "if token == expected:",
+        "The password is wrong, and the token is expired.",
+        "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, ref=er_3618dcdf03e2bbd4",
+        "session 019dda14-1af7-75f2-afc4-91fa82ac2c27",
+        "TestFindMostRecentSession_FiltersByWorktree2 in /Users/Bo/src/MyApp/HTTPServerV2/main.go",
+        "toolu_01" + noise(22),
+        "data:image/png;base64," + noise(4000),
+        "http://localhost:8080/a@b and git@github.com:a/b.git",
+        "pip install sk-learn-compatible-estimators",
+    ],
+)
+def test_ordinary_text_stays(text):
+    assert masked(text) == text
+
+
+@pytest.mark.parametrize("ending", ["-----END RSA PRIVATE KEY-----\n", ""])
+def test_a_private_key_is_hidden_whole_and_lines_keep_their_numbers(ending):
+    text = f"-----BEGIN RSA PRIVATE KEY-----\n{noise(64)}\n{'a' * 64}\nQw==\n{ending}That was the key."
+    assert masked(text) == f"-----BEGIN RSA PRIVATE KEY-----\n{MASK}\n\n\n{ending}That was the key."
+
+
+def test_a_named_password_is_hidden_where_it_stands_alone():
+    assert masked("PASSWORD=opensesame\nI typed opensesame.") == f"PASSWORD={MASK}\nI typed {MASK}."
+
+
+def test_a_cut_through_a_secret_shows_none_of_it():
+    text = "DB_PASSWORD=opensesame and more"
+    assert (masked(text, 16), masked(text, 3, 16)) == (f"{MASK} and more", f"PASSWORD={MASK}")
+
+
+def test_json_is_masked_by_key_and_by_value():
+    data = {"env": {"DB_PASSWORD": "opensesame"}, "runs": ["TOKEN=abc x"], "tokens": 3, "token": "a word"}
+    assert masked_json(data) == data | {"env": {"DB_PASSWORD": MASK}, "runs": [f"TOKEN={MASK} x"]}
+
+
+@given(
+    st.lists(st.sampled_from(["password", "=", ": ", '"', "\n", " ", "é", "\ud800", "://", "@", "a1b2c3d4"]))
+)
+def test_any_text_keeps_its_lines(pieces):
+    text = "".join(pieces)
+    assert masked(text).count("\n") == text.count("\n")
