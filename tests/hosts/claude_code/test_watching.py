@@ -2,9 +2,11 @@ import json
 import os
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
+import elbowroom
 from elbowroom._base.home import claude_home
 from elbowroom.hosts.claude_code.session import STEP_BYTES, Meter
 from elbowroom.hosts.claude_code.statusline import FROM_USER_SETTINGS, OWN_LINE_VARIABLE
@@ -175,14 +177,18 @@ def test_a_project_runs_the_line_in_the_settings_of_whoever_uses_it(client, monk
 
 
 @pytest.mark.parametrize("command", ["hook", "statusline"])
-def test_the_frequent_paths_import_nothing_heavy(client, command):
+def test_the_frequent_paths_import_nothing_heavy(client, command, monkeypatch):
+    # Faults that an earlier run left in the shared temporary folder are not this test's.
+    monkeypatch.setattr("tempfile.tempdir", str(client.root))
     write_settings("[claude_code]\nscope_files = 30\n")
     client.answer(260_000)
     client.bash("ls")
     payload = client.payload("PostToolUse", tool_name="Bash", tool_input={"command": "ls"})
     program = f"import sys, elbowroom.cli as c; c.main([{command!r}]); print(*sys.modules, file=sys.stderr)"
+    # Without `site`, nothing that other packages load at start-up can pass for the hook's imports.
+    monkeypatch.setenv("PYTHONPATH", str(Path(elbowroom.__file__).parents[1]))
     done = subprocess.run(
-        [sys.executable, "-c", program], input=json.dumps(payload), text=True, capture_output=True
+        [sys.executable, "-S", "-c", program], input=json.dumps(payload), text=True, capture_output=True
     )
     loaded = set(done.stderr.split())
     assert "elbowroom.watch.watcher" in loaded and not faults()
