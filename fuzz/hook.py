@@ -7,13 +7,12 @@ import tomllib
 import atheris
 
 with atheris.instrument_imports(include=["elbowroom.watch", "elbowroom.hosts"]):
-    from elbowroom.configfiles.syntax import rewrite_json
+    from elbowroom.configfiles.syntax import rewrite_json, rewrite_toml
     from elbowroom.errors import BadInput
     from elbowroom.hosts.claude_code.payload import Payload, parse_payload
     from elbowroom.hosts.claude_code.rescue import command_in
     from elbowroom.hosts.claude_code.session import Session
     from elbowroom.hosts.claude_code.watching import call_of, follow_todos
-    from elbowroom.hosts.codex.setup import _without_table
     from elbowroom.watch.options import Options
 
 SHELL = [
@@ -69,11 +68,11 @@ def check_json(source):
 def check_toml(source):
     text = text_from(source, TOML)
     try:
-        tomllib.loads(text)
+        old = tomllib.loads(text)
     except ValueError:
         return
-    if "elbowroom" not in text:
-        assert _without_table(text + "\n[mcp_servers.elbowroom]\ncommand = 'x'\n") == text
+    if "added" not in text:
+        assert rewrite_toml(rewrite_toml(text, old | {"added": {"command": "x"}}), old) == text
 
 
 def check_command(source):

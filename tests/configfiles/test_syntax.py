@@ -1,11 +1,13 @@
 import json
+import tomllib
 
 import json5
+import pytest
 import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from elbowroom.configfiles.syntax import rewrite_json, rewrite_yaml
+from elbowroom.configfiles.syntax import rewrite_json, rewrite_toml, rewrite_yaml
 
 VALUES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text('a]}",\\é', max_size=4),
@@ -82,3 +84,40 @@ def test_a_yaml_text_means_the_new_value_and_keeps_its_comments(old, new, flow, 
     text = f"# top\n{yaml.safe_dump(old, default_flow_style=flow)}# end".replace("\n", newline)
     edited = rewrite_yaml(text, new)
     assert yaml.safe_load(edited) == new and "# top" in edited and "# end" in edited
+
+
+TOML = """\
+# top
+limit = 5  # mine
+"a = b".c = [
+  "]",  # [not.a.table]
+]
+text = '''
+[pi]
+budget = 1
+'''
+
+[[jobs]]
+name = "one"
+
+[ 'pi' ]
+other = { x = 1 }
+
+# end
+"""
+
+
+@pytest.mark.parametrize("text", [TOML, TOML.rstrip(), TOML.replace("\n", "\r\n"), "", "x = 1"], ids=range(5))
+@pytest.mark.parametrize("keys", [["new"], ["pi", "budget"], ["a b", "c", "d"]], ids=".".join)
+def test_a_toml_value_is_added_and_taken_out_again(text, keys):
+    holder = new = tomllib.loads(text)
+    for key in keys[:-1]:
+        holder = holder.setdefault(key, {})
+    holder[keys[-1]] = ["é", 1]
+    edited = rewrite_toml(text, new)
+    assert tomllib.loads(edited) == new
+    assert rewrite_toml(edited, tomllib.loads(text)).rstrip() == text.rstrip()
+
+
+def test_a_changed_toml_value_keeps_its_comment():
+    assert rewrite_toml(TOML, tomllib.loads(TOML) | {"limit": 7}) == TOML.replace("= 5", "= 7")

@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Protocol, cast
 
 from elbowroom.cli import serve_claude_code
-from elbowroom.cli.common import add_store_option
+from elbowroom.cli.common import add_store_option, positive_int
 
 HOSTS = ("claude-code", "codex", "openclaw", "hermes")
 
@@ -14,7 +14,7 @@ HOSTS = ("claude-code", "codex", "openclaw", "hermes")
 class Setup(Protocol):
     """A host's `setup` module. `install` and `uninstall` return lines to print."""
 
-    def install(self, scope: str = "user") -> list[str]: ...
+    def install(self, scope: str = "user", budget: int | None = None) -> list[str]: ...
 
     def uninstall(self, scope: str = "user") -> list[str]: ...
 
@@ -26,7 +26,7 @@ def setup_of(host: str) -> Setup:
     return cast(Setup, import_module(f"elbowroom.hosts.{host.replace('-', '_')}.setup"))
 
 
-def configure_install(parser: argparse.ArgumentParser) -> None:
+def configure_uninstall(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("host", choices=HOSTS)
     parser.add_argument(
         "--scope",
@@ -36,12 +36,16 @@ def configure_install(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def configure_install(parser: argparse.ArgumentParser) -> None:
+    configure_uninstall(parser)
+    parser.add_argument(
+        "--budget", type=positive_int, metavar="N", help="the size at which the host folds, such as 120k"
+    )
+
+
 def run_install(args: argparse.Namespace) -> int:
-    print(*setup_of(args.host).install(args.scope), sep="\n")
+    print(*setup_of(args.host).install(args.scope, args.budget), sep="\n")
     return 0
-
-
-configure_uninstall = configure_install
 
 
 def run_uninstall(args: argparse.Namespace) -> int:

@@ -250,6 +250,15 @@ class Receipt:
                 reduce(lambda table, key: table.setdefault(key, {}), keys, file.earlier)
         return self._open[path]
 
+    def choose(self, file: ConfigFile, *keys: str, value: Any) -> None:
+        """Set a value given to `install`. A later choice replaces it, and `undo` takes it back."""
+        chosen = self.notes["files"][file.path].setdefault("chosen", [])
+        for earlier in [one for one in chosen if one[0] == list(keys)]:
+            file.put_back(*keys, value=earlier[1])
+            chosen.remove(earlier)
+        file.put(*keys, value=value)
+        chosen.append([list(keys), value])
+
     def _rewound(self, file: ConfigFile) -> bytes | None:
         record = self.notes["files"][file.path]
         if file.found is None or record.get("hash") != _hash(file.found):
@@ -264,6 +273,8 @@ class Receipt:
         if str(path) not in self._open:
             file = self.edit(path, syntax)
             file.load(self._rewound(file))
+            for keys, value in self.notes["files"][file.path].get("chosen", []):
+                file.put_back(*keys, value=value)
         return self._open[str(path)]
 
     def save(self, own_files: Mapping[str, str] | None = None) -> list[str]:

@@ -1,16 +1,19 @@
-"""Change values in a JSON, JSON5 or YAML text, and leave the rest as it was typed, comments included."""
+"""Change values in a JSON, JSON5, YAML or TOML text, and leave the rest as it was typed."""
 
 from __future__ import annotations
 
 import json
 import re
 import sys
+import tomllib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from textwrap import indent
 from typing import Any, NamedTuple
 
 import yaml
+
+from elbowroom._base.fields import value_at
 
 
 class Syntax(NamedTuple):
@@ -260,6 +263,109 @@ def rewrite_yaml(text: str, new: Any) -> str:
     return text
 
 
+class _Statement(NamedTuple):
+    """A TOML header, a key with its value, or a line of neither, whose `keys` are empty."""
+
+    text: str
+    keys: tuple[str, ...]  # from the root
+    is_header: bool = False
+
+
+_TOML_KEY = re.compile(r"""(?:[^="']|"(?:[^"\\]|\\.)*"|'[^']*')*=[ \t]*""")
+_TOML_COMMENT = re.compile(r"""(?:[ \t]*#[^\r\n"']*)?[ \t]*\r?\n?\Z""")
+
+
+def _key_path(text: str) -> tuple[str, ...]:
+    """Of a text with one key or header."""
+    keys, value = [], tomllib.loads(text)
+    while isinstance(value, dict) and value:
+        [(key, value)] = value.items()
+        keys.append(key)
+    return tuple(keys)
+
+
+def _statements(text: str) -> Iterator[_Statement]:
+    table: tuple[str, ...] = ()
+    lines = iter(re.findall(r".*\n|.+", text))
+    for line in lines:
+        if line.lstrip().startswith("["):
+            yield _Statement(line, table := _key_path(line), is_header=True)
+        elif line.strip() and not line.lstrip().startswith("#"):
+            keys = table + _key_path(line[: _after(_TOML_KEY, line, 0)] + "0")
+            whole = line
+            while not (any(end in line for end in ("=", "]", "}", '"""', "'''")) and _is_toml(whole)):
+                whole += (line := next(lines))
+            yield _Statement(whole, keys)
+        else:
+            yield _Statement(line, ())
+
+
+def _is_toml(text: str) -> bool:
+    with suppress(ValueError):
+        return tomllib.loads(text) is not None
+    return False
+
+
+def _spelled_key(*keys: str) -> str:
+    return ".".join(key if re.fullmatch(r"[\w-]+", key, re.ASCII) else json.dumps(key) for key in keys)
+
+
+def _spelled(value: Any) -> str:
+    """Texts, numbers, switches and lists of them are the same in TOML as in JSON."""
+    return json.dumps(value, ensure_ascii=False, default=str)
+
+
+def _added(old: Any, new: Any, table: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], str]]:
+    """The line for each new value, and its table."""
+    for key, value in new.items():
+        if isinstance(value, dict):
+            yield from _added(old.get(key, {}), value, (*table, key))
+        elif key not in old:
+            yield table, f"{_spelled_key(key)} = {_spelled(value)}"
+
+
+def _is_gone(keys: tuple[str, ...], old: Any, new: Any) -> bool:
+    """What stands in an array of tables has no path, and so stays."""
+    return value_at(old, *keys) is not None and value_at(new, *keys) is None
+
+
+def rewrite_toml(text: str, new: Any) -> str:
+    """A new table goes at the end, after a blank line that leaves with it again."""
+    newline, old = "\r\n" if "\r\n" in text else "\n", tomllib.loads(text)
+    kept: list[_Statement] = []
+    statements = list(_statements(text))
+    for one in statements:
+        before, now = value_at(old, *one.keys), value_at(new, *one.keys)
+        if _is_gone(one.keys, old, new):
+            if one.is_header and kept and not kept[-1].text.strip():
+                kept.pop()
+            elif one.is_header and kept and _is_gone(statements[-1].keys, old, new):
+                # The table was added to a text that had no line break at its end.
+                kept[-1] = kept[-1]._replace(text=kept[-1].text.removesuffix(newline))
+        elif one.keys and not one.is_header and not same(before, now):
+            key, comment = one.text[: _after(_TOML_KEY, one.text, 0)], _TOML_COMMENT.findall(one.text)[0]
+            kept.append(one._replace(text=key + _spelled(now) + comment))
+        else:
+            kept.append(one)
+    for table, line in _added(old, new):
+        headers = [at for at, one in enumerate(kept) if one.is_header]
+        start = next((at + 1 for at in headers if kept[at].keys == table), 0)
+        if table and not start:
+            kept.append(
+                _Statement(f"{newline if kept else ''}[{_spelled_key(*table)}]{newline}", table, True)
+            )
+            start = len(kept)
+        end = next((at for at in headers if at >= start), len(kept))
+        place = next((at + 1 for at in reversed(range(start, end)) if kept[at].keys), start)
+        kept.insert(place, _Statement(line + newline, (*table, line)))
+    written = ""
+    for one in kept:
+        is_joined = written and not written.endswith("\n") and not one.text.startswith(newline + "[")
+        written += newline + one.text if is_joined else one.text
+    return written
+
+
 JSON = Syntax("JSON", json.loads, rewrite_json)
 JSON5 = Syntax("JSON5", _parse_json5, rewrite_json, max_bytes=1 << 20, utf8_only=True)
+TOML = Syntax("TOML", tomllib.loads, rewrite_toml, max_bytes=16 << 20)
 YAML = Syntax("YAML", _parse_yaml, rewrite_yaml, max_bytes=1 << 20, utf8_only=True)

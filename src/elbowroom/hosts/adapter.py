@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import logging
+import os
 import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, TypeVar
 
 from elbowroom._base.faults import Guard, cause_of
+from elbowroom._base.home import elbowroom_home, settings_path
 from elbowroom._base.references import MARK
+from elbowroom.configfiles.syntax import TOML
 from elbowroom.engine import Engine
 from elbowroom.errors import BadInput, BudgetError, StoreError
 from elbowroom.models import budget_for_window
@@ -33,6 +36,18 @@ def configured_budget(host: str) -> int | None:
     return settings.budget
 
 
+def put_budget(receipt: Receipt, host: str, budget: int | None) -> None:
+    """For `install HOST --budget N`. Without N, an earlier budget stays."""
+    if budget is not None:
+        os.makedirs(elbowroom_home(), 0o700, exist_ok=True)
+        receipt.choose(receipt.edit(os.path.abspath(settings_path()), TOML), host, "budget", value=budget)
+
+
+def take_budget(receipt: Receipt) -> None:
+    if (path := os.path.abspath(settings_path())) in receipt.notes.get("files", {}):
+        receipt.undo(path, TOML)
+
+
 def budgets_for(configured: int | None, window: int) -> list[int]:
     """The budgets to try in turn. One that proves too small must not leave the host with no folds at all."""
     default = budget_for_window(window)
@@ -42,7 +57,7 @@ def budgets_for(configured: int | None, window: int) -> list[int]:
 
 
 if TYPE_CHECKING:
-    from elbowroom.engine import Engine
+    from elbowroom.configfiles.editing import Receipt
 
 T = TypeVar("T")
 

@@ -7,6 +7,8 @@ import pytest
 import yaml
 
 from elbowroom import BadInput
+from elbowroom._base.home import settings_path
+from elbowroom.hosts.adapter import configured_budget
 from elbowroom.hosts.hermes import setup as hermes
 from elbowroom.hosts.openclaw import setup as openclaw
 from tests.home import write_settings
@@ -197,6 +199,20 @@ def test_a_hard_link_stays_one_file_and_no_key_is_copied(case, tmp_path):
 def test_there_is_no_project_scope(case):
     with pytest.raises(BadInput, match="no project scope"):
         case.setup.install("project")
+
+
+@pytest.mark.parametrize("edited", [False, True])
+def test_the_latest_budget_holds_until_uninstall_gives_the_users_own_back(case, edited):
+    host = case.relative[1:].partition("/")[0]
+    write_settings(mine := f"[{host}]\nbudget = 50_000  # mine\n")
+    for budget in (60_000, 70_000, None):
+        case.setup.install(budget=budget)
+    assert configured_budget(host) == 70_000
+    path = Path(settings_path())
+    if edited:
+        path.write_text(path.read_text() + "# later\n")
+    case.setup.uninstall()
+    assert path.read_text() == (mine.replace("50_000", "50000") + "# later\n" if edited else mine)
 
 
 def test_check_names_a_bad_budget(case):

@@ -208,7 +208,7 @@ def _commands(paths: InstallPaths) -> dict[str, str]:
     }
 
 
-def install(scope: str = "user") -> list[str]:
+def install(scope: str = "user", budget: int | None = None) -> list[str]:
     paths, lines = _paths(scope), []
     own_files: dict[str, str] = {}
     receipt, settings = paths.receipt, read_layers(paths.project)

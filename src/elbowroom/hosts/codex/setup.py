@@ -2,16 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import os
-import re
-import tomllib
 from typing import Any
 
-from elbowroom._base.fields import items_at, value_at
+from elbowroom._base.fields import items_at
 from elbowroom._base.home import codex_home
 from elbowroom.configfiles.editing import ConfigFile, Receipt, read_file, receipt_name
-from elbowroom.configfiles.syntax import Syntax
+from elbowroom.configfiles.syntax import TOML
 from elbowroom.errors import BadInput
 from elbowroom.hosts.program import check_server, program
 
@@ -20,15 +17,6 @@ SCOPES = ("user", "project")
 _SERVER = "mcp_servers", "elbowroom"
 # How release 0.1.0, which kept no receipt here, marked a file of its own making.
 _NEW_FILE = "# Created by `elbowroom install codex`.\n"
-# The table with its subtables and the blank line before it. Comments after its last key stay.
-_TABLE = re.compile(
-    r"""(?:\r?\n)?^[ \t]*\[mcp_servers\.["']?elbowroom["']?(?:\.[^\]\n]+)?\].*\n?"""
-    r"(?:(?:[ \t]*(?:#.*)?\r?\n)*[ \t]*[^\s\[#].*\n?)*",
-    re.MULTILINE,
-)
-_START = re.compile(
-    r"""^([ \t]*)(command|args)[ \t]*=[ \t]*(?:"(?:[^"\\\n]|\\.)*"|'[^'\n]*'|\[[^\]]*\])""", re.MULTILINE
-)
 
 
 def _path(scope: str) -> str:
@@ -47,42 +35,9 @@ def _entry() -> dict[str, Any]:
     }
 
 
-def _without_table(text: str) -> str:
-    def removed(match: re.Match[str]) -> str:
-        joins_lines = match.end() < len(text) and text[match.start() - 1 : match.start()] not in ("", "\n")
-        return match[0][: match[0].index("\n") + 1] if joins_lines else ""
-
-    return _TABLE.sub(removed, text)
-
-
-def _parse(text: str) -> dict[str, Any]:
-    """An empty table of servers means the same as none."""
-    return {key: value for key, value in tomllib.loads(text).items() if (key, value) != (_SERVER[0], {})}
-
-
-def _rewrite(text: str, config: dict[str, Any]) -> str:
-    """Only the server's table can change, and in one that stays only how the server starts."""
-    if (entry := value_at(config, *_SERVER)) is None:
-        return _without_table(text).removeprefix(_NEW_FILE)
-    lines = {
-        key: f"{key} = {json.dumps(value, ensure_ascii=False, default=str)}" for key, value in entry.items()
-    }
-    if "mcp" in items_at(value_at(_parse(text), *_SERVER), "args"):
-
-        def repointed(table: re.Match[str]) -> str:
-            return _START.sub(lambda line: line[1] + lines[line[2]], table[0], count=2)
-
-        return _TABLE.sub(repointed, text, count=1)
-    newline = "\r\n" if "\r\n" in text else "\n"
-    return _without_table(text) + newline.join(["", f"[{'.'.join(_SERVER)}]", *lines.values(), ""])
-
-
-_TOML = Syntax("TOML", _parse, _rewrite)
-
-
-def install(scope: str = "user") -> list[str]:
+def install(scope: str = "user", budget: int | None = None) -> list[str]:
     receipt, entry = Receipt(codex_home(), receipt_name(scope)), _entry()
-    file = receipt.edit(_path(scope), _TOML)
+    file = receipt.edit(_path(scope), TOML)
     if "mcp" in (arguments := items_at(before := file.get(*_SERVER), "args")):
         before.update(command=entry["command"], args=entry["args"] + arguments[arguments.index("mcp") + 1 :])
     else:
@@ -95,10 +50,11 @@ def install(scope: str = "user") -> list[str]:
 
 def uninstall(scope: str = "user") -> list[str]:
     receipt = Receipt(codex_home(), receipt_name(scope))
-    file = receipt.undo(_path(scope), _TOML)
+    file = receipt.undo(_path(scope), TOML)
     if (file.found or b"").startswith(_NEW_FILE.encode()):
         receipt.notes["files"][file.path]["existed"] = False
         receipt.notes.setdefault("new_folders", []).append(os.path.dirname(file.path))
+        file.load((file.found or b"").removeprefix(_NEW_FILE.encode()))
     file.remove(*_SERVER)
     if not receipt.restore():
         return [f"The MCP server is not registered in {file.path}."]
@@ -110,7 +66,7 @@ def check() -> list[tuple[bool, str]]:
     for path in dict.fromkeys(map(_path, SCOPES)):
         # A broken file that does not name Elbowroom is not this program's to report.
         if b"elbowroom" in (read_file(path) or b"") and isinstance(
-            entry := ConfigFile(path, _TOML).get(*_SERVER), dict
+            entry := ConfigFile(path, TOML).get(*_SERVER), dict
         ):
             enabled = entry.get("enabled") is not False
             results.append(

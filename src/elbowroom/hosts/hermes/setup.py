@@ -12,7 +12,7 @@ from pathlib import Path
 from elbowroom.configfiles.editing import ConfigFile, Receipt, read_file
 from elbowroom.configfiles.syntax import YAML
 from elbowroom.errors import BadInput
-from elbowroom.hosts.adapter import configured_budget
+from elbowroom.hosts.adapter import configured_budget, put_budget, take_budget
 from elbowroom.hosts.hermes import NAME
 from elbowroom.hosts.program import require_user_scope
 
@@ -51,7 +51,7 @@ def _discovery() -> tuple[bool, str]:
     return False, "Hermes' Python was not found; Elbowroom must be installed in the same environment"
 
 
-def install(scope: str = "user") -> list[str]:
+def install(scope: str = "user", budget: int | None = None) -> list[str]:
     require_user_scope(scope, "Hermes")
     receipt = Receipt(_home())
     file = receipt.edit(_home() / "config.yaml", YAML)
@@ -59,6 +59,7 @@ def install(scope: str = "user") -> list[str]:
     file.add(*_ENABLED, item=NAME)
     file.discard(*_DISABLED, item=NAME)
     file.put(*_SLOT, value=NAME)
+    put_budget(receipt, "hermes", budget)
     receipt.save()
     lines = [f"Elbowroom is Hermes' context engine in {file.path}."]
     if displaced != NAME:
@@ -72,6 +73,7 @@ def uninstall(scope: str = "user") -> list[str]:
     file = receipt.undo(_home() / "config.yaml", YAML)
     file.discard(*_ENABLED, item=NAME)
     file.put_back(*_SLOT, value=NAME)
+    take_budget(receipt)
     if not receipt.restore():
         return [f"Elbowroom is not in {file.path}."]
     engine = file.get(*_SLOT) or _BUILT_IN

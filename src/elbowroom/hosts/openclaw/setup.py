@@ -9,6 +9,7 @@ from pathlib import Path
 from elbowroom.configfiles.editing import ConfigFile, Receipt
 from elbowroom.configfiles.syntax import JSON5
 from elbowroom.errors import BadInput
+from elbowroom.hosts.adapter import put_budget, take_budget
 from elbowroom.hosts.bridge.plugin import check_plugin, plugin_files
 from elbowroom.hosts.program import require_user_scope
 
@@ -52,7 +53,7 @@ def _add(file: ConfigFile) -> None:
         file.add("tools", "alsoAllow", item=_ID)
 
 
-def install(scope: str = "user") -> list[str]:
+def install(scope: str = "user", budget: int | None = None) -> list[str]:
     require_user_scope(scope, "OpenClaw")
     receipt = Receipt(_config_path().parent)
     file = receipt.edit(_config_path(), JSON5)
@@ -63,6 +64,7 @@ def install(scope: str = "user") -> list[str]:
         raise BadInput(f"{file.path} takes plugins or tools from an $include; move them into it first")
     displaced = file.get(*_SLOT) or _BUILT_IN
     _add(file)
+    put_budget(receipt, "openclaw", budget)
     receipt.save(plugin_files("openclaw", _plugin_folder()))
     lines = [f"Elbowroom is OpenClaw's context engine in {file.path}."]
     if displaced != _ID:
@@ -80,6 +82,7 @@ def uninstall(scope: str = "user") -> list[str]:
     file.discard(*_PATHS, item=str(_plugin_folder()))
     for keys in _ALLOW_LISTS:
         file.discard(*keys, item=_ID)
+    take_budget(receipt)
     if not receipt.restore(map(str, _plugin_folder().glob("*"))):
         return [f"Elbowroom is not in {file.path}."]
     engine = file.get(*_SLOT) or _BUILT_IN
