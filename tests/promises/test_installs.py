@@ -131,10 +131,9 @@ def test_the_openclaw_plug_in_of_0_1_0_is_served(tmp_path):
         json.dumps({"id": method, "protocol": 1, "method": method, "params": {"session": "s", **params}})
         for method, params in calls.items()
     ]
-    answers = {
-        one["id"]: one["result"]
-        for one in map(json.loads, home.run(launch["command"], "\n".join(lines)).splitlines())
-    }
+    # The plug-in waits for a turn to be committed before the next one can search.
+    printed = home.run(launch["command"], "\n".join(lines[:-1])) + home.run(launch["command"], lines[-1])
+    answers = {one["id"]: one["result"] for one in map(json.loads, printed.splitlines())}
     assert answers["assemble"]["messages"] == [0] and answers["commit"] == "committed"
     assert len(answers["shrink"]["text"]) < len(LOG) / 10
     assert "opens at dusk" in answers["tool"]

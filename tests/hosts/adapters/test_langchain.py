@@ -56,7 +56,7 @@ def test_errand_async_and_streamed(provider):
     async def run():
         await agent.ainvoke({"messages": [("user", TASK)]}, THREAD)
         stream = agent.astream({"messages": [("user", QUESTION)]}, THREAD, stream_mode="messages")
-        return [chunk.text async for chunk, _ in stream]
+        return "".join([chunk.text async for chunk, _ in stream])
 
     assert f"The word is {GATE_WORD}." in asyncio.run(run())
     assert_done(provider, BUDGET, most_rewrites=4)

@@ -56,7 +56,7 @@ def test_every_agent_behind_a_handoff_can_recall(provider):
     first = reader(handoffs=[reader(name="Middle", handoffs=[handoff(last)])])
     last.handoffs.append(first)
     replies = iter([[Call("transfer_to_middle", {})], [Call("transfer_to_last", {})]])
-    provider.model = lambda _: next(replies, ["Done."])
+    provider.model, provider.thinks = lambda _: next(replies, ["Done."]), False  # each agent has other tools
     room = ElbowroomFilter()
     room.attach(first)
 
