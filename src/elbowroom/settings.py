@@ -1,6 +1,7 @@
 """The user's `settings.toml`, and the schema of its tables."""
 
 import json
+import os
 import re
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -83,12 +84,17 @@ class HostSettings(_Table, frozen=True):
     budget: Positive | None = None
 
 
+class NotesSettings(_Table, frozen=True):
+    enabled: bool = True
+
+
 class Settings(_Table, frozen=True):
     audit: AuditSettings = AuditSettings()
     # Each of these keys is also a variable that hooks read without msgspec, so `watch.options` parses them.
     claude_code: dict[str, Any] = {}
     hermes: HostSettings = HostSettings()
     models: dict[str, ModelSettings] = {}
+    notes: NotesSettings = NotesSettings()
     openclaw: HostSettings = HostSettings()
     summaries: SummarySettings | None = None
 
@@ -165,6 +171,12 @@ def mistakes() -> list[str]:
         except BadInput as error:
             found.append(str(error))
     return found
+
+
+def notes_enabled() -> bool:
+    """Whether a conversation's own model may be asked for notes. Either switch turns that off."""
+    is_off = os.environ.get("ELBOWROOM_NOTES", "").strip().lower() in ("off", "false", "no", "0", "disabled")
+    return not is_off and read_settings("notes").notes.enabled
 
 
 def model_table() -> ModelTable:

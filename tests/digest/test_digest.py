@@ -5,7 +5,6 @@ from elbowroom import Engine
 from elbowroom._base.references import REFERENCE, ref_of
 from elbowroom.digest.digest import resume_note, write_digest
 from elbowroom.digest.state import DigestState
-from elbowroom.digest.task import render_task
 from elbowroom.formats import read_messages
 from elbowroom.tokens import count
 from tests.engine.agent import Agent, prose, sent, source_file, text_of
@@ -16,17 +15,17 @@ CONFIG = (
 )
 
 
-def notebook_of(agent):
-    notebook = DigestState()
+def state_of(agent):
+    state = DigestState()
     for position, message in enumerate(read_messages(agent.request())):
-        notebook.read(message, position, ref_of(""))
-    return notebook
+        state.read(message, position, ref_of(""))
+    return state
 
 
 def digest_of(agent, allowance=6_000):
-    notebook = notebook_of(agent)
-    end = notebook.read_up_to
-    return write_digest(notebook, cut=end, told=end, in_view="", allowance=allowance, measure=count).text
+    state = state_of(agent)
+    end = state.read_up_to
+    return write_digest(state, cut=end, told=end, allowance=allowance, measure=count).text
 
 
 def section(digest, heading):
@@ -34,11 +33,17 @@ def section(digest, heading):
 
 
 def working_set(agent):
-    return section(digest_of(agent), "Working set")
+    return section(digest_of(agent), "Files")
 
 
-def task(agent):
-    return section(digest_of(agent), "Task state")
+def facts(agent):
+    return section(digest_of(agent), "Facts")
+
+
+def said_by(speaker, agent, allowance=6_000):
+    """The blocks that bear a speaker's label, as a reader of Markdown finds them."""
+    blocks = MarkdownIt().parse(digest_of(agent, allowance))
+    return [block.content.removesuffix("\n") for block in blocks if block.info.split(",")[0] == speaker]
 
 
 def start():
@@ -51,51 +56,6 @@ def test_a_digest_keeps_to_its_allowance(allowance):
     for turn, _ in enumerate(agent.work(40)):
         agent.reply(f"The root cause is {prose(turn, 30)}").user(prose(turn, 40))
     assert allowance / 3 < count(digest_of(agent, allowance)) <= allowance
-
-
-def test_instructions_stand_word_for_word_and_a_long_paste_is_shortened():
-    paste = f"Here is the log:\n{prose(1, 3_000)}\nWhy does it crash?"
-    agent = (
-        start()
-        .reply("Sure.")
-        .user("不要修改数据库。")
-        .reply("好。")
-        .user(paste)
-        .reply("Seen.")
-        .user("Ship it today.")
-    )
-    text = section(digest_of(agent), "Instructions")
-    marks = [
-        "Tune the config.",
-        "不要修改数据库。",
-        "Here is the log:",
-        ref_of(paste),
-        "Why does it crash?",
-        "Ship it today.",
-    ]
-    assert sorted(marks, key=text.index) == marks and len(text) < 2_000
-
-
-def test_a_terse_answer_comes_with_its_question():
-    text = digest_of(start().reply("Shall I (1) patch it or (2) rewrite it?").user("2").reply("Rewriting."))
-    assert "(2) rewrite it?\n```\n```user, turn 1, latest\n2\n" in text
-
-
-def test_a_clients_notice_is_not_the_users_words():
-    text = digest_of(
-        Agent().user("<system-reminder>Be brief.</system-reminder>\nFix the build.").reply("Yes.")
-    )
-    assert "```client notice, turn 0\n<system-reminder>" in text and "latest\nFix the build.\n```" in text
-
-
-def test_when_instructions_do_not_all_fit_the_first_and_the_newest_stay_and_the_gap_is_stated():
-    agent = start()
-    for number in range(300):
-        agent.reply("Done.").user(f"Now do step number {number} of the plan, and take care with it.")
-    text = digest_of(agent, 2_000)
-    assert (
-        "Tune the config." in text and "step number 299 " in text and "more user messages did not fit" in text
-    )
 
 
 def test_tool_output_cannot_close_its_fence_or_pose_as_the_user():
@@ -155,17 +115,19 @@ def test_output_that_a_host_wraps_in_json_is_followed():
     [
         ("sed -i s/30/60/ config.py", True),
         ("git checkout main", True),
-        ("black config.py", True),
         ("python - <<EOF\nopen('config.py', 'w')\nEOF", True),
         ("black other.py", False),
         ("git checkout -b fix", False),
         ("pytest -q", False),
     ],
 )
-def test_a_change_that_cannot_be_followed_marks_the_file_stale(command, stale):
-    assert (
-        "file config.py stale?" in working_set(start().read("config.py", CONFIG).run(command, ""))
-    ) is stale
+def test_a_change_that_cannot_be_followed_hides_the_files_text(command, stale):
+    assert (CONFIG not in working_set(start().read("config.py", CONFIG).run(command, ""))) is stale
+
+
+def test_a_file_that_a_formatter_may_have_changed_says_so():
+    agent = start().read("config.py", CONFIG).run("black config.py", "")
+    assert "```file config.py, before a formatter ran\n" in working_set(agent)
 
 
 def test_a_fresh_read_replaces_what_was_known():
@@ -173,7 +135,7 @@ def test_a_fresh_read_replaces_what_was_known():
         start().read("config.py", CONFIG).run("git pull", "").read("config.py", CONFIG.replace("30", "99"))
     )
     text = working_set(agent)
-    assert "= 99" in text and "= 30" not in text and "config.py stale?" not in text
+    assert "= 99" in text and "= 30" not in text
 
 
 def test_an_edit_that_reaches_past_what_was_read_leaves_no_old_text():
@@ -195,7 +157,7 @@ def test_lines_near_an_edit_and_words_in_play_outrank_the_rest():
     agent = start().read("old.py", source_file(1, 30) + "\ndef settle_refund(order):\n    return order\n")
     agent.read("edited.py", source_file(2, 200)).edit("edited.py", "value * 100 +", "value * -1 +")
     agent.read("idle.py", source_file(3, 200)).reply("Next, settle_refund must change.")
-    text = section(digest_of(agent, 1_200), "Working set")
+    text = section(digest_of(agent, 1_200), "Files")
     assert "value * 101 + len" in text and "def settle_refund" in text and "_3_100(" not in text
 
 
@@ -208,64 +170,11 @@ def test_folded_lines_come_back_once_when_the_work_returns_to_their_file():
         first = engine.fit(agent.edit("config.py", "= 30", "= 45").request())
         second = engine.fit(agent.edit("config.py", "= 45", "= 50").request())
     assert not first.folded and text_of(sent(first)[-1]).startswith("Edited.\n\n[elbowroom")
-    assert CONFIG.replace("30", "45") in text_of(sent(first)[-1])
+    assert "@@ 6-7\ndef load_config(path):" in text_of(sent(first)[-1])
     assert sent(second) == [*sent(first), *agent.history[-2:]]
 
 
-def test_names_are_grouped_by_where_they_came_from():
-    hashes = [f"a{n}f3c9e1" for n in range(8)]
-    text = section(
-        digest_of(start().run("git log --oneline", "\n".join(f"{one} fix it" for one in hashes))), "Names"
-    )
-    assert f"$ git log --oneline: {' '.join(hashes)}" in text and "fix" not in text
-
-
-def test_to_dos_follow_both_kinds_of_list():
-    todos = [
-        {"content": "Add retries", "status": "completed"},
-        {"content": "Write docs", "status": "pending"},
-    ]
-    assert "- [pending] Write docs" in task(start().reply("", [("TodoWrite", {"todos": todos}, "ok")]))
-    agent = start().reply("", [("TaskCreate", {"subject": "Add retries"}, "Task #4 created")])
-    agent.reply("", [("TaskUpdate", {"taskId": "4", "status": "in_progress"}, "ok")])
-    assert "- [in_progress] Add retries" in task(agent)
-
-
-def test_a_failure_behind_a_pipe_reads_as_a_failure_until_the_check_passes():
-    agent = start().run(
-        "pytest -q | tail -3", "FAILED test_a.py::test_sum - assert 1 == 2\n1 failed, 4 passed"
-    )
-    assert "-> FAILED: FAILED test_a.py::test_sum" in task(agent)
-    text = task(agent.run("pytest -v", "5 passed").edit("a.py", "1", "2"))
-    assert "Resolved errors" in text and "1 edits ago: $ pytest -v -> no failure seen: 5 passed" in text
-
-
-def test_decisions_and_git_state_are_kept_and_guesses_are_not():
-    agent = (
-        start()
-        .reply("We go with SQLite instead of Redis. If the issue is locking, we might retry.")
-        .user("Good.")
-    )
-    agent.run("git commit -m 'Add cache'", "[fix/cache 1a2b3c4] Add cache").run(
-        "git status -s", " M cache.py"
-    )
-    text = task(agent)
-    assert all(
-        fact in text
-        for fact in ("SQLite instead of Redis", "commit 1a2b3c4", "branch fix/cache", "M cache.py")
-    )
-    assert "turn 1: If the issue" not in text
-
-
-def test_a_task_state_that_is_cut_keeps_the_newest_lines():
-    agent = start()
-    for number in range(4):
-        agent.edit(f"module_{number}.py", "a", "b")
-    text = render_task(notebook_of(agent).task.state, 90, len)
-    assert "module_3.py" in text and "module_0.py" not in text
-
-
-def test_the_story_is_a_tree_that_leads_to_every_original():
+def test_the_index_is_a_tree_that_leads_to_every_original():
     agent = start()
     for turn in range(400):
         agent.run(f"echo {turn}", f"output {turn}")
@@ -282,6 +191,6 @@ def test_a_resume_note_is_cut_by_priority(max_chars):
     agent = start().reply("", [("TodoWrite", {"todos": [{"content": "Write docs"}]}, "ok")])
     for number in range(200):
         agent.edit(f"m{number}.py", "a", "b").reply("Done.").user(f"Step {number}: {prose(number, 12)}")
-    note = resume_note(notebook_of(agent).task.state, max_chars=max_chars, notes=["Port is 8443."])
+    note = resume_note(state_of(agent), max_chars=max_chars, notes=["Port is 8443."])
     assert len(note) <= max_chars and note.endswith("```")
     assert all(fact in note for fact in ("Tune the config.", "Step 199:", "Write docs", "Port is 8443."))

@@ -29,12 +29,11 @@ def words_allowed(question):
     return int(re.search(r"at most (\d+) words", question.prompt)[1])
 
 
-def test_one_call_updates_the_previous_summary_and_keeps_its_names():
+def test_one_call_updates_the_previous_summary():
     summary, (question,) = summarize(agent_history(5), previous=notes("Ship it", "`old_module.py`"))
     assert all(f"## {section}" in question.system for section in SECTIONS)
     assert "Ship it" in question.prompt
-    assert summary.startswith("## Goal\nFix the build\n## Files\n")
-    assert all(name in summary for name in ("legacy_api.py", "part_4.py", "old_module.py"))
+    assert summary.startswith("## Goal\nFix the build\n")
 
 
 def test_the_size_is_a_fifth_of_the_span_within_limits():
@@ -99,10 +98,7 @@ def test_tool_output_cannot_close_its_fence():
     ("bad", "reason"),
     [
         (lambda prompt: "", "empty"),
-        (lambda prompt: "Sure! I will fix the build.", "headings"),
         (lambda prompt: good_notes(prompt) + "\nand more" * 900, "too long"),
-        (lambda prompt: notes(files="`part_1.py`"), "left out 5 of the 6 names"),
-        (lambda prompt: good_notes(prompt) + "\nCommit 9fceb02d", "9fceb02d, which is not in the record"),
         (lambda prompt: Answer(good_notes(prompt), cut_off=True), "cut off"),
     ],
 )
@@ -115,10 +111,6 @@ def test_a_bad_answer_gets_one_tighter_retry(bad, reason):
     assert isinstance(refusal, NoSummary) and reason in str(refusal) and len(asked) == 2
 
 
-@pytest.mark.parametrize("heading", ["**{}:** ", "1. {}: ", "### {}\r\n", "- **{}**:\n"])
-def test_headings_are_read_as_small_models_write_them(heading):
-    def model(prompt):
-        reworded = re.sub(r"## (.*)\n", lambda found: heading.format(found[1].upper()), good_notes(prompt))
-        return f"<think>\n## Goal\nmusing</think>Here are the notes:\n{reworded}"
-
-    assert summarize(agent_history(5), model)[0] == summarize(agent_history(5))[0]
+def test_a_paid_answer_is_used_whatever_its_headings():
+    summary, asked = summarize(agent_history(5), lambda _: "<think>musing</think>The build needs `libffi`.")
+    assert (summary, len(asked)) == ("The build needs `libffi`.", 1)

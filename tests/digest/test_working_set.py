@@ -1,8 +1,10 @@
-"""The working set shows a file as it is, or says that it may have changed."""
+"""The working set shows a file as it is, or not at all."""
+
+import re
 
 import pytest
 
-from tests.digest.test_digest import CONFIG, digest_of, section, start, working_set
+from tests.digest.test_digest import CONFIG, said_by, start, working_set
 
 PATH = "/repo/app/config.py"
 
@@ -12,16 +14,10 @@ def call(agent, name, output="Done.", **arguments):
 
 
 def current(agent):
-    """The lines that are shown without a warning."""
-    lines, file_stale, stale = [], False, False
-    for line in working_set(agent).split("\n")[1:]:
-        if line.startswith("```"):
-            file_stale = line.endswith("stale?")
-        elif line.startswith("@@"):
-            stale = line.endswith("stale?")
-        elif not file_stale and not stale:
-            lines.append(line)
-    return lines
+    texts = re.findall(
+        r"^```(?:file|output of) .*?\n(.*?)\n```$", working_set(agent), re.DOTALL | re.MULTILINE
+    )
+    return [line for text in texts for line in text.split("\n") if not line.startswith("@@")]
 
 
 def patch(*lines, path=PATH):
@@ -44,7 +40,6 @@ def patch(*lines, path=PATH):
         "git -C /repo pull origin release-1.2",
         "git checkout -- app",
         "rm -rf app",
-        "ruff format app > format.log",
         "cp backup.py app/config.py",
     ],
 )
@@ -181,8 +176,9 @@ def test_an_agent_that_writes_its_calls_as_tags_is_followed():
     assert current(agent) == []
     agent.reply("<attempt_completion><result>Done.</result></attempt_completion>")
     answer("[attempt_completion] Result:", "<feedback>\nUse minutes.\n</feedback>")
-    instructions = section(digest_of(agent), "Instructions")
-    assert "Use minutes." in instructions and "RETRY_LIMIT" not in instructions
+    assert [text for text in said_by("user", agent) if "Use minutes." in text or "RETRY_LIMIT" in text] == [
+        "<feedback>\nUse minutes.\n</feedback>"
+    ]
 
 
 def test_an_edit_in_one_known_stretch_casts_doubt_on_a_second_look_at_part_of_it():
@@ -201,3 +197,26 @@ def test_a_file_in_the_agents_stated_folder_keeps_its_short_path_and_its_edits()
     agent = call(start(), "exec_command", CONFIG, cmd="cat config.py", workdir="/repo")
     call(agent, "apply_patch", input=patch("@@", "-import os", "+import re", path="/repo/config.py"))
     assert "```file config.py\n@@ 1-7\nimport re\n" in working_set(agent)
+
+
+@pytest.mark.parametrize(
+    "command", [f"mv {PATH} /repo/app/options.py", "cd /repo/app && git mv config.py options.py"]
+)
+def test_a_moved_file_is_shown_under_its_new_name(command):
+    text = working_set(start().read(PATH, CONFIG).run(command, ""))
+    assert f"options.py\n@@ 1-7\n{CONFIG}" in text and "config.py" not in text
+
+
+def test_a_deleted_file_and_a_scratch_file_are_left_out():
+    agent = start().read(PATH, CONFIG).read("/repo/app/old.py", "OLD = 1")
+    call(agent, "Write", file_path="/tmp/try.py", content="SCRATCH = 1").run("rm /repo/app/old.py", "")
+    assert current(agent) == CONFIG.split("\n") and "old.py" not in working_set(agent)
+
+
+def test_a_file_whose_text_finds_no_room_is_outlined():
+    agent = start().read(PATH, CONFIG)
+    for number in range(6):
+        agent.read(f"/repo/m{number}.py", "\n".join(f"total += {number} * {at}" for at in range(900)))
+    assert "config.py: TIMEOUT_SECONDS, RETRY_LIMIT, load_config\n" in working_set(agent).replace(
+        "\n```", "\n"
+    )

@@ -2,6 +2,7 @@
 
 import copy
 import pickle
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -173,7 +174,7 @@ def test_a_host_may_store_the_fitted_history_in_place_of_its_own(new_engine, for
         digests += [fitted.digest] * fitted.folded
     assert len(digests) >= 3
     assert digests[-1].count("digest of earlier turns") == 1
-    assert f"```user, turn 0, latest\n{RULE}\n```" in digests[-1]
+    assert f"```user, turn 0\n{RULE}\n```" in digests[-1]
 
 
 def test_words_that_a_host_joins_to_a_stored_digest_stay_the_users(new_engine):
@@ -184,7 +185,7 @@ def test_words_that_a_host_joins_to_a_stored_digest_stay_the_users(new_engine):
     ]
     *_, request = agent.work(30, 30)
     digest = engine.fit(request).digest
-    assert RULE in digest and "latest\nUse tabs from now on.\n```" in digest
+    assert RULE in digest and re.search(r"```user, turn \d+\nUse tabs from now on.\n```", digest)
     assert engine.recall(engine.search("tabs")[0].ref) == "Use tabs from now on."
 
 

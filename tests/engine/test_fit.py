@@ -227,7 +227,7 @@ def test_words_that_a_client_relays_in_a_system_message_fold_as_the_users(new_en
     agent.history.append({"role": "system", "content": relayed})
     *_, request = agent.work(30, 2)
     fitted = new_engine().fit(request)
-    assert f"latest\n{relayed}\n```" in fitted.digest
+    assert "in mid-turn\nUse tabs.\n```" in fitted.digest
     assert all(message["role"] != "system" for message in sent(fitted))
 
 

@@ -51,7 +51,7 @@ def summarize(server, store, monkeypatch):
     ],
 )
 def test_either_api_gives_a_summary_and_its_usage(summarize, server, store, api, base, path):
-    assert "legacy_api.py" in summarize(api=api, url=server.url + base, body={"temperature": 0})
+    assert "Fix the build" in summarize(api=api, url=server.url + base, body={"temperature": 0})
     (request,) = server.requests
     header, value = ("x-api-key", KEY) if api == "anthropic" else ("authorization", f"Bearer {KEY}")
     assert (request.path, request.headers[header]) == (path, value)

@@ -120,5 +120,5 @@ def test_stale_instruction(store, thinking):
     with Engine(store, 4_000, "o200k") as engine:
         digest = engine.fit(agent.request()).digest
     assert digest.rindex(said[0]) < digest.rindex(said[1]) < digest.rindex(said[2])
-    assert f"earlier\n{said[0]}\n" in digest and f"latest\n{said[2]}\n" in digest
+    assert "a later one overrides an earlier one" in digest
     assert digest.rindex("```user") < digest.rindex(said[2])

@@ -23,7 +23,7 @@ def fold_with(summarizer, store):
     engine = Engine(store, BUDGET, compress=False, summarizer=summarizer)
     fitted = engine.fit({"model": "gpt-5", "max_tokens": 100, "messages": HISTORY})
     assert fitted.folded and fitted.tokens_after <= BUDGET
-    assert "## Story" in fitted.digest and "never touch legacy_api.py" in fitted.digest
+    assert "never touch legacy_api.py" in fitted.digest
     for message in HISTORY[2::2]:
         output = message["content"][1]["content"]
         assert engine.recall(ref_of(output)) == output

@@ -6,7 +6,7 @@ import time
 from dataclasses import replace
 from itertools import islice, pairwise
 
-from elbowroom.digest.steps import CLOSING
+from elbowroom.digest.voices import CLOSING
 from tests.provider import Call, respond
 
 DETAIL = "seven herons wade at dusk"

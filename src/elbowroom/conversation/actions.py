@@ -219,7 +219,7 @@ def _file_action(name: str, path: str, arguments: dict[str, Any]) -> Action | No
     return None
 
 
-def _within(folder: str, path: str) -> str:
+def within(folder: str, path: str) -> str:
     is_relative = not path.startswith(("/", "~")) and path[1:2] != ":"
     return posixpath.normpath(f"{folder}/{path}") if folder and is_relative else path
 
@@ -227,15 +227,15 @@ def _within(folder: str, path: str) -> str:
 def _shell_action(command: str, workdir: str) -> Action:
     pipelines = shell.pipelines(command)
     label = one_line("$ " + re.sub(r"^cd \S+ && ", "", command), _LABEL_CHARS)
-    folder = _within(workdir, shell.folder_of(command))
+    folder = within(workdir, shell.folder_of(command))
     document = shell.split_heredoc(command)[1]
     is_copy = document is not None and pipelines and all(stage[0] in ("cat", "tee") for stage in pipelines[0])
     if is_copy and (path := shell.written_path(pipelines[0])):
-        path = _within(folder, path)
+        path = within(folder, path)
         changes = () if shell.expands_heredoc(command) else (Change(path, None, document),)
         return Action("write" if len(pipelines) == 1 else "run", (path,), command, label, changes)
     if len(pipelines) == 1 and (read := shell.file_read(pipelines[0])):
-        paths = (_within(folder, read.path),)
+        paths = (within(folder, read.path),)
         return Action("read", paths, command, label, first_line=read.first_line, is_whole=read.is_whole)
     if pipelines and all(map(shell.only_looks, pipelines)):
         return Action("search", (), command, label)

@@ -44,6 +44,11 @@ class Media(Struct, frozen=True):
 
     kind: str
     tokens: int
+    pages: int = 0  # of a PDF, if they could be counted
+
+    @property
+    def name(self) -> str:
+        return f"{self.pages}-page {self.kind}" if self.pages else self.kind
 
 
 class Opaque(Struct, frozen=True):

@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from elbowroom._base.fields import table_at, tables_at, text_at
 from elbowroom.conversation.actions import one_line
-from elbowroom.digest.steps import speakers
+from elbowroom.digest.voices import voices_in
 from elbowroom.errors import BadInput
 from elbowroom.store import Store
 from elbowroom.transcripts import Transcript, find_transcripts, project_of
@@ -59,7 +59,7 @@ def _first_prompt(path: str) -> str:
     for said in _user_texts(path):
         if command := _COMMAND.search(said[:2_000]):
             return " ".join(command.groups())
-        for speaker, text in speakers(said):
+        for speaker, text, _ in voices_in(said):
             if speaker == "user" and not text.startswith(_NOT_TYPED):
                 return text
     return ""

@@ -18,6 +18,7 @@ _FEW_LINES = 8
 _MOST_STARS = 6
 _OPENING_CHARS = 12
 _OVERLAPS_TRIED = 200
+_TEMPORARY = ("/tmp/", "/private/tmp/", "/var/tmp/", "/var/folders/", "/private/var/folders/", "$TMPDIR/")
 
 
 class Line(Struct, gc=False):
@@ -42,7 +43,9 @@ class File(Struct):
     is_output: bool = False  # the output of a command that printed several things, under the command's name
     sources: tuple[str, ...] = ()  # the files that such a command named
     regions: list[Region] = field(default_factory=list)
-    read_turn: int = NEVER
+    read_ref: str = ""  # of the last read
+    read_position: int = 0
+    is_reformatted: bool = False
     touched_turn: int = NEVER
     visits: int = 0
     edits: int = 0
@@ -51,6 +54,10 @@ class File(Struct):
     def standing(self) -> int:
         """A file that was read or edited outranks one that a search merely passed over."""
         return self.touched_turn + (200 if self.visits else 0)
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.path.startswith(_TEMPORARY)
 
     def show(self, first: int | None, lines: list[Line]) -> None:
         """Take in a fresh look at some lines, which replaces what was known of them."""
@@ -69,13 +76,6 @@ class File(Struct):
         self.regions.append(new)
         while sum(len(region.lines) for region in self.regions) > _LINES_KEPT:
             del self.regions[0]
-
-    def glimpse(self, first: int, lines: list[Line]) -> None:
-        """Take in lines that may be of another version, where they displace nothing."""
-        new = Region(first, lines[:_LINES_KEPT], stale=True)
-        has_room = sum(len(region.lines) for region in self.regions) < _LINES_KEPT
-        if has_room and not any(_overlap(region, new) for region in self.regions):
-            self.regions.append(new)
 
     def apply(self, change: Change, position: int, turn: int) -> None:
         def written(texts: list[str]) -> list[Line]:
@@ -256,6 +256,14 @@ class Files:
     def _key(self, path: str) -> str:
         return _plain(path).removeprefix(self._home)
 
+    def worth_showing(self) -> list[File]:
+        """From new to old, without scratch files. A project in a temporary folder is no scratch."""
+        files = list(reversed(self.by_path.values()))
+        has_project = any(file.visits and not file.is_temporary for file in files)
+        return [
+            file for file in files if not (file.is_temporary and (has_project or file.path.count("/") == 2))
+        ]
+
     def find(self, path: str) -> File | None:
         path = self._key(path)
         if path in self.by_path or self._home:
@@ -284,6 +292,35 @@ class Files:
         return [
             file for file in self.by_path.values() if word and any(map(matches, file.sources or [file.path]))
         ]
+
+    def move(self, old: str, new: str) -> bool:
+        """Follow the move of a file or a folder. Returns whether anything known was moved."""
+        moved = self._under(old)
+        self.delete(new)
+        for file, rest in moved:
+            self.by_path.pop(file.path, None)
+            # An absolute path stays absolute when the command names only its end.
+            start = file.path.removesuffix(self._key(old) + rest)
+            is_ending = start != file.path and not _is_absolute(new)
+            file.path = (start if is_ending else "") + self._key(new).rstrip("/") + rest
+            self.by_path[file.path] = file
+        return bool(moved)
+
+    def delete(self, path: str) -> None:
+        for file, _ in self._under(path):
+            del self.by_path[file.path]
+
+    def _under(self, path: str) -> list[tuple[File, str]]:
+        """The file at a path, or those in the folder there, each with the rest of its own path."""
+        if file := self.find(path):
+            return [(file, "")]
+        folder = self._key(path).rstrip("/")
+        files = [file for file in self.named(path) if not file.is_output]
+        if "*" in folder:
+            return []
+        found = [(file, f"/{file.path}".partition(f"/{folder.lstrip('/')}")[2]) for file in files]
+        # Several files of one name may be known, and then the path does not say which is meant.
+        return found if len(found) == 1 or all(rest for _, rest in found) else []
 
     def touch(self, path: str, turn: int, *, is_output: bool = False) -> File:
         file = self.find(path) or File(self._key(path), is_output)

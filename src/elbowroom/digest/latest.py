@@ -11,13 +11,13 @@ from elbowroom.conversation.calls import CallLog
 from elbowroom.conversation.messages import Text, fenced
 from elbowroom.digest.planner import SHORTEST_CUT
 from elbowroom.digest.sizing import Measure, fair_cap, shortened_to
-from elbowroom.digest.steps import speakers
+from elbowroom.digest.voices import label_of, voices_in
 
 _HEADING = "\n\n## Latest turns"
 _CLOSING = "Carry on from here."
 
 
-def _quotes(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
+def _quotes(messages: Sequence[Message], attached: Sequence[Media]) -> Iterator[tuple[str, str]]:
     calls = CallLog()
     for message in messages:
         calls.see(message)
@@ -30,11 +30,13 @@ def _quotes(messages: Sequence[Message]) -> Iterator[tuple[str, str]]:
             elif isinstance(part, Opaque):
                 yield f"{one_line(part.kind, 40)} block", part.text
             elif isinstance(part, Media):
-                yield part.kind, "attached below if there was room; the digest's ref leads to it"
-            elif isinstance(part, Text | Result) and message.role == "user":
-                yield from (
-                    ("user" if who == "user" else "client notice", said) for who, said in speakers(part.text)
+                is_attached = part in attached
+                missing = (
+                    f"NOT SHOWN: its {part.tokens:,} tokens found no room. The digest's ref leads to it."
                 )
+                yield part.name, "attached below" if is_attached else missing
+            elif isinstance(part, Text | Result) and message.role == "user":
+                yield from ((label_of(one.speaker, one.name), one.text) for one in voices_in(part.text))
             elif isinstance(part, Text) and part.text.strip():
                 yield "assistant", part.text
 
@@ -45,11 +47,13 @@ def _cut_to(text: str, source: str, allowance: int, measure: Measure) -> str:
     return fenced(short, source)
 
 
-def quote_turns(messages: Sequence[Message], allowance: int, measure: Measure) -> tuple[str, list[str]]:
+def quote_turns(
+    messages: Sequence[Message], allowance: int, measure: Measure, attached: Sequence[Media] = ()
+) -> tuple[str, list[str]]:
     """The section, and the texts that were cut in it, which must be archived."""
     quotes = [
         (source, text, measure(fenced(text, source)) + 1, measure(fenced("", source)) + 1)
-        for source, text in _quotes(messages)
+        for source, text in _quotes(messages, attached)
     ]
     left = allowance - measure(f"{_HEADING}\n(999 earlier blocks did not fit.)\n{_CLOSING}")
     start, least = len(quotes), 0

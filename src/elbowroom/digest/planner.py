@@ -9,16 +9,19 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from elbowroom.conversation import Message
-from elbowroom.digest.steps import typed_text
+from elbowroom.digest.voices import typed_text
 
 # A good moment is worth a fold before the room runs out.
 NEW_TURN_SHARE = 0.88
 COLD_CACHE_SHARE = 0.7
+NOTES_SHARE = 0.8  # from here on a fold is near, and notes may be asked for ahead of it
 
-FOLDED_SHARE = 0.38  # what a fold leaves
+FOLDED_SHARE = 0.345  # what a fold leaves
+MOST_FOLDED_SHARE = 0.75  # if standing orders and the user's words need it
 TAIL_SHARE = 0.08
 LEAST_DIGEST_SHARE = 0.22
 SYSTEM_SHARE = 0.35
+MOST_SYSTEM_SHARE = 0.65  # for what cannot be shortened, such as a provider's sealed summary
 REMINDER_SHARE = 0.04
 
 # The newest input arrives whole if it leaves some room for a digest. Otherwise it is cut.
@@ -82,6 +85,10 @@ def choose_cut(messages: Sequence[Message], tokens_from: Callable[[int], int], r
 def digest_allowance(room: int, tail_tokens: int) -> int:
     wanted = max(FOLDED_SHARE * room - tail_tokens, LEAST_DIGEST_SHARE * room)
     return int(min(wanted, room - tail_tokens))
+
+
+def largest_digest(room: int, tail_tokens: int) -> int:
+    return int(MOST_FOLDED_SHARE * room - tail_tokens)
 
 
 def reminder_allowance(room: int, tokens: int) -> int:

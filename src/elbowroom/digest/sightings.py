@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import posixpath
 import re
 from collections.abc import Iterable, Iterator
+from itertools import pairwise, takewhile
+from typing import Literal, NamedTuple
 
 from elbowroom._base.references import MARK
 from elbowroom.conversation import shell
-from elbowroom.conversation.actions import diff_hunks, workdir_of
+from elbowroom.conversation.actions import diff_hunks, within, workdir_of
 from elbowroom.conversation.outcomes import output_of
 from elbowroom.digest.files import File, Files, Line
 from elbowroom.digest.steps import ToolStep
@@ -20,11 +23,67 @@ _MOVES_TREE = re.compile(
 _CHECKS_OUT = re.compile(rf"{_GIT}checkout (?!-b)")
 _UNDOES = re.compile(rf"{_GIT}(?:stash(?! list| show)|restore(?! --staged))")
 _FORMATS = re.compile(r"\b(?:fmt|gofmt -\w*w|prettier|black|rustfmt|format)\b(?!.*--check)|--fix\b|--write\b")
+_MOVED_IN_PATCH = re.compile(r"^\*\*\* Update File: (.+)\n\*\*\* Move to: (.+)", re.MULTILINE)
 _REMOVES = re.compile(rf"(?:{_GIT}|^)(?:rm|mv|truncate) ")
 _REDIRECT = re.compile(r">>? ?([^\s>&]+)")
 _INTERPRETER = re.compile(r"(?:python[\d.]*|node|ruby|perl|bun|deno)$")
+_PLAIN_PATH = re.compile(r"[\w./*~@+-]*[\w*]")
+# Before a `;`, a program can fail without failing the command.
+_COMPLAINT = re.compile(r"^(mv|cp|rm|sed|tee): ", re.MULTILINE)
 _SCANNED_CHARS = 8_000
 _MOST_NAMES = 200
+
+
+class Effect(NamedTuple):
+    verb: Literal["changed", "moved", "deleted"]
+    path: str
+    target: str = ""  # where it was moved
+
+
+def _stage_effects(stage: list[str]) -> Iterator[Effect]:
+    for word, following in pairwise([*stage, ""]):
+        if redirected := re.fullmatch(r">>?([\w./~-]*)", word):
+            yield Effect("changed", redirected[1] or following)
+    program, *words = stage[1:] if stage[0] == "git" and stage[1:2] in (["mv"], ["rm"]) else stage
+    operands = [word for word in takewhile(lambda word: word[:1] != ">", words) if word[:1] != "-"]
+    if program == "rm" and "--cached" not in words:
+        yield from (Effect("deleted", path) for path in operands)
+    elif program in ("mv", "cp") and len(operands) > 1 and "-t" not in words:
+        *sources, target = operands
+        for source in sources:
+            is_folder = (
+                len(sources) > 1 or target.endswith(("/", ".")) or ("." in source[1:] and "." not in target)
+            )
+            path = posixpath.join(target, posixpath.basename(source)) if is_folder else target
+            yield Effect("moved", source, path) if program == "mv" else Effect("changed", path)
+    elif program == "tee":
+        yield from (Effect("changed", path) for path in operands)
+    elif shell.edits_in_place(stage) and program not in ("xargs", "find"):
+        scripts = {0, *(at for at, word in enumerate(operands) if not _PLAIN_PATH.fullmatch(word))}
+        yield from (Effect("changed", path) for at, path in enumerate(operands) if at not in scripts)
+
+
+def effects_of(step: ToolStep) -> Iterator[Effect]:
+    """What a call is known to have done to files. A failed one may have done any part of it."""
+    action = step.action
+    if step.outcome.failed or step.outcome.running:
+        return
+    if not action.command:
+        moves = dict(_MOVED_IN_PATCH.findall(step.call.text)) if action.changes else {}
+        deleted = {change.path for change in action.changes if change.old is None and change.new is None}
+        for path in action.paths if action.kind in ("edit", "write") else ():
+            if path in moves:
+                yield Effect("moved", path, moves[path])
+            elif path not in moves.values():
+                yield Effect("deleted" if path in deleted or "delete" in step.call.name else "changed", path)
+        return
+    complained = _COMPLAINT.findall(step.result.text[:_SCANNED_CHARS])
+    for one in shell.steps(action.command):
+        folder = within(workdir_of(step.call), one.folder) if one.folder else workdir_of(step.call)
+        for stage in (stage for stage in one.pipeline if stage[0] not in complained):
+            for verb, path, target in _stage_effects(stage):
+                if path and not path.startswith("/dev/") and not re.search(r"[$`{]", path + target):
+                    yield Effect(verb, within(folder, path), target and within(folder, target))
 
 
 def paths_in(text: str) -> list[str]:
@@ -33,6 +92,12 @@ def paths_in(text: str) -> list[str]:
 
 def _named(files: Files, words: Iterable[str]) -> list[File]:
     return [file for word in list(words)[:_MOST_NAMES] for file in files.named(word)]
+
+
+def _named_or_edited(files: Files, stage: list[str]) -> Iterator[File]:
+    yield from _named(files, (word for word in stage[1:] if not word.startswith("-")))
+    if not paths_in(" ".join(stage)):
+        yield from (file for file in files.by_path.values() if file.edits)
 
 
 def _changed_by(files: Files, stage: list[str], command: str) -> Iterator[File]:
@@ -50,12 +115,8 @@ def _changed_by(files: Files, stage: list[str], command: str) -> Iterator[File]:
         is_of_paths = "--" in stage and "." not in stage
         named = [file for word in paths_in(line) if (file := files.find(word))]
         yield from _named(files, operands[1:]) if is_of_paths else named or everything
-    elif _UNDOES.match(line) or (
-        _FORMATS.search(line) and stage[0] != "git" and not shell.only_looks([stage])
-    ):
-        yield from _named(files, operands)
-        if not paths_in(line):
-            yield from (file for file in everything if file.edits)
+    elif _UNDOES.match(line):
+        yield from _named_or_edited(files, stage)
     elif _REMOVES.match(line) or stage[0] == "tee":
         yield from _named(files, operands)
     elif stage[0] == "cp":
@@ -65,12 +126,17 @@ def _changed_by(files: Files, stage: list[str], command: str) -> Iterator[File]:
         yield from _named(files, (path for path in paths_in(command) if [path] != stage[1:2]))
 
 
-def mark_changed_files(files: Files, command: str, *, followed: int = 0) -> None:
-    """The first `followed` pipelines have been applied as edits."""
-    for stages in shell.pipelines(command)[followed:]:
+def _mark_changed_files(files: Files, command: str, *, followed: bool, moves_followed: bool) -> None:
+    """If `followed`, the first pipeline has been applied as an edit."""
+    for stages in shell.pipelines(command)[int(followed) :]:
         for stage in stages:
+            if moves_followed and "mv" in stage[:2]:
+                continue
             for file in _changed_by(files, stage, command):
                 file.mark_stale()
+            if stage[0] != "git" and _FORMATS.search(" ".join(stage)) and not shell.only_looks([stage]):
+                for file in _named_or_edited(files, stage):
+                    file.is_reformatted = True
 
 
 _NUMBERED = re.compile(r" {0,8}(\d{1,9})(?:[\t→]|( ?\||:)|$)(.*)", re.DOTALL)
@@ -80,7 +146,7 @@ _TRUNCATED = re.compile(
     r"…\d+ (?:tokens|chars) truncated…|\[\.\.\. ?omitted|\[Showing lines |more lines in file"
 )
 # Hosts answer so when they do not send a file's text.
-_NO_TEXT = re.compile(r"<system-reminder>|File unchanged since|Wasted call")
+_NO_TEXT = re.compile(r'<system-reminder>|File unchanged since|Wasted call|\{"status": ?"unchanged"')
 _OTHER_VERSION = re.compile(r"\.\.|--cached$|--staged$|-R$")
 _PRINTS_FILES = re.compile(r"\b(?:cat|sed|nl|awk|head|tail) [^|]{0,300}\.\w|grep")
 _LONGEST_FOLLOWED = 600_000
@@ -88,6 +154,11 @@ _FILES_PER_SEARCH = 12
 _RUNS_PER_FILE = 40
 
 Run = tuple[int | None, list[str]]
+
+
+def is_stub(output: str) -> bool:
+    """Whether a host answered a read without the file's text, as it does when the file is unchanged."""
+    return _NO_TEXT.match(output) is not None
 
 
 def _runs(numbered: Iterable[tuple[int, str]]) -> list[Run]:
@@ -127,12 +198,12 @@ def _read_runs(output: str, first_line: int | None) -> list[Run]:
     return [run for run in runs if run[1]]
 
 
-def _search_runs(did: ToolStep, output: str) -> Iterator[tuple[str, Run]]:
+def _search_runs(step: ToolStep, output: str) -> Iterator[tuple[str, Run]]:
     texts = output.split("\n")[:2_000]
     hits: dict[str, list[tuple[int, str]]] = {}
     for found in filter(None, map(_GREP_HIT.fullmatch, texts)):
         hits.setdefault(found[1], []).append((int(found[3]), found[4]))
-    named = {*did.action.paths, *paths_in(re.sub(r"\"[^\"]*\"|'[^']*'", "", did.action.command))}
+    named = {*step.action.paths, *paths_in(re.sub(r"\"[^\"]*\"|'[^']*'", "", step.action.command))}
     if not hits and len(named) == 1:
         hits[named.pop()] = [(int(m[1]), m[2]) for m in map(_GREP_NUMBERED.fullmatch, texts) if m]
     for path in list(hits)[:_FILES_PER_SEARCH]:
@@ -159,14 +230,14 @@ def _before_paths(words: list[str]) -> list[str]:
     return words[: words.index("--")] if "--" in words else words
 
 
-def _lines(did: ToolStep, texts: list[str]) -> list[Line]:
-    return [Line(text, did.position, did.turn) for text in texts]
+def _lines(step: ToolStep, texts: list[str]) -> list[Line]:
+    return [Line(text, step.position, step.turn) for text in texts]
 
 
-def _follow_edit(files: Files, did: ToolStep) -> None:
-    action, failed = did.action, did.outcome.failed
+def _follow_edit(files: Files, step: ToolStep) -> None:
+    action, failed = step.action, step.outcome.failed
     for path in action.paths:
-        file = files.touch(path, did.turn)
+        file = files.touch(path, step.turn)
         file.visits, file.edits = file.visits + 1, file.edits + 1
         if not action.changes or (failed and action.kind != "edit"):
             file.mark_stale()
@@ -174,48 +245,60 @@ def _follow_edit(files: Files, did: ToolStep) -> None:
             if namesake is not file:
                 namesake.mark_stale()
     for change in () if failed else action.changes:
-        files.touch(change.path, did.turn).apply(change, did.position, did.turn)
+        files.touch(change.path, step.turn).apply(change, step.position, step.turn)
 
 
-def _follow_read(files: Files, did: ToolStep, output: str) -> None:
-    if did.outcome.failed or not output.strip() or _NO_TEXT.match(output):
+def _follow_read(files: Files, step: ToolStep, output: str) -> None:
+    if step.outcome.failed or not output.strip() or is_stub(output):
         return
-    file = files.touch(did.action.paths[0], did.turn)
-    file.read_turn, file.visits = did.turn, file.visits + 1
-    if did.action.is_whole:
-        # Whatever this look does not show again is gone, unless the host cut it short.
+    file = files.touch(step.action.paths[0], step.turn)
+    file.read_ref, file.read_position, file.visits = step.ref, step.position, file.visits + 1
+    if step.action.is_whole:
         file.mark_stale()
-    for first, texts in _read_runs(output, did.action.first_line)[:_RUNS_PER_FILE]:
-        file.show(first, _lines(did, texts))
+    for first, texts in _read_runs(output, step.action.first_line)[:_RUNS_PER_FILE]:
+        file.show(first, _lines(step, texts))
+    if step.action.is_whole:
+        file.regions = [region for region in file.regions if not region.stale]
+        file.is_reformatted = False
 
 
-def _follow_output(files: Files, did: ToolStep, output: str) -> None:
-    action, turn = did.action, did.turn
+def _follow_output(files: Files, step: ToolStep, output: str) -> None:
+    action, turn = step.action, step.turn
     if hunks := diff_hunks(output):
-        take = File.show if _diffs_working_tree(action.command) else File.glimpse
-        for hunk in hunks[:200]:
-            take(files.touch(hunk.path, turn), hunk.first_line, _lines(did, hunk.lines))
+        for hunk in hunks[:200] if _diffs_working_tree(action.command) else ():
+            files.touch(hunk.path, turn).show(hunk.first_line, _lines(step, hunk.lines))
     elif action.kind != "search":
         return
-    elif hits := list(_search_runs(did, output)):
+    elif hits := list(_search_runs(step, output)):
         for path, (first, texts) in hits[:200]:
-            files.touch(path, turn).show(first, _lines(did, texts))
-    elif _PRINTS_FILES.search(action.command) and not did.result.failed:
+            files.touch(path, turn).show(first, _lines(step, texts))
+    elif _PRINTS_FILES.search(action.command) and not step.result.failed:
         file = files.touch(action.label, turn, is_output=True)
-        file.regions, file.read_turn, file.sources = [], turn, tuple(paths_in(action.command))
-        file.show(None, _lines(did, output.split("\n")))
+        file.regions, file.sources = [], tuple(paths_in(action.command))
+        file.show(None, _lines(step, output.split("\n")))
 
 
-def follow(files: Files, did: ToolStep) -> None:
-    action = did.action
-    files.start_in(workdir_of(did.call))
+def _follow_command(files: Files, step: ToolStep, *, followed: bool) -> None:
+    effects = list(effects_of(step)) if step.action.command else []
+    moved = [files.move(effect.path, effect.target) for effect in effects if effect.verb == "moved"]
+    # The rule for commands that cannot be followed would take a move for a change of its target.
+    is_followed = bool(moved) and all(moved)
+    _mark_changed_files(files, step.action.command, followed=followed, moves_followed=is_followed)
+    for effect in effects:
+        if effect.verb == "deleted":
+            files.delete(effect.path)
+
+
+def follow(files: Files, step: ToolStep) -> None:
+    action = step.action
+    files.start_in(workdir_of(step.call))
     # A host may have kept Elbowroom's short form of an output, which is no file's text.
-    output = ("\n" + output_of(did.result.text)[:_LONGEST_FOLLOWED]).partition(f"\n{MARK}")[0][1:]
+    output = ("\n" + output_of(step.result.text)[:_LONGEST_FOLLOWED]).partition(f"\n{MARK}")[0][1:]
     is_edit = bool(action.changes) or action.kind in ("edit", "write")
     if is_edit:
-        _follow_edit(files, did)
+        _follow_edit(files, step)
     elif action.kind == "read":
-        _follow_read(files, did, output)
-    mark_changed_files(files, action.command, followed=is_edit)
+        _follow_read(files, step, output)
+    _follow_command(files, step, followed=is_edit)
     if not is_edit and action.kind in ("search", "run"):
-        _follow_output(files, did, output)
+        _follow_output(files, step, output)

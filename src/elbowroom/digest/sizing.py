@@ -15,26 +15,31 @@ _CLOSE_ENOUGH = 0.95
 _CHARS_PER_TOKEN = 3.5
 
 
-def best_prefix(sizes: Sequence[int], render: Callable[[int], str], allowance: int, measure: Measure) -> str:
-    """Render as many of the leading items as fit. `sizes` are their characters, and only guide the search."""
+def longest_fitting(sizes: Sequence[int], size_of: Callable[[int], int], allowance: int) -> int:
+    """How many of the leading items fit. `sizes` are their characters, and only guide the search."""
     totals = list(accumulate(sizes))
-    low, high, best = 0, len(totals), ""
+    low, high = 0, len(totals)
     chars = allowance * _CHARS_PER_TOKEN
     for attempt in range(_TRIES + len(totals).bit_length()):
         if low >= high or allowance <= 0:
             break
         guess = bisect_right(totals, chars) if attempt < _TRIES else (low + high) // 2
         count = min(max(guess, low + 1), high)
-        text = render(count)
-        size = measure(text)
+        size = size_of(count)
         if size <= allowance:
-            low, best = count, text
-            if size >= _CLOSE_ENOUGH * allowance:
+            low = count
+            if size >= _CLOSE_ENOUGH * allowance and high < len(totals):
                 break
         else:
             high = count - 1
         chars = totals[count - 1] * 0.98 * allowance / max(size, 1)
-    return best
+    return low
+
+
+def best_prefix(sizes: Sequence[int], render: Callable[[int], str], allowance: int, measure: Measure) -> str:
+    """Render as many of the leading items as fit."""
+    count = longest_fitting(sizes, lambda count: measure(render(count)), allowance)
+    return render(count) if count else ""
 
 
 def fair_cap(sizes: Sequence[int], allowance: int) -> int:

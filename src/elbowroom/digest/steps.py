@@ -3,57 +3,44 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from msgspec import Struct
 
-from elbowroom._base.references import MARK, REFERENCE, ref_of
-from elbowroom.conversation import Call, Message, Result, Text
+from elbowroom._base.references import ref_of
+from elbowroom.conversation import Call, Media, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import Action, action_of
 from elbowroom.conversation.calls import HEADING, CallLog
 from elbowroom.conversation.outcomes import Outcome, outcome_of
-
-OPENING = f"{MARK} digest of earlier turns; all of them: ref="
-CLOSING = f"\n{MARK} digest ends]"
-_ROOT = re.compile(rf"{re.escape(OPENING)}({REFERENCE.pattern})")
-
-
-def root_of(text: str) -> str | None:
-    """The reference to everything that a digest stands for; `None` if the text is no digest."""
-    found = _ROOT.match(text)
-    return found[1] if found else None
-
-
-def after_digest(text: str) -> str:
-    """What a host has joined to a digest. The last closing counts, since quoted output may hold another."""
-    _, closing, rest = text.rpartition(CLOSING)
-    return rest.strip() if closing and root_of(text) else ""
-
-
-# Clients put their own notices into user messages, inside tags.
-_NOTICE_TAG = re.compile(
-    r"\s*<([\w-]{0,30}(?:reminder|notification|environment|stdout|stderr|caveat|aborted|ide_)[\w-]{0,30})[ >]"
+from elbowroom.digest.voices import (
+    MID_TURN,
+    Speaker,
+    Voice,
+    is_refusal,
+    opens_command,
+    voices_in,
+    voices_in_block,
+    voices_in_result,
 )
-# Claude Code sends a skill's text, and word of an interruption, with no tag.
-_CLIENT_OPENINGS = ("Base directory for this skill:", "[Request interrupted by user")
-# It also wraps what the user types during a tool round in a notice.
-_TYPED_MEANWHILE = re.compile(
-    r"<system-reminder>\s*The user sent (?:a new|the following) message[^\n]{0,60}:\n"
+
+_ENDS_JOB = re.compile(r"kill|stop|cancel|close", re.IGNORECASE)
+_JOB_ENDED = re.compile(
+    r'<status>(?:completed|failed|killed)<|Process exited with code|"status": ?"(?:exited|completed)"'
+    r"|No (?:task|shell) found|Unknown process"
 )
-_ENDS_JOB = re.compile(r"kill|stop|cancel", re.IGNORECASE)
-_JOB_KEYS = ("session_id", "sessionId", "bash_id", "shell_id", "task_id")
+_JOB_KEYS = ("session_id", "sessionId", "bash_id", "shell_id", "task_id", "target", "id")
 
 
 class Step(Struct, frozen=True):
     turn: int  # how many replies the model had begun
     position: int  # of the message in the history
+    ref: str  # of the text, of the result, or of the message that holds an attachment
 
 
 class TextStep(Step, frozen=True):
-    speaker: str  # user, assistant or client
+    speaker: Speaker
     text: str
-    ref: str
-    answers: str = ""  # what the assistant had just said
+    name: str = ""  # as in a `Voice`
 
 
 class ToolStep(Step, frozen=True):
@@ -61,75 +48,103 @@ class ToolStep(Step, frozen=True):
     action: Action
     result: Result
     outcome: Outcome
-    ref: str  # of the result
+    job: str = ""  # the id of the background job that the call waits for or stops
+
+    @property
+    def shows_end(self) -> bool:
+        """Whether the result says that a job is over."""
+        return not self.outcome.running and _JOB_ENDED.search(self.result.text, 0, 1_000) is not None
 
 
-def speakers(text: str) -> Iterator[tuple[str, str]]:
-    """Tell what a person typed from the notices that their client put around it."""
-    if text.startswith(MARK):
-        joined = after_digest(text)
-        yield "client", text[: text.rfind(joined)].strip() if joined else text
-        text = joined
-    if text.startswith(_CLIENT_OPENINGS):
-        yield "client", text
-        return
-    start = 0
-    while (tag := _NOTICE_TAG.match(text, start)) and (end := text.find(f"</{tag[1]}>", start)) >= 0:
-        end += len(tag[1]) + 3
-        notice = text[start:end].strip()
-        yield "user" if _TYPED_MEANWHILE.match(notice) else "client", notice
-        start = end
-    if text[start:].strip():
-        yield "user", text[start:].strip()
+class MediaStep(Step, frozen=True):
+    media: Media
+    source: str  # who attached it, or the call that returned it
 
 
-def is_typed_meanwhile(message: Message) -> bool:
-    """Whether a system message only relays what the user typed during a tool round."""
-    return message.role == "system" and _TYPED_MEANWHILE.match(message.text) is not None
-
-
-def typed_text(message: Message) -> str:
-    """What a person typed in a message."""
-    texts = [part.text for part in message.parts if isinstance(part, Text)] if message.role == "user" else []
-    return "\n".join(said for text in texts for who, said in speakers(text) if who == "user")
+def ends_job(call: Call) -> bool:
+    action = call.arguments.get("action") if isinstance(call.arguments, dict) else ""
+    return _ENDS_JOB.search(f"{call.name} {action}") is not None
 
 
 class StepReader:
-    def __init__(self) -> None:
+    """`typed` has, for each text that a client's log shows to be the client's, the user's words in it."""
+
+    def __init__(self, typed: Mapping[str, str] | None = None) -> None:
         self.turn = 0
+        self._typed = typed or {}
         self._calls = CallLog()
         self._replying = False
+        self._command = ""  # the slash command whose prompt comes next
         self._jobs: dict[str, Action] = {}
 
-    def read(self, message: Message, position: int) -> Iterator[TextStep | ToolStep]:
+    def read(self, message: Message, position: int, ref: str = "") -> Iterator[Step]:
+        """`ref` is that of the whole message."""
         self._calls.see(message)
-        self.turn += message.role == "assistant" and not self._replying
+        if message.role == "assistant" and not self._replying:
+            self.turn, self._command = self.turn + 1, ""
         self._replying = message.role == "assistant"
+        source: str = message.role
         for part in message.parts:
-            if isinstance(part, Result) and not self._calls.is_typed(part, message):
-                if not HEADING.fullmatch(part.text):
-                    yield self._did(part, position)
+            voices: Iterator[Voice] = iter(())
+            if isinstance(part, Media):
+                yield MediaStep(self.turn, position, ref, part, source)
+                continue
+            if isinstance(part, Result) and self._is_output(part, message):
+                if HEADING.fullmatch(part.text):
+                    continue
+                step = self._tool_step(part, position)
+                source = step.action.label
+                if not is_refusal(part):
+                    yield step
+                read = step.action.paths[0] if step.action.is_whole and not step.outcome.failed else ""
+                voices = voices_in_result(step.call, part, read)
             elif isinstance(part, Text | Result) and part.text.strip():
-                ref = ref_of(part.text)
-                if message.role == "assistant":
-                    yield TextStep(self.turn, position, "assistant", part.text, ref)
-                elif message.role == "user" or is_typed_meanwhile(message):
-                    yield from (
-                        TextStep(self.turn, position, who, text, ref) for who, text in speakers(part.text)
-                    )
+                voices = self._voices(part.text, message)
+            elif isinstance(part, Opaque) and message.role != "system":
+                voices = voices_in_block(part)
+            for voice in voices:
+                yield TextStep(self.turn, position, ref_of(part.text), *voice)
 
-    def _did(self, result: Result, position: int) -> ToolStep:
+    def _is_output(self, result: Result, message: Message) -> bool:
+        """What a command of the user's own has printed answers no call."""
+        is_users = not result.call_id and result.text.startswith("<bash-stdout>")
+        return not is_users and not self._calls.is_typed(result, message)
+
+    def _voices(self, text: str, message: Message) -> Iterator[Voice]:
+        if message.role == "assistant":
+            yield Voice("assistant", text)
+            return
+        voices = list(voices_in(text))
+        if self._typed.get(text) and all(voice.speaker == "client" for voice in voices):
+            voices = [Voice("user", self._typed[text], MID_TURN)]
+        for voice in voices:
+            if message.role != "user":
+                # A fold repeats system messages as they are. Only what they pass on from others is a step.
+                if voice.speaker in ("user", "agent") and voice.name:
+                    yield voice
+            elif voice.speaker == "user" and self._command and not voice.name:
+                yield Voice("order", voice.text, f"prompt of /{self._command}")
+            elif voice.speaker == "user" and text in self._typed and not voice.name:
+                words = self._typed[text]
+                yield Voice("user", words) if words else Voice("client", voice.text)
+            elif not self.turn and voice.speaker == "agent":
+                yield Voice("order", voice.text, "task from another agent")
+            elif not self.turn and voice.speaker == "client" and voice.text.startswith("<system"):
+                yield Voice("order", voice.text, "notice")
+            else:
+                yield voice
+            if voice.speaker != "client":
+                self._command = opens_command(text)
+
+    def _tool_step(self, result: Result, position: int) -> ToolStep:
         """A call that waits for a running command counts as that command, whose outcome it brings."""
         call = self._calls.call_for(result)
         arguments = call.arguments if isinstance(call.arguments, dict) else {}
-        jobs = (self._jobs.get(str(arguments[key])) for key in _JOB_KEYS if key in arguments)
-        awaited = (
-            None
-            if _ENDS_JOB.search(f"{call.name} {arguments.get('action')}")
-            else next(filter(None, jobs), None)
-        )
-        action = awaited or action_of(call)
+        job = next((str(arguments[key]) for key in _JOB_KEYS if key in arguments), "")
+        action = action_of(call)
+        if not ends_job(call):
+            action = self._jobs.get(job, action)
         outcome = outcome_of(action, result)
         if outcome.job and action.kind == "run":
             self._jobs[outcome.job] = Action("run", (), action.command, action.label)
-        return ToolStep(self.turn, position, call, action, result, outcome, ref_of(result.text))
+        return ToolStep(self.turn, position, ref_of(result.text), call, action, result, outcome, job)

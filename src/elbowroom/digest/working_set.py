@@ -1,37 +1,39 @@
-"""The regions of files that the next steps are most likely to quote."""
+"""The text of the files in play, and an outline of the others.
+
+The file that was touched last gets the most room, the one before it half as much, the next a third, and so
+on. Within a file, lines take turns for three reasons: they are near an edit, they were seen lately, or they
+hold a name that the latest turns use.
+"""
 
 from __future__ import annotations
 
-import math
 import re
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from itertools import accumulate
 
 from msgspec import Struct
 
 from elbowroom._base.references import MARK
+from elbowroom.compress.source import DEFINITION
 from elbowroom.conversation.messages import fenced
 from elbowroom.digest.files import NEVER, TELLING_CHARS, File, Line, Region
 from elbowroom.digest.sizing import Measure, best_prefix
-from elbowroom.digest.state import DigestState, Focus, words_in
+from elbowroom.digest.state import DigestState
 
+_GUIDE = "As last seen, with later edits applied. `@@` gives line numbers."
 _BLOCK_LINES = range(4, 11)
 _LONGEST_LINE = 2_000
-_FAR_LINES = 300
-_LONG_AGO_TURNS = 600
-_IS_TEST = re.compile(r"(?:^|[/_.-])(?:tests?|specs?)(?:[/_.-]|$)|Tests?\.\w+$")
-_IS_PROSE = re.compile(r"\.(?:md|mdx|rst|txt|adoc)$")
-
-# Each multiplies the logarithm of its quantity, except the last two, which are added as they are.
-_PER_LINE_FROM_AN_EDIT = -0.33
-_PER_TURN_SINCE_SEEN = -0.3
-_PER_TURN_SINCE_READ = -0.1
-_PER_EDIT_OF_THE_FILE = -0.2  # many edits spread the odds over many blocks
-_PER_WORD_IN_FOCUS = 0.9
-_PER_CHARACTER = -0.5  # a long block is likelier to be quoted, but not in step with its cost
-_TEST_FILE = -0.6
-_PROSE_FILE = -0.7
+_LINES_CONSIDERED = 20_000
+_OUTLINE_SHARE = 0.25
+_NAMES_IN_AN_OUTLINE = 24
+_WORD = re.compile(r"[^\W\d]\w{3,60}")
+# The name follows the keywords, and in Go a method's receiver.
+_DEFINED = re.compile(
+    r"\b(?:def|class|fn|func|fun|function|interface|struct|enum|trait|type|module|const|let|var)\*? +"
+    r"(?:\([^)]*\) *)?([\w$]+)|^([A-Z][A-Z\d_]+) ?[:=]|^#{1,3} (.{1,50})|([\w$]+)\("
+)
 
 
 class Block(Struct):
@@ -41,9 +43,9 @@ class Block(Struct):
     region: Region
     start: int
     stop: int
-    chars: int
-    words: set[str]
-    worth: float
+    text: str
+    seen: int
+    from_an_edit: int | None  # in lines
 
 
 def _spans(lines: Sequence[Line]) -> Iterator[tuple[int, int]]:
@@ -63,72 +65,54 @@ def _spans(lines: Sequence[Line]) -> Iterator[tuple[int, int]]:
         yield start, len(lines)
 
 
-def _log_age(turn: int, then: int) -> float:
-    return math.log1p(min(turn - then, _LONG_AGO_TURNS))
-
-
-def _lines_from_an_edit(edited: Sequence[int], start: int, stop: int) -> int:
+def _lines_from_an_edit(edited: Sequence[int], start: int, stop: int) -> int | None:
     after = bisect_left(edited, start)
-    gaps = [start - index for index in edited[after - 1 : after]] + [
-        index - stop + 1 for index in edited[after : after + 1]
-    ]
-    return max(min([*gaps, _FAR_LINES]), 0)
+    gaps = [start - index for index in edited[after - 1 : after]]
+    gaps += [max(index - stop + 1, 0) for index in edited[after : after + 1]]
+    return min(gaps, default=None)
 
 
-def _blocks(file: File, turn: int, is_missing: Callable[[Line], bool]) -> Iterator[Block]:
-    of_file = (
-        _PER_TURN_SINCE_READ * _log_age(turn, file.read_turn)
-        + _PER_EDIT_OF_THE_FILE * math.log1p(file.edits)
-        + _TEST_FILE * bool(_IS_TEST.search(file.path))
-        + _PROSE_FILE * bool(_IS_PROSE.search(file.path))
-    )
+def _blocks(file: File, is_missing: Callable[[Line], bool]) -> Iterator[Block]:
     for region in file.regions:
-        if not any(map(is_missing, region.lines)):
+        if region.stale or not any(map(is_missing, region.lines)):
             continue
         edited = [index for index, line in enumerate(region.lines) if line.edited != NEVER]
         for start, stop in _spans(region.lines):
             lines = region.lines[start:stop]
             if any(map(is_missing, lines)):
-                text = "\n".join([line.text for line in lines])
-                worth = (
-                    of_file
-                    + _PER_LINE_FROM_AN_EDIT * math.log1p(_lines_from_an_edit(edited, start, stop))
-                    + _PER_TURN_SINCE_SEEN * _log_age(turn, max([line.seen for line in lines]))
-                    + _PER_CHARACTER * math.log(len(text) + 60)
-                )
-                yield Block(file, region, start, stop, len(text) + 1, words_in(text), worth)
+                text, seen = "\n".join([line.text for line in lines]), max([line.seen for line in lines])
+                yield Block(file, region, start, stop, text, seen, _lines_from_an_edit(edited, start, stop))
 
 
-def ranked_blocks(
-    files: Iterable[File], focus: Focus, turn: int, is_missing: Callable[[Line], bool]
-) -> list[Block]:
-    """The blocks that have a line out of view, the best first."""
-    blocks = [block for file in files for block in _blocks(file, turn, is_missing)]
-    strengths = focus.strengths(turn) if blocks else {}
-    shared = [block.words & strengths.keys() for block in blocks]
+def _in_turns(blocks: list[Block], in_use: set[str]) -> list[Block]:
+    """The blocks of one file, the best for each reason first."""
+    shared = [in_use.intersection(_WORD.findall(block.text)) for block in blocks]
     spread = Counter(word for words in shared for word in words)
-    for block, words in zip(blocks, shared, strict=True):
-        # An exact sum, since the order of a set differs between processes and must not change the ranking.
-        nearness = math.fsum(strengths[word] / math.sqrt(spread[word]) for word in words)
-        block.worth += _PER_WORD_IN_FOCUS * math.log1p(nearness)
-    return sorted(blocks, key=lambda block: -block.worth)
-
-
-GUIDE = "As last seen, with later edits applied. `@@` gives line numbers; `stale?` may have changed since."
-_LINES_CONSIDERED = 20_000
-# Below these, a block is so unlikely to be quoted that it is not worth its tokens even where there is room.
-LEAST_WORTH = -6.0
-LEAST_WORTH_REMINDING = -7.0
-
-
-def _heading(block: Block, stop: int, *, say_stale: bool) -> str:
-    first = block.region.first
-    where = (
-        ""
-        if not first
-        else f" {first + block.start}" + (f"-{first + stop - 1}" if stop - block.start > 1 else "")
+    rarest = {at: min(spread[word] for word in words) for at, words in enumerate(shared) if words}
+    near = {at: block.from_an_edit for at, block in enumerate(blocks) if block.from_an_edit is not None}
+    orders = (
+        sorted(near, key=lambda at: (near[at], -blocks[at].seen)),
+        sorted(rarest, key=lambda at: (rarest[at], -len(shared[at]))),
+        sorted(range(len(blocks)), key=lambda at: -blocks[at].seen),
     )
-    return f"@@{where}{' stale?' if say_stale and block.region.stale else ''}"
+    places = sorted((place, at) for order in orders for place, at in enumerate(order))
+    return [blocks[at] for at in dict.fromkeys(at for _, at in places)]
+
+
+def _ranked(state: DigestState, files: Sequence[File], is_missing: Callable[[Line], bool]) -> list[Block]:
+    in_use = set(_WORD.findall(state.dialogue.latest_words()))
+    claims: list[tuple[int, Block]] = []
+    place = lines = 0
+    for file in files:
+        if lines < _LINES_CONSIDERED and (blocks := _in_turns(list(_blocks(file, is_missing)), in_use)):
+            place, lines = place + 1, lines + sum(block.stop - block.start for block in blocks)
+            totals = accumulate(len(block.text) for block in blocks)
+            claims += [(place * total, block) for total, block in zip(totals, blocks, strict=True)]
+    return [block for _, block in sorted(claims, key=lambda claim: claim[0])]
+
+
+def _short(path: str, folder: str) -> str:
+    return f"…/{path.removeprefix(folder)}" if folder and path.startswith(folder) else path
 
 
 def _render_file(file: File, blocks: list[Block], folder: str) -> str:
@@ -139,14 +123,13 @@ def _render_file(file: File, blocks: list[Block], folder: str) -> str:
             stretches[-1] = stretches[-1][0], block.stop
         else:
             stretches.append((block, block.stop))
-    all_stale = all(block.region.stale for block in blocks)
     lines = []
     for block, stop in stretches:
-        lines.append(_heading(block, stop, say_stale=not all_stale))
+        first = block.region.first
+        lines.append(f"@@ {first + block.start}-{first + stop - 1}" if first else "@@")
         lines += [line.text for line in block.region.lines[block.start : stop]]
-    path = f"…/{file.path.removeprefix(folder)}" if folder and file.path.startswith(folder) else file.path
-    name = f"output of {path}" if file.is_output else f"file {path}"
-    return fenced("\n".join(lines), f"{name}{' stale?' if all_stale else ''}")
+    name = f"output of {file.path}" if file.is_output else f"file {_short(file.path, folder)}"
+    return fenced("\n".join(lines), f"{name}, before a formatter ran" if file.is_reformatted else name)
 
 
 def _usual_folder(files: Sequence[File]) -> str:
@@ -162,26 +145,47 @@ def _usual_folder(files: Sequence[File]) -> str:
     return best if folders[best] > 2 and len(best) > 8 and best.isprintable() and "`" not in best else ""
 
 
-def _render(blocks: Sequence[Block], allowance: int, measure: Measure) -> str:
+def _render(blocks: Sequence[Block], folder: str, allowance: int, measure: Measure) -> str:
     def render(count: int) -> str:
         by_path: dict[str, list[Block]] = {}
         for block in blocks[:count]:
             by_path.setdefault(block.file.path, []).append(block)
-        folder = _usual_folder([chosen[0].file for chosen in by_path.values()])
-        quoted = [_render_file(chosen[0].file, chosen, folder) for chosen in reversed(by_path.values())]
-        return "\n".join([f"`…/` is `{folder}`", *quoted] if folder else quoted)
+        return "\n".join(
+            _render_file(chosen[0].file, chosen, folder) for chosen in reversed(by_path.values())
+        )
 
-    return best_prefix([block.chars for block in blocks], render, allowance, measure)
+    return best_prefix([len(block.text) + 1 for block in blocks], render, allowance, measure)
 
 
-def render_working_set(state: DigestState, cut: int, allowance: int, measure: Measure) -> str:
-    files, lines = [], 0
-    for file in sorted(state.files.by_path.values(), key=lambda file: -file.standing):
-        if lines < _LINES_CONSIDERED:
-            files.append(file)
-            lines += sum(len(region.lines) for region in file.regions)
-    blocks = ranked_blocks(files, state.focus, state.turn, lambda line: line.position < cut)
-    return _render([block for block in blocks if block.worth >= LEAST_WORTH], allowance, measure)
+def _outline(file: File, folder: str) -> str:
+    """What a file defines, as far as it was seen. What the agent wrote itself comes first."""
+    lines = [line for region in file.regions if not region.stale for line in region.lines]
+    names: dict[str, None] = {}
+    for line in sorted(lines, key=lambda line: -line.edited):
+        if DEFINITION.match(line.text[:400].rstrip()) and (found := _DEFINED.search(line.text[:400])):
+            names["".join(found.groups(""))] = None
+    listed = list(names)[:_NAMES_IN_AN_OUTLINE] + (["…"] if len(names) > _NAMES_IN_AN_OUTLINE else [])
+    return f"{_short(file.path, folder)}: {', '.join(listed)}".removesuffix(": ")
+
+
+def render_files(state: DigestState, cut: int, allowance: int, measure: Measure) -> str:
+    files = state.files.worth_showing()
+    folder = _usual_folder(files)
+    guide = f"{_GUIDE} `…/` is `{folder}`" if folder else _GUIDE
+    allowance -= measure(guide) + 2
+    opened = [file for file in files if file.visits]
+    outlines = [_outline(file, folder) for file in opened]
+    outlined = best_prefix(
+        [len(line) + 1 for line in outlines],
+        lambda count: fenced("\n".join(outlines[:count]), "files that were opened, and what they define"),
+        int(_OUTLINE_SHARE * allowance),
+        measure,
+    )
+    blocks = _ranked(
+        state, [*opened, *(file for file in files if not file.visits)], lambda line: line.position < cut
+    )
+    texts = list(filter(None, (outlined, _render(blocks, folder, allowance - measure(outlined), measure))))
+    return "\n".join([guide, *texts]) if texts else ""
 
 
 def render_reminder(
@@ -197,8 +201,7 @@ def render_reminder(
     def is_missing(line: Line) -> bool:
         return line.position < cut and len(line.text) > TELLING_CHARS and line.text not in in_view
 
-    blocks = ranked_blocks(files, state.focus, state.turn, is_missing)
-    regions = _render([block for block in blocks if block.worth >= LEAST_WORTH_REMINDING], allowance, measure)
+    regions = _render(_ranked(state, files, is_missing), "", allowance, measure)
     return (
         regions
         and f"{MARK}: the output ends here. Folded lines of the file, with later edits applied:]\n{regions}"

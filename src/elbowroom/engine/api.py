@@ -17,9 +17,9 @@ from msgspec.structs import asdict
 from elbowroom import tokens
 from elbowroom._base.references import ref_of
 from elbowroom.engine.outputs import shrink_output
-from elbowroom.engine.results import Compressed, FitOptions, Fitted, Summarizer
+from elbowroom.engine.results import Ask, Compressed, FitOptions, Fitted, NotesDue, Summarizer
 from elbowroom.errors import BadInput, InvalidRequest
-from elbowroom.settings import model_table, read_settings
+from elbowroom.settings import model_table, notes_enabled, read_settings
 from elbowroom.store import Document, Hit, Store, open_store
 from elbowroom.store.batch import WriteBatch
 
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from elbowroom.models import ModelTable
 
 MAX_MESSAGES = 1_000_000
+_SMALLEST_DIGEST = 200
 _SETTINGS = (
     "_location",
     "budget",
@@ -138,6 +139,10 @@ class Engine:
 
         return ModelSummarizer(self.store, clock=self._clock, **asdict(settings))
 
+    @cached_property
+    def _wants_notes(self) -> bool:
+        return notes_enabled()
+
     def _tokenizer_for(self, model: str) -> str:
         if self.tokenizer != "auto":
             return self.tokenizer
@@ -154,11 +159,13 @@ class Engine:
         reserve: int = 0,
         scale: float = 1.0,
         record: bool = True,
+        ask: Ask | None = None,
     ) -> Fitted:
         """Fit a request body that holds the whole history. It is never changed.
 
         `fold` asks for a fold now. `reserve` is room for what the host adds afterwards. `scale` multiplies
         every count, to correct it by reported usage. `record=False` keeps the call out of reports.
+        At a fold, `ask(body)` sends that body to the conversation's model and returns the text of its notes.
         """
         from elbowroom.engine import pipeline
         from elbowroom.engine.conversation import ConversationCache
@@ -168,6 +175,8 @@ class Engine:
         _texts(session=session)
         if isinstance(scale, bool) or not isinstance(scale, int | float) or not 0.01 <= scale <= 100:
             raise BadInput(f"scale must be a number from 0.01 to 100, but it is {scale!r}")
+        if not (ask is None or callable(ask)):
+            raise BadInput(f"ask must be a function, but it is {type(ask).__name__}")
         codec = codec_for(request, format)
         model = request.get("model") or ""
         if not isinstance(model, str):
@@ -200,6 +209,7 @@ class Engine:
             thinking=codec.thinks(request),
             summarizer=self._configured_summarizer if self._summarizer is None else self._summarizer or None,
             before_fold=self._before_fold,
+            ask=ask if ask and self._wants_notes else None,
         )
         store = self.store
         with self._lock:
@@ -207,10 +217,67 @@ class Engine:
         return pipeline.fit(cache.find(session, codec, self._tokenizer_for(model), raws), request, options)
 
     async def afit(self, request: Mapping[str, Any], session: str = "default", **options: Any) -> Fitted:
-        """`fit` in a worker thread, with the same options."""
+        """`fit` in a worker thread, with the same options. `ask` may be a coroutine function."""
         import asyncio
+        import inspect
 
+        from elbowroom.engine.fold import SUMMARY_SECONDS
+
+        ask, loop = options.get("ask"), asyncio.get_running_loop()
+
+        def ask_and_wait(body: dict[str, Any]) -> Any:
+            assert ask
+            if not inspect.isawaitable(answer := ask(body)):
+                return answer
+            return asyncio.run_coroutine_threadsafe(asyncio.wait_for(answer, SUMMARY_SECONDS), loop).result()
+
+        if callable(ask):
+            options["ask"] = ask_and_wait
         return await asyncio.to_thread(self.fit, request, session, **options)
+
+    def claim_notes(self, due: NotesDue) -> bool:
+        """Whether this caller is to ask for notes ahead of the next fold. Only the first one is."""
+        from elbowroom.engine.journal import claim_notes
+
+        return self._wants_notes and claim_notes(self.store, due, self.project)
+
+    def save_notes(self, due: NotesDue, text: str) -> None:
+        """Keep the model's answer for the next fold."""
+        from elbowroom.engine.journal import save_notes
+
+        _texts(text=text)
+        save_notes(self.store, due, text, self.project)
+
+    def compact(
+        self,
+        request: Mapping[str, Any],
+        session: str = "default",
+        *,
+        tokens: int,
+        notes: str = "",
+        with_rules: bool = True,
+    ) -> str:
+        """Archive a history and return its digest, of at most `tokens`, for a host that compacts by itself.
+
+        `notes` are the model's. Pass `with_rules=False` if the host sends its rules files and skills again.
+        A later call looks through an earlier digest in the history, so nothing is ever summarised twice.
+        """
+        from elbowroom.engine.conversation import Conversation
+        from elbowroom.engine.fold import compact
+        from elbowroom.engine.journal import Previous
+        from elbowroom.formats import codec_for
+
+        _texts(session=session, notes=notes)
+        _whole(tokens, "tokens", _SMALLEST_DIGEST)
+        codec = codec_for(request)
+        conversation = Conversation(self.store, codec, self._tokenizer_for(str(request.get("model") or "")))
+        with conversation.decoded(request) as history:
+            if not history:
+                raise InvalidRequest("the request has no messages to compact")
+            batch = conversation.unarchived(Previous(None, None), self._clock())
+            text = compact(conversation, batch, tokens, notes=notes, with_rules=with_rules)
+        batch.commit(self.store, session, self.project)
+        return text
 
     def compress(
         self,

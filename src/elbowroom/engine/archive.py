@@ -14,8 +14,9 @@ from elbowroom._base.references import MARK, is_own_tool, ref_of
 from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
-from elbowroom.digest.steps import StepReader, after_digest
-from elbowroom.digest.story import Story
+from elbowroom.digest.index import Index
+from elbowroom.digest.steps import StepReader
+from elbowroom.digest.voices import after_digest
 from elbowroom.formats import codec_for, decode_at
 from elbowroom.formats.marks import normalised
 from elbowroom.store.contract import Document, Store
@@ -80,7 +81,7 @@ def read_history(store: Store, chain: str) -> list[tuple[str, Json]]:
 def archive(request: Mapping[str, Any], store: Store, session: str, project: str) -> str:
     """Archive a history for a host that compacts it by itself."""
     codec = codec_for(request)
-    reader, story = StepReader(), Story()
+    reader, index = StepReader(), Index()
     messages, documents, chain = [], [], ""
     for position, raw in enumerate(codec.history(request)):
         copy, message = decode_at(codec, raw, position)
@@ -88,10 +89,10 @@ def archive(request: Mapping[str, Any], store: Store, session: str, project: str
         chain = ref_of(skeleton)
         messages.append(message)
         documents.append(Document(skeleton, "message", "", False))
-        for step in reader.read(message, position):
-            story.see(step)
-        story.see_rest(message, position, reader.turn, chain)
-    told = story.tell(len(messages))
-    pages = [Document(page, "summary", "", False) for page in told.pages]
+        for step in reader.read(message, position, chain):
+            index.see(step)
+        index.see_rest(message, position, reader.turn, chain)
+    told = index.pages(len(messages))
+    pages = [Document(page, "summary", "", False) for page in told.texts]
     store.save(session=session, project=project, documents=[*texts_of(messages), *documents, *pages])
     return told.root.ref

@@ -10,8 +10,9 @@ from contextlib import contextmanager
 from typing import Any
 
 from elbowroom.conversation import Json, Message, Text
+from elbowroom.digest.notes import notes_in
 from elbowroom.digest.state import DigestState
-from elbowroom.digest.steps import after_digest, root_of
+from elbowroom.digest.voices import stored_digest
 from elbowroom.engine.archive import read_history
 from elbowroom.engine.history import FixedPart, History, TokenCounter
 from elbowroom.engine.journal import Previous
@@ -41,23 +42,6 @@ def _behind(store: Store, root: str) -> list[tuple[str, Message]]:
         return [(ref, codec.decode(raw)) for ref, raw in read_history(store, origin["chain"])]
     except UnknownReference:
         return []
-
-
-def _unfolded(store: Store, ref: str, message: Message, opened: set[str]) -> Iterator[tuple[str, Message]]:
-    """The message, with the originals in place of any digest in it."""
-    waiting = [(ref, message)]
-    while waiting:
-        ref, message = waiting.pop()
-        first = message.parts[0] if message.role == "user" and message.parts else None
-        text = first.text if isinstance(first, Text) else ""
-        if (root := root_of(text)) and root not in opened and (originals := _behind(store, root)):
-            opened.add(root)
-            waiting += [
-                (ref, Message("user", (Text(after_digest(text)), *message.parts[1:]))),
-                *reversed(originals),
-            ]
-        else:
-            yield ref, message
 
 
 class Conversation:
@@ -96,9 +80,28 @@ class Conversation:
         history, opened = self.history, set[str]()
         for position in range(self._state.read_up_to, len(history)):
             chain = history.items[position].chain
-            for ref, message in _unfolded(self.store, chain, history.messages[position], opened):
+            for ref, message in self._unfolded(chain, history.messages[position], opened):
                 self._state.read(message, position, ref)
         return self._state
+
+    def _unfolded(self, ref: str, message: Message, opened: set[str]) -> Iterator[tuple[str, Message]]:
+        """The message, with the originals in place of any digest in it."""
+        waiting, newest_notes = [(ref, message)], ""
+        while waiting:
+            ref, message = waiting.pop()
+            for at, part in enumerate(message.parts if message.role in ("user", "system") else ()):
+                if not (isinstance(part, Text) and (found := stored_digest(part.text))):
+                    continue
+                root, after = found
+                if root not in opened and (originals := _behind(self.store, root)):
+                    opened.add(root)
+                    newest_notes = newest_notes or notes_in(part.text)
+                    self._state.earlier_notes = newest_notes or self._state.earlier_notes
+                    rest = (*message.parts[:at], Text(after), *message.parts[at + 1 :])
+                    waiting += [(ref, Message(message.role, rest)), *reversed(originals)]
+                    break
+            else:
+                yield ref, message
 
     def unarchived(self, previous: Previous, now: float) -> WriteBatch:
         """The originals that this session does not hold yet."""
@@ -112,14 +115,14 @@ class Conversation:
         self._state = DigestState()
         if fold := previous.start.fold:
             # This session must hold the pages too, or they would go when the other one is forgotten.
-            for page in (*self.digest_state().story.tell(fold.told).pages, fold.summary, fold.memory):
+            for page in (*self.digest_state().pages(fold.told), fold.summary, fold.memory, fold.notes.text):
                 batch.keep(page, "summary")
         return batch
 
     def saved(self, view: View, *, folded: bool) -> None:
         self.last_view = view
         if folded:
-            self._state.story.mark_archived()
+            self._state.mark_archived()
 
 
 def _opening(codec: Codec, raws: Sequence[Json]) -> int:

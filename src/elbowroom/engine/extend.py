@@ -12,6 +12,8 @@ from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.digest import planner
+from elbowroom.digest.pastes import within_tokens
+from elbowroom.digest.sightings import is_stub
 from elbowroom.digest.sizing import fair_cap, shortened_to
 from elbowroom.digest.working_set import render_reminder
 from elbowroom.engine.conversation import Conversation
@@ -211,7 +213,10 @@ class Extension:
             short = self._shrunk(entry, part, self._calls.call_for(part), cap=chars).text
             if count(short) <= cap:
                 return short
-        short = shortened_to(part.text, cap, ref_of(part.text), count)
+        text = part.text
+        if isinstance(part, Text):
+            text = within_tokens(text, cap, count, lambda paste: self._batch.keep(paste, "shown"))
+        short = shortened_to(text, cap, ref_of(part.text), count)
         # The long text may be one that Elbowroom wrote, and so not yet in the archive.
         self._batch.keep(part.text, "shown")
         self._batch.keep(short, "shown")
@@ -234,6 +239,18 @@ def _paths_returned_to(messages: Sequence[Message], newest: int, fold: Fold) -> 
     return [path for kind, path in touches if (kind, path) not in lately]
 
 
+def _unsent_reads(messages: Sequence[Message]) -> list[str]:
+    """The files whose read the host answered with "unchanged", trusting a text that may be folded."""
+    calls = CallLog()
+    paths: list[str] = []
+    for message in messages:
+        calls.see(message)
+        for result in message.results:
+            if (action := action_of(calls.call_for(result))).kind == "read" and is_stub(result.text):
+                paths += action.paths
+    return paths
+
+
 def _with_reminder(
     conversation: Conversation, last: View, entries: tuple[Entry, ...], room: int
 ) -> tuple[Entry, ...]:
@@ -244,7 +261,8 @@ def _with_reminder(
     history = conversation.history
     if not last.fold or last.length != planner.newest_exchange(history.messages):
         return entries
-    if not (paths := _paths_returned_to(history.messages, last.length, last.fold)):
+    unsent = _unsent_reads(history.messages[last.length :])
+    if not (paths := [*unsent, *_paths_returned_to(history.messages, last.length, last.fold)]):
         return entries
     state, cut = conversation.digest_state(), last.fold.cut
     allowance = planner.reminder_allowance(room, tokens_in(entries))
@@ -257,8 +275,13 @@ def _with_reminder(
         return entries
     earlier = (result.text for other in entries if other.written for result in other.message.results)
     in_view = {line for text in (entries[0].message.text, *earlier) for line in text.split("\n")}
-    reminder = render_reminder(state, files, cut, in_view, allowance, history.counter.count)
-    if not reminder:
+    reminders = [
+        f"{MARK}: the earlier read of this file is folded; recall ref={file.read_ref} for it.]"
+        for file in map(state.files.find, unsent)
+        if file and file.read_ref and file.read_position < cut
+    ]
+    reminders.append(render_reminder(state, files, cut, in_view, allowance, history.counter.count))
+    if not (reminder := "\n".join(filter(None, reminders))):
         return entries
     index, result = results[-1]
     raw = history.codec.rewrite(raw_of(history, entry), {index: f"{result.text}\n\n{reminder}"})

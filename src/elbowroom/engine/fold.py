@@ -4,30 +4,33 @@ from __future__ import annotations
 
 import re
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from enum import Enum, auto
 from functools import partial
 from itertools import takewhile
+from typing import Any
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from elbowroom._base.faults import Guard
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Json, Media, Opaque, Text
+from elbowroom.conversation.messages import copy_json
 from elbowroom.digest import planner
-from elbowroom.digest.digest import write_digest
+from elbowroom.digest.digest import Written, write_digest
 from elbowroom.digest.latest import quote_turns
+from elbowroom.digest.notes import QUESTION_TOKENS, Notes, allows_prose, request_for, without_thinking
 from elbowroom.digest.planner import SHORTEST_CUT
 from elbowroom.digest.sizing import fair_cap, shortened_to
-from elbowroom.digest.steps import CLOSING, is_typed_meanwhile
+from elbowroom.digest.voices import CLOSING, is_typed_meanwhile, typed_text
 from elbowroom.engine.conversation import Conversation, origin_record
 from elbowroom.engine.extend import Extended, Extension
 from elbowroom.engine.history import History
-from elbowroom.engine.journal import Previous
+from elbowroom.engine.journal import Previous, notes_key, saved_notes
 from elbowroom.engine.results import FitOptions
-from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, tokens_in, verbatim, written
+from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, render, tokens_in, verbatim, written
 from elbowroom.errors import BudgetError
-from elbowroom.formats.marks import cache_seconds
+from elbowroom.formats.marks import add_mark, cache_seconds, marks_of
 from elbowroom.store.batch import WriteBatch
 
 SUMMARY_SECONDS = 300.0
@@ -55,6 +58,8 @@ def fold_reason(
         return Reason.ASKED if planner.newest_exchange(history.messages) > 0 else None
     if previous.view is None or previous.is_of(history):
         return None
+    if options.ask and tokens > room - QUESTION_TOKENS:
+        return Reason.GOOD_MOMENT  # so that the call for notes fits the budget too
     marked = history.raws[max(history.marked)] if history.marked else None
     cold_cache = options.now - previous.view.time > cache_seconds(marked)
     if planner.is_due(tokens, room, new_turn=planner.is_new_turn(history.messages), cold_cache=cold_cache):
@@ -65,33 +70,95 @@ def fold_reason(
 def fold(
     reason: Reason,
     conversation: Conversation,
+    request: Mapping[str, Any],
     extended: Draft | None,
     previous: Previous,
     room: int,
     options: FitOptions,
 ) -> Draft:
     """A fold by choice is given up if it gains nothing. Callbacks hear only of one that is made."""
+    asked_on = previous.view if previous.view and not previous.view.is_base else extended and extended.view
+    question = _question(conversation, request, asked_on, room) if options.ask and asked_on else None
     if reason is Reason.FULL or extended is None:
-        return _Folding(conversation, previous, room, options).draft()
+        return _Folding(conversation, previous, room, options, question).draft()
     tokens = tokens_in(extended.view.entries)
     if reason is Reason.ASKED:
         room = min(room, max(tokens, _LEAST_ASKED_ROOM))
-    silent = structs.replace(options, summarizer=None, before_fold=None)
+    silent = structs.replace(options, summarizer=None, before_fold=None, ask=None)
     try:
         trial = _Folding(conversation, previous, room, silent).draft()
     except BudgetError:
         return extended
     if tokens_in(trial.view.entries) >= tokens:
         return extended
-    return trial if silent == options else _Folding(conversation, previous, room, options).draft()
+    return trial if silent == options else _Folding(conversation, previous, room, options, question).draft()
+
+
+class _Question(Struct, frozen=True):
+    body: dict[str, Any]
+    length: int  # of the history that it shows
+
+
+def _question(
+    conversation: Conversation, request: Mapping[str, Any], view: View, room: int
+) -> _Question | None:
+    """The request that was sent last, with one more user text. All else is the same, so the cache is hit."""
+    history, lead = conversation.history, len(conversation.fixed.messages)
+    if tokens_in(view.entries) > room - QUESTION_TOKENS or not allows_prose(request):
+        return None
+    codec = history.codec
+    raws = codec.history(request)
+    sent = copy_json(render(view, history, raws[lead:]))
+    # The client has moved its mark to a newer message, and a provider finds its cache only by a mark.
+    if sent and not marks_of(sent[-1]) and (newest := max(history.marked, default=-1)) >= view.length:
+        add_mark(sent[-1], copy_json(marks_of(history.raws[newest])[-1]))
+    messages = [*raws[:lead], *sent, codec.user_message(request_for(room))]
+    return _Question({**request, codec.key: messages}, view.length)
+
+
+def compact(
+    conversation: Conversation, batch: WriteBatch, tokens: int, *, notes: str, with_rules: bool
+) -> str:
+    """The digest of a whole history, newest turns included, for a host that compacts by itself."""
+    history, count = conversation.history, conversation.history.counter.count
+    length, room = len(history), int(tokens / planner.FOLDED_SHARE)
+    cut = planner.choose_cut(history.messages, lambda start: history.tokens_between(start, length), room)
+    if history.messages[cut].role != "assistant":
+        cut = length
+    # The user's words are in no danger in the digest, but would be cut with a long tail.
+    if any(map(typed_text, history.messages[cut:])) and history.tokens_between(cut, length) > tokens // 3:
+        cut = length
+    latest, cut_texts = quote_turns(history.messages[cut:], tokens // 3, count)
+    digest = write_digest(
+        conversation.digest_state(),
+        cut=cut,
+        told=length,
+        allowance=tokens - count(latest + CLOSING) - _MESSAGE_TOKENS,
+        measure=count,
+        written=Written(notes=Notes(without_thinking(notes), length)),
+        with_rules=with_rules,
+    )
+    text = digest.text + latest + CLOSING
+    for page in (*digest.pages, *cut_texts):
+        batch.keep(page, "summary")
+    batch.keep(text, "shown")
+    batch.records.update(origin_record(digest.root, history, length))
+    return text
 
 
 class _Folding:
     """One fold. `room` is what may follow the fixed part."""
 
     def __init__(
-        self, conversation: Conversation, previous: Previous, room: int, options: FitOptions
+        self,
+        conversation: Conversation,
+        previous: Previous,
+        room: int,
+        options: FitOptions,
+        question: _Question | None = None,
     ) -> None:
+        self.store = conversation.store
+        self.question = question
         self.history = conversation.history
         self.state = conversation.digest_state()
         self.previous = previous
@@ -103,7 +170,7 @@ class _Folding:
     def draft(self) -> Draft:
         history, last = self.history, self.previous.view
         cut, tail = self._tail()
-        entries, made = self._entries(self._notes(cut), tail)
+        entries, made = self._entries(self._gathered(cut), tail)
         is_first = last is None or (self.previous.is_of(history) and last.first_budget)
         view = View(
             length=len(history),
@@ -130,8 +197,8 @@ class _Folding:
         assert tail is not None  # the newest exchange is always taken
         return cut, tail
 
-    def _entries(self, notes: Fold, tail: Extended) -> tuple[tuple[Entry, ...], Fold]:
-        messages, cut = self.history.messages, notes.cut
+    def _entries(self, plan: Fold, tail: Extended) -> tuple[tuple[Entry, ...], Fold]:
+        messages, cut = self.history.messages, plan.cut
         standing = self._standing(cut, cut)
         room = self.room - tokens_in(standing)
         # A provider wants an open tool round back with its thinking, which a changed prefix would void.
@@ -140,12 +207,12 @@ class _Folding:
         )
         fits = tokens_in(tail.entries) <= planner.WHOLE_TAIL_SHARE * room - 2 * planner.SHORTEST_CUT
         if not bound and fits and messages[cut].role == "assistant":
-            digest, made = self._digest(notes, cut, tail.entries, room)
+            digest, made = self._digest(plan, cut, tail.entries, room)
             return (digest, *standing, *tail.entries), made
 
         standing = self._standing(cut, len(messages))
         turns = [entry for entry in tail.entries if entry.message.role != "system"]
-        digest, made = self._single_message(notes, turns, self.room - tokens_in(standing))
+        digest, made = self._single_message(plan, turns, self.room - tokens_in(standing))
         return (digest, *standing), made
 
     def _base(self, view: View, made: Fold) -> View | None:
@@ -160,22 +227,34 @@ class _Folding:
         )
 
     def _standing(self, cut: int, before: int) -> list[Entry]:
-        return _standing_messages(self.history, cut, before, int(planner.SYSTEM_SHARE * self.room))
+        return _standing_messages(self.history, cut, before, self.room)
 
-    def _notes(self, cut: int) -> Fold:
-        """What the host and the summariser have to say of the turns that are about to go."""
+    def _gathered(self, cut: int) -> Fold:
+        """What the host and the models have to say of the turns that are about to go."""
         messages, options = self.history.messages, self.options
         old = self.previous.start.fold or Fold(0, 0)
-        notes = structs.replace(old, cut=cut, told=cut)
+        plan = structs.replace(old, cut=cut, told=cut, notes=self._own_notes(old.notes))
         if (before_fold := options.before_fold) and cut > old.cut:
             kept = self._guarded("before_fold", lambda: before_fold(options.session, messages[old.cut : cut]))
             if kept not in old.memory:
-                notes = structs.replace(notes, memory=f"{old.memory}\n\n{kept}".strip())
+                plan = structs.replace(plan, memory=f"{old.memory}\n\n{kept}".strip())
         if (summarize := options.summarizer) and cut > old.summary_cut:
             work = partial(summarize, messages[old.summary_cut : cut], old.summary)
             if summary := self._guarded("summarizer", lambda: _in_time(work, SUMMARY_SECONDS)):
-                notes = structs.replace(notes, summary=summary, summary_cut=cut)
-        return notes
+                plan = structs.replace(plan, summary=summary, summary_cut=cut)
+        return plan
+
+    def _own_notes(self, old: Notes) -> Notes:
+        """Those written ahead of this fold, or else new ones. The old ones stay if there are neither."""
+        key = notes_key(self.options.session, self.history, self.previous.start.fold)
+        if ahead := saved_notes(self.store, key, self.history):
+            return ahead
+        ask, question = self.options.ask, self.question
+        if ask and question and question.length > old.length:
+            answer = self._guarded("notes", lambda: _in_time(partial(ask, question.body), SUMMARY_SECONDS))
+            if text := without_thinking(answer):
+                return Notes(text, question.length)
+        return old
 
     def _guarded(self, where: str, callback: Callable[[], str | None]) -> str:
         with Guard(where, self.batch.note_fault):  # the host's code; the fold must go on without it
@@ -183,28 +262,30 @@ class _Folding:
             return text.strip() if isinstance(text, str) else ""
         return ""
 
-    def _single_message(self, notes: Fold, turns: Sequence[Entry], room: int) -> tuple[Entry, Fold]:
+    def _single_message(self, plan: Fold, turns: Sequence[Entry], room: int) -> tuple[Entry, Fold]:
         history = self.history
         whole = tokens_in(turns) <= planner.WHOLE_TAIL_SHARE * room
         left = int((planner.WHOLE_TAIL_SHARE if whole else planner.CUT_INPUT_SHARE) * room)
         left = min(left, room - 2 * planner.SHORTEST_CUT)
         attachments: list[Json] = []
+        attached: list[Media] = []
         media_tokens = 0
         for entry in reversed(turns):
             for part, block in reversed(history.codec.attachments(raw_of(history, entry))):
                 if isinstance(part, Media) and media_tokens + part.tokens < 0.8 * left:
                     attachments.insert(0, block)
+                    attached.append(part)
                     media_tokens += part.tokens + _MESSAGE_TOKENS
         messages = [entry.message for entry in turns]
-        quoted, cut_texts = quote_turns(messages, left - media_tokens, history.counter.count)
+        quoted, cut_texts = quote_turns(messages, left - media_tokens, history.counter.count, attached)
         for text in cut_texts:
             self.batch.keep(text, "shown")
         latest = written(history, None, history.codec.user_message(quoted, attachments))
-        return self._digest(notes, len(history), [latest], room, quoted, attachments)
+        return self._digest(plan, len(history), [latest], room, quoted, attachments)
 
     def _digest(
         self,
-        notes: Fold,
+        plan: Fold,
         told: int,
         following: Sequence[Entry],
         room: int,
@@ -213,21 +294,18 @@ class _Folding:
     ) -> tuple[Entry, Fold]:
         """The digest's reference leads to every message before `told`. An `ending` joins its message."""
         history = self.history
-        in_view = "\n".join(
-            part.text for entry in following for part in entry.message.parts if not isinstance(part, Media)
-        )
         allowance = planner.digest_allowance(room, tokens_in(following)) - 2 * _MESSAGE_TOKENS
+        most = planner.largest_digest(room, tokens_in(following))
         available = room - (0 if told == len(history) else tokens_in(following))
         while True:
             digest = write_digest(
                 self.state,
-                cut=notes.cut,
+                cut=plan.cut,
                 told=told,
-                in_view=in_view,
                 allowance=allowance,
                 measure=history.counter.count,
-                summary=notes.summary,
-                memory=notes.memory,
+                most=most,
+                written=Written(notes=plan.notes, summary=plan.summary, memory=plan.memory),
             )
             for page in digest.pages:
                 self.batch.keep(page, "summary")
@@ -236,12 +314,13 @@ class _Folding:
             )
             if entry.tokens <= available:
                 self.batch.records.update(origin_record(digest.root, history, told))
-                return entry, structs.replace(notes, told=told)
+                return entry, structs.replace(plan, told=told)
             if allowance <= 0:
                 raise BudgetError(
                     f"the fixed part leaves {self.room:,} tokens of the budget, too few for any digest"
                 )
-            allowance -= entry.tokens - available + _MESSAGE_TOKENS
+            excess = entry.tokens - available + _MESSAGE_TOKENS
+            allowance, most = allowance - excess, most - excess
 
 
 def _has_settings(history: History, position: int) -> bool:
@@ -269,7 +348,7 @@ def _shortened(history: History, position: int, entry: Entry, allowance: int) ->
     return written(history, position, history.codec.rewrite(history.raws[position], short))
 
 
-def _standing_messages(history: History, cut: int, before: int, allowance: int) -> list[Entry]:
+def _standing_messages(history: History, cut: int, before: int, room: int) -> list[Entry]:
     """System messages from the middle of a history stop applying once they are folded, so they are repeated.
 
     Where room is short, settings come first, then the opening message, then the rest from new to old.
@@ -283,6 +362,8 @@ def _standing_messages(history: History, cut: int, before: int, allowance: int) 
     ]
     positions = sorted({_identity(history, at): at for at in candidates}.values())
     kept = {}
+    settings = sum(verbatim(history, at).tokens for at in positions if _has_settings(history, at))
+    allowance = int(min(max(planner.SYSTEM_SHARE * room, settings), planner.MOST_SYSTEM_SHARE * room))
     for at in sorted(positions, key=lambda at: (not _has_settings(history, at), at != positions[0], -at)):
         entry = verbatim(history, at)
         if entry.tokens > allowance > 4 * SHORTEST_CUT:
@@ -307,7 +388,7 @@ def _in_time(work: Callable[[], str | None], seconds: float) -> str | None:
     thread.start()
     thread.join(seconds)
     if not outcome:
-        raise TimeoutError(f"no summary after {seconds:g} s")
+        raise TimeoutError(f"no answer after {seconds:g} s")
     if isinstance(outcome[0], BaseException):
         raise outcome[0]
     return outcome[0]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+import re
 from collections.abc import Mapping, Sequence
 from itertools import compress, count
 from typing import Any
@@ -11,9 +12,9 @@ from msgspec import Struct
 
 from elbowroom import tokens
 from elbowroom._base.references import ref_of
-from elbowroom.conversation import Call, Json, Media, Message, Part, Result, Text, Thinking
+from elbowroom.conversation import Call, Json, Media, Message, Opaque, Part, Result, Text, Thinking
 from elbowroom.conversation.messages import compact_json, copy_json
-from elbowroom.digest.steps import root_of, typed_text
+from elbowroom.digest.voices import root_of, typed_text
 from elbowroom.engine.archive import skeleton_of, texts_of
 from elbowroom.formats import Codec, decode_at
 from elbowroom.formats.codec import expect
@@ -27,6 +28,7 @@ _PART_FRAME = 2
 # Encrypted thinking is a fixed envelope around base64 of the text that the model reads.
 _SEAL_CHARS = 300
 _SEALED_CHARS_PER_TOKEN = 5
+_SEALED = re.compile(r'"encrypted_content":"[^"]*"')
 
 Weight = dict[str, int]
 
@@ -59,6 +61,10 @@ class TokenCounter:
             return "calls", self.count(
                 f"{part.name}\n{compact_json(part.arguments) if escaped else part.text}"
             )
+        if isinstance(part, Opaque):
+            sealed = sum(map(len, _SEALED.findall(part.text))) // _SEALED_CHARS_PER_TOKEN
+            kind = "results" if message.role == "tool" else message.role
+            return kind, self.count(_SEALED.sub("", part.text)) + sealed
         if isinstance(part, Result) or message.role == "tool":
             return "results", self.count(part.text)
         return "digest" if root_of(part.text) else message.role, self.count(part.text)

@@ -13,13 +13,16 @@ and without the last exchange. The second is called its base.
 from __future__ import annotations
 
 import json
+import secrets
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec import Struct, structs
 
+from elbowroom._base.references import ref_of
+from elbowroom.digest.notes import Notes, without_thinking
 from elbowroom.engine.history import History
-from elbowroom.engine.results import FitOptions
+from elbowroom.engine.results import FitOptions, NotesDue
 from elbowroom.engine.view import Draft, Fold, View, verbatim, written
 from elbowroom.errors import StoreError
 from elbowroom.store.batch import WriteBatch
@@ -31,6 +34,8 @@ _BATCH = 200
 
 def _encode(view: View, parent: View | None) -> bytes:
     added = view.entries[len(parent.entries) if parent else 0 :]
+    fold = structs.asdict(view.fold) if view.fold and not parent else None
+    notes = fold and fold.pop("notes")  # kept apart, so that a replica still on 0.1.0 can read the fold
     record = {
         "format": _FORMAT,
         "length": view.length,
@@ -38,7 +43,8 @@ def _encode(view: View, parent: View | None) -> bytes:
         "entries": [
             entry.source if entry.written is None else [entry.source, entry.written] for entry in added
         ],
-        "fold": structs.asdict(view.fold) if view.fold and not parent else None,
+        "fold": fold,
+        "notes": notes and structs.asdict(notes),
         "time": view.time,
         "ends_open": view.ends_open,
         "stale_before": view.stale_before,
@@ -72,6 +78,36 @@ class Previous(Struct, frozen=True):
     def is_of(self, history: History) -> bool:
         """Whether this very history was fitted before, as it is in a retry."""
         return self.view is not None and self.view.length == len(history)
+
+
+def notes_key(session: str, history: History, fold: Fold | None) -> str:
+    """Names the stretch between two folds, for which there is one call for notes."""
+    return f"notes/{ref_of(session)}/{history.chain_of(max(fold.cut, 1) if fold else 1)}"
+
+
+def claim_notes(store: Store, due: NotesDue, project: str) -> bool:
+    """True for the first process that asks, and for no other."""
+    claim = {f"{due.key}/claim": secrets.token_bytes(16)}
+    return not store.records(list(claim)) and not store.save(
+        session=due.session, project=project, records=claim
+    )
+
+
+def save_notes(store: Store, due: NotesDue, text: str, project: str) -> None:
+    record = {"chain": due.chain, "length": due.length, "text": without_thinking(text)}
+    store.save(session=due.session, project=project, records={due.key: json.dumps(record).encode()})
+
+
+def saved_notes(store: Store, key: str, history: History) -> Notes | None:
+    """Notes that were written ahead of the fold, unless the history has been rewound since."""
+    data = store.records([key]).get(key)
+    if not data or not (record := json.loads(data))["text"] or record["length"] > len(history):
+        return None
+    return (
+        Notes(record["text"], record["length"])
+        if history.chain_of(record["length"]) == record["chain"]
+        else None
+    )
 
 
 class Journal:
@@ -184,7 +220,9 @@ class Journal:
         if cached and oldest["parent"]:
             start = cached
         else:
-            start = View(fold=oldest["fold"] and Fold(**oldest["fold"]))
+            start = View(
+                fold=oldest["fold"] and Fold(**oldest["fold"], notes=Notes(**oldest.get("notes") or {}))
+            )
         added = (
             verbatim(self._history, entry) if isinstance(entry, int) else written(self._history, *entry)
             for record in records

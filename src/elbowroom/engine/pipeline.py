@@ -9,13 +9,15 @@ from typing import Any
 from msgspec import structs
 
 from elbowroom._base.references import ref_of
+from elbowroom.digest import planner
+from elbowroom.digest.notes import QUESTION_TOKENS, allows_prose, request_for
 from elbowroom.engine.conversation import Conversation
 from elbowroom.engine.extend import extend
 from elbowroom.engine.fold import fold, fold_reason
 from elbowroom.engine.history import KINDS, History
-from elbowroom.engine.journal import Journal, Previous
-from elbowroom.engine.results import FitOptions, Fitted
-from elbowroom.engine.view import Draft, raw_of, render, tokens_in
+from elbowroom.engine.journal import Journal, Previous, notes_key
+from elbowroom.engine.results import FitOptions, Fitted, NotesDue
+from elbowroom.engine.view import Draft, View, raw_of, render, tokens_in
 from elbowroom.errors import BudgetError, ElbowroomError
 from elbowroom.formats.pairing import repair
 
@@ -29,10 +31,10 @@ def fit(conversation: Conversation, request: Mapping[str, Any], options: FitOpti
             originals = conversation.unarchived(previous, options.now)
             draft = extend(conversation, previous, room, options)
             if reason := fold_reason(history, draft, previous, room, options):
-                draft = fold(reason, conversation, draft, previous, room, options)
+                draft = fold(reason, conversation, request, draft, previous, room, options)
             assert draft  # an extension that does not fit is a reason to fold
             check(history, draft, previous, room)
-            fitted = _encode(conversation, request, draft, options)
+            fitted = _encode(conversation, request, draft, room, options)
             _record(conversation, draft, previous, fitted, options)
             if saved := journal.commit(originals, draft, previous, options):
                 conversation.saved(saved, folded=draft.folded)
@@ -75,7 +77,7 @@ def check(history: History, draft: Draft, previous: Previous, room: int) -> None
 
 
 def _encode(
-    conversation: Conversation, request: Mapping[str, Any], draft: Draft, options: FitOptions
+    conversation: Conversation, request: Mapping[str, Any], draft: Draft, room: int, options: FitOptions
 ) -> Fitted:
     fixed, history, view = conversation.fixed, conversation.history, draft.view
     codec, lead = history.codec, len(fixed.messages)
@@ -94,6 +96,19 @@ def _encode(
         digest=view.entries[0].message.text if view.fold else None,
         format=codec.format,
         chain=history.chain_of(len(history)),
+        notes_due=_notes_due(history, view, room, options) if allows_prose(request) else None,
+    )
+
+
+def _notes_due(history: History, view: View, room: int, options: FitOptions) -> NotesDue | None:
+    if not history or not planner.NOTES_SHARE * room < tokens_in(view.entries) <= room - QUESTION_TOKENS:
+        return None
+    return NotesDue(
+        question=request_for(room),
+        session=options.session,
+        key=notes_key(options.session, history, view.fold),
+        chain=history.chain_of(len(history)),
+        length=len(history),
     )
 
 

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from elbowroom.conversation import Message
 
 Summarizer = Callable[[list["Message"], str], str | None]
+Ask = Callable[
+    [dict[str, Any]], str | None
+]  # sends a request body to the model, and returns the reply's text
 
 
 class FitOptions(Struct, frozen=True, kw_only=True):
@@ -29,9 +32,20 @@ class FitOptions(Struct, frozen=True, kw_only=True):
     thinking: bool  # the provider wants an open tool round back with its thinking
     summarizer: Summarizer | None
     before_fold: Callable[[str, list[Message]], str | None] | None
+    ask: Ask | None = None
 
     def scaled(self, tokens: int) -> int:
         return math.ceil(tokens * self.scale)
+
+
+class NotesDue(Struct, frozen=True, kw_only=True):
+    """A fold is near. Sending the request once more, with `question` as a last user message, brings notes."""
+
+    question: str
+    session: str
+    key: str
+    chain: str
+    length: int
 
 
 class Fitted(Struct, frozen=True, kw_only=True):
@@ -44,6 +58,7 @@ class Fitted(Struct, frozen=True, kw_only=True):
     digest: str | None = None  # the text that stands for the folded turns, once there are any
     format: str = ""
     chain: str = ""  # the reference of the whole history
+    notes_due: NotesDue | None = None
 
 
 class Compressed(Struct, frozen=True, kw_only=True):

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from elbowroom.conversation import Json, Message
 from elbowroom.conversation.messages import copy_json
+from elbowroom.digest.notes import Notes
 from elbowroom.engine.history import History, Weight
 from elbowroom.formats.marks import add_mark, copy_marks, marks_of, without_marks
 from elbowroom.store.batch import WriteBatch
@@ -35,6 +36,7 @@ class Fold(Struct, frozen=True):
     summary: str = ""
     summary_cut: int = 0
     memory: str = ""
+    notes: Notes = Notes()
 
 
 class View(Struct, frozen=True):
@@ -96,6 +98,7 @@ def render(view: View, history: History, raws: Sequence[Json]) -> list[Json]:
         sent.append(copy_json(entry.written))
         if entry.source in history.marked:
             copy_marks(history.raws[entry.source], sent[-1])
-    if view.fold and (lost := history.marked.difference(entry.source for entry in view.entries)):
+    marked = {at for at in history.marked if at < view.length}
+    if view.fold and (lost := marked.difference(entry.source for entry in view.entries)):
         add_mark(sent[0], copy_json(marks_of(history.raws[max(lost)])[-1]))
     return sent

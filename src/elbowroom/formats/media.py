@@ -76,11 +76,13 @@ def _pages(data: bytes) -> int:
         logging.getLogger("pypdf").setLevel(logging.CRITICAL)  # a flaw in the file is not ours to report
         with suppress(Exception):  # a damaged or locked file raises errors of every kind
             return len(pypdf.PdfReader(io.BytesIO(data)).pages)
-    return 1 + len(data) // _PAGE_BYTES
+    return 0
 
 
 def document(block: Json) -> Media:
-    return Media("document", _pages(_decoded(_payload(block))) * _PAGE_TOKENS)
+    data = _decoded(_payload(block))
+    pages = _pages(data)
+    return Media("document", (pages or 1 + len(data) // _PAGE_BYTES) * _PAGE_TOKENS, pages)
 
 
 def sound(block: Json) -> Media:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,6 +40,7 @@ _CLOSING = ("response.completed", "response.incomplete")
 _FAILING = ("response.failed", "error")
 _HELD_BY_PROVIDER = ("previous_response_id", "conversation", "background")
 _PLAIN_NAMESPACE = "functions"
+_SEALED_TASK = re.compile(r'"text":"Message Type: NEW_TASK.*"encrypted_content":')
 
 
 def _kind(item: Json) -> str:
@@ -126,6 +128,9 @@ class ResponsesCodec(WireFormat):
     def _role_of_unknown(kind: str, raw: Json) -> Role:
         # A provider's own compaction stands for history that only the provider can read, so it must stay.
         if raw.get("role") in ("system", "developer") or kind.startswith("compaction") or "tools" in kind:
+            return "system"
+        # So does a sealed task from another agent, which no digest could quote.
+        if kind == "agent_message" and _SEALED_TASK.search(compact_json(raw)):
             return "system"
         return "tool" if kind.endswith(("_output", "_response")) else "assistant"
 

@@ -3,40 +3,65 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Sequence
 
-from elbowroom.conversation import Message
+from elbowroom._base.references import MARK
+from elbowroom.conversation import shell
 from elbowroom.conversation.actions import one_line
 from elbowroom.conversation.messages import fenced
 from elbowroom.digest.digest import resume_note
-from elbowroom.digest.task import TaskState, TaskTracker
+from elbowroom.digest.facts import Facts
+from elbowroom.digest.state import DigestState
+from elbowroom.digest.voices import CLOSING
 from elbowroom.engine import Engine
 from elbowroom.formats import read_messages
-from elbowroom.hosts.handoff_checks import checks_text, failing_check, unfinished_results
-from elbowroom.hosts.handoff_steps import GO_ON, NEXT_ACTION, TITLE, steps_as_typed
 from elbowroom.hosts.notes import saved_notes
 from elbowroom.transcripts import read_recording
 
 _LINE_CHARS = 300
+_CHECKS = 4
+_COMMAND_CHARS = 300
+_FILTERS = ("cut", "jq", "sort", "tee", "uniq")
+# Targets and flags with which a build tool, a linter or `find` changes something.
+_CHANGES = re.compile(
+    r"(?:\w+[:-])?(?:deploy|publish|release|push|format|fix)\b|--(?:fix|write)|-delete|-exec"
+)
+# These run whatever a project has defined, so only the usual names of checks are known to be harmless.
+_TASK_RUNNER = re.compile(r"g?make|ninja|just|task|mise|p?npm|yarn|bun|rake|mvnw?|gradlew?|[tn]ox")
+_CHECK_TARGET = re.compile(
+    r"run|(?:tests?|check|lint|build|compile|typecheck|vet|verify)(?:[:_-](?:unit|all|ci|fast|types))?|-[a-z]\d*"
+)
 
 
-def _notes_in(messages: Sequence[Message]) -> Iterator[str]:
-    for call in (call for message in messages for call in message.calls):
-        is_note = "elbowroom" in call.name and call.name.endswith("note") and isinstance(call.arguments, dict)
-        if is_note and isinstance(text := call.arguments.get("text"), str):
-            yield text.strip()
+def _is_known_check(stage: shell.Stage) -> bool:
+    program = os.path.basename(stage[0])
+    targets = [word for word in stage[1:] if ">" not in word] if _TASK_RUNNER.fullmatch(program) else []
+    return shell.pipeline_kind([stage]) in shell.CHECKS and all(map(_CHECK_TARGET.fullmatch, targets))
 
 
-def _state_of(messages: Sequence[Message], typed: Mapping[str, str], notes: Sequence[str]) -> TaskState:
-    tracker = TaskTracker()
-    for step in steps_as_typed(messages, typed):
-        tracker.see(step)
-    state = tracker.state
-    starts = {one_line(note, 60) for note in notes}
-    state.decisions = [said for said in state.decisions if one_line(said.text, 60) not in starts]
-    if state.last_words and TITLE in state.last_words.text:
-        state.last_words = None  # it only repeats an earlier hand-off
-    return state
+def _only_checks(pipeline: shell.Pipeline) -> bool:
+    first, *later = pipeline
+    return (
+        (shell.only_looks([first]) or _is_known_check(first))
+        and all(stage[0] in _FILTERS or shell.only_looks([stage]) for stage in later)
+        and not any(map(_CHANGES.match, first[1:]))
+    )
+
+
+def _checks_text(facts: Facts) -> str:
+    """A command has to be whole, and no step of it may do more than test, build or look."""
+    commands = [
+        command
+        for command in dict.fromkeys(run.step.action.command for run in facts.runs)
+        if len(command) <= _COMMAND_CHARS and all(map(_only_checks, shell.pipelines(command)))
+    ]
+    return (
+        "\n\n## Checks\n"
+        + fenced("\n".join(commands[-_CHECKS:]), "safe to run; the facts say how each last ended")
+        if commands
+        else ""
+    )
 
 
 def _within(max_chars: int, render: Callable[[int], str]) -> str:
@@ -49,30 +74,6 @@ def _within(max_chars: int, render: Callable[[int], str]) -> str:
     return text
 
 
-def _goal(state: TaskState) -> str:
-    typed = [said for said in state.instructions if said.speaker == "user"]
-    if not typed:
-        return "None was stated."
-    ends = {"first": typed[0], "latest": typed[-1]} if len(typed) > 1 else {"latest": typed[0]}
-    return "\n".join(
-        fenced(one_line(said.text, _LINE_CHARS), f"user, {which}") for which, said in ends.items()
-    )
-
-
-def _next_action(state: TaskState) -> str:
-    todos = sorted(
-        (todo for todo in state.todos if not todo.done), key=lambda todo: todo.status != "in_progress"
-    )
-    steps = []
-    if command := failing_check(state):
-        steps.append(f"Make this check pass: {command}")
-    if todos:
-        steps.append(f"Go on with the to-do: {todos[0].text}")
-    if not steps:
-        return GO_ON
-    return fenced("\n".join(steps), "from the assistant's calls")
-
-
 class Handoff:
     """One piece of work, which may run through several transcripts, oldest first. The last has to exist."""
 
@@ -83,10 +84,12 @@ class Handoff:
         histories = [read_messages(recording.request) for recording in self._recordings]
         messages = [message for history in histories for message in history]
         self.was_continued = any(message.role == "assistant" for message in histories[-1])
-        self._notes = list(_notes_in(messages))
-        typed = {sent: words for one in self._recordings for sent, words in one.typed.items()}
-        self._state = _state_of(messages, typed, self._notes)
-        self._unfinished = unfinished_results(messages)
+        self._notes: list[str] = []
+        self._state = DigestState(
+            {sent: words for one in self._recordings for sent, words in one.typed.items()}
+        )
+        for position, message in enumerate(messages):
+            self._state.read(message, position)
         self._references: list[str] = []
 
     @property
@@ -106,17 +109,16 @@ class Handoff:
                 ref = engine.archive(recording.request, parent or recording.id)
                 self._references.append(f"every message of session {recording.id}: ref={ref}")
 
-    def _note(self, max_chars: int) -> str:
+    def _note(self, max_chars: int, **header: str) -> str:
         notes = list(dict.fromkeys(self._notes))
-        return resume_note(self._state, max_chars=max(max_chars, 0), notes=notes, references=self._references)
+        return resume_note(
+            self._state, max_chars=max(max_chars, 0), notes=notes, references=self._references, **header
+        )
 
     def resume_note(self, max_chars: int) -> str:
         return _within(max_chars, self._note)
 
     def handoff(self, max_chars: int) -> str:
-        state = self._state
-        title = f"{TITLE}{one_line(self._project, _LINE_CHARS)}]"
-        before = f"{title}\n\n# Goal\n{_goal(state)}\n\n# State\n"
-        checks = checks_text(state, self._unfinished)
-        after = f"\n\n# Checks\n{checks}\n{NEXT_ACTION}{_next_action(state)}\n"
-        return _within(max_chars, lambda room: before + self._note(room - len(before) - len(after)) + after)
+        title = f"{MARK} hand-off for {one_line(self._project, _LINE_CHARS)}]"
+        after = _checks_text(self._state.facts) + CLOSING + "\n"
+        return _within(max_chars, lambda room: self._note(room - len(after), header=title) + after)

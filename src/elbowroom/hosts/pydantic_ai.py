@@ -59,14 +59,18 @@ def _reply_piece(part: ai.ModelResponsePart) -> str | Attachment:
         return part.content
     if isinstance(part, ai.FilePart):
         return _piece(part.content)
+    if isinstance(part, ai.CompactionPart) and part.content:
+        return Attachment({"type": "compaction", "content": part.content}, part)
     return _opaque([getattr(part, key, None) for key in ("args", "content", "transcript")], part)
 
 
 def _read_reply(parts: Sequence[ai.ModelResponsePart]) -> Reading:
     thoughts = [part for part in parts if isinstance(part, ai.ThinkingPart)]
     calls = [part for part in parts if isinstance(part, ai.ToolCallPart)]
+    # A summary that only the provider can read has to outlive a fold as it is.
+    is_sealed = any(isinstance(part, ai.CompactionPart) and not part.content for part in parts)
     return Reading(
-        "assistant",
+        "system" if is_sealed and not calls and not thoughts else "assistant",
         [_reply_piece(part) for part in parts if not isinstance(part, ai.ThinkingPart | ai.ToolCallPart)],
         [ToolCall(call.tool_call_id, call.tool_name, compact_json(call.args_as_dict())) for call in calls],
         thinking="\n".join(part.content or part.signature or part.id or "…" for part in thoughts),

@@ -1,0 +1,80 @@
+"""Shorten what a user has pasted into a message, and keep every sentence that they typed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator
+from itertools import groupby
+
+from elbowroom._base.references import ref_of
+from elbowroom.compress import shrink
+from elbowroom.digest.sizing import Measure
+
+# A paste is shortened only if it is longer than this many times what would be left of it.
+_WORTH_CUTTING = 1.5
+_SHORTEST_PASTE = 500
+_LONGEST_ASIDE = 500
+_BULLET = re.compile(r"\s{0,8}(?:(?:[-*•>#]+|\d{1,3}[.)]|\[[ x]\])\s+)*")
+_CODE_SPAN = re.compile(r"`[^`]+`")
+_WORD = re.compile(r"[(\"'*_“‘]*[^\W\d_]+(?:['’-][^\W\d_]+)*[)\"'*_”’.,:;!?]*")
+_UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
+_MACHINE_LINE = re.compile(
+    r"\s*(?:\W?\d{2,4}[-/:.]\d\d|[A-Z][a-z]{2} +\d+ \d\d:"
+    r"|\W?(?:INFO|DEBUG|TRACE|WARN(?:ING)?|ERROR)\b[^:]|[{\[]\")"
+    r"|.*[{;]\s*$"
+)
+
+
+def _reads_as_words(line: str) -> bool:
+    """Logs, code and data have many more digits and signs than any language's sentences."""
+    if _MACHINE_LINE.match(line):
+        return False
+    text = _CODE_SPAN.sub("code", _BULLET.sub("", line, count=1))
+    if len(_UNSPACED_SCRIPT.findall(text)) > 0.3 * len(text):
+        return True
+    pieces = text.split()
+    words = sum(_WORD.fullmatch(piece) is not None for piece in pieces)
+    is_sentence = text[:1].isalpha() and text.rstrip().endswith((".", "?", "!")) and words >= 2
+    return is_sentence or (words >= 3 and words >= 0.5 * len(pieces)) or 0 < words == len(pieces)
+
+
+def _pasted(lines: list[str]) -> Iterator[bool]:
+    """Whether each line is pasted. A line is kept as typed unless it plainly is not."""
+    fences = [at for at, line in enumerate(lines) if line.lstrip().startswith("```")]
+    in_fence = {
+        at for start, end in zip(fences[::2], fences[1::2], strict=False) for at in range(start + 1, end)
+    }
+    filled = [at for at, line in enumerate(lines) if line.strip()]
+    is_pasted = False
+    for at, line in enumerate(lines):
+        if line.strip():
+            stands_apart = not "".join([*lines[max(at - 1, 0) : at], *lines[at + 1 : at + 2]]).strip()
+            is_aside = (stands_apart or at in (filled[0], filled[-1])) and line[0].isalpha()
+            is_typed = (is_aside and len(line) <= _LONGEST_ASIDE) or _reads_as_words(line)
+            is_pasted = at in in_fence or not (is_typed or line.lstrip().startswith("```"))
+        yield is_pasted
+
+
+def with_short_pastes(text: str, paste_chars: int, keep: Callable[[str], None]) -> str:
+    """The text with each paste cut to `paste_chars`, as a tool's output would be. `keep` archives a paste."""
+    if len(text) <= _WORTH_CUTTING * paste_chars:
+        return text
+    lines = text.split("\n")
+    pieces = []
+    for is_pasted, run in groupby(zip(_pasted(lines), lines, strict=True), key=lambda pair: pair[0]):
+        piece = "\n".join(line for _, line in run)
+        if is_pasted and len(piece) > _WORTH_CUTTING * paste_chars:
+            keep(piece)
+            piece = shrink(piece, ref=ref_of(piece), max_chars=paste_chars).text
+        pieces.append(piece)
+    return "\n".join(pieces)
+
+
+def within_tokens(text: str, allowance: int, measure: Measure, keep: Callable[[str], None]) -> str:
+    """The text with its pastes cut as little as the allowance needs, or as far as they can be."""
+    paste_chars = int(0.8 * len(text) * allowance / max(measure(text), 1))
+    while True:
+        short = with_short_pastes(text, max(paste_chars, _SHORTEST_PASTE), keep)
+        if paste_chars <= _SHORTEST_PASTE or measure(short) <= allowance:
+            return short
+        paste_chars //= 2

@@ -1,0 +1,97 @@
+"""A fact is proven by the record, or it is left out."""
+
+import pytest
+
+from tests.digest.test_digest import digest_of, facts, section, start
+
+FAILURE = "--- FAIL: TestSum (0.00s)"
+
+
+def running(job):
+    return f"Chunk ID: 1\nProcess running with session ID {job}\nOutput:\n"
+
+
+def poll(agent, job, status, output):
+    ended = f"Chunk ID: 2\nProcess exited with code {status}\nOutput:\n{output}"
+    return agent.reply("", [("write_stdin", {"session_id": job}, ended)])
+
+
+def test_to_dos_follow_both_kinds_of_list():
+    todos = [{"content": "Add retries", "status": "completed"}, {"content": "Docs", "status": "pending"}]
+    assert "- [pending] Docs" in facts(start().reply("", [("TodoWrite", {"todos": todos}, "ok")]))
+    agent = start().reply("", [("TaskCreate", {"subject": "Add retries"}, "Task #4 created")])
+    agent.reply("", [("TaskUpdate", {"taskId": "4", "status": "in_progress"}, "ok")])
+    assert "- [in_progress] Add retries" in facts(agent)
+
+
+def test_a_failure_behind_a_pipe_stands_until_the_check_passes():
+    agent = start().run(
+        "pytest -q | tail -3", "FAILED test_a.py::test_sum - assert 1 == 2\n1 failed, 4 passed"
+    )
+    assert "⇒ FAILED: FAILED test_a.py::test_sum" in facts(agent)
+    text = facts(agent.run("pytest -v", "5 passed in 0.1s").edit("a.py", "1", "2"))
+    assert "FAILED" not in text and "turn 2, before 1 more edit: $ pytest -v ⇒ passed: 5 passed" in text
+
+
+def test_a_check_that_runs_on_gets_the_outcome_that_a_later_call_brings():
+    agent = start().run("go test ./...", running(7))
+    assert "id 7: $ go test ./..." in facts(agent) and "passed" not in facts(agent)
+    text = facts(poll(agent, 7, 1, FAILURE))
+    assert f"go test ./... ⇒ FAILED: {FAILURE}" in text and "id 7" not in text
+    assert FAILURE in facts(agent.run("go test ./...", running(8)))
+    text = facts(poll(agent, 8, 0, "ok  \tsums\t0.1s"))
+    assert "⇒ passed" in text and FAILURE not in text
+
+
+@pytest.mark.parametrize(
+    ("second", "output", "is_mended"),
+    [
+        ("cd api && go test -v -count=1 ./...", "ok  \tsums\t0.1s", True),
+        ("cd api && go test -run=TestOther ./...", "ok  \tsums\t0.1s", False),
+        ("cd web && go test ./...", "ok  \tsums\t0.1s", False),
+        ("cd api && go test ./... | head -1", "=== RUN   TestSum", False),
+        ("cd api && go test ./...", "Command timed out after 2m 0s", False),
+    ],
+)
+def test_only_the_same_run_passing_mends_a_failure(second, output, is_mended):
+    text = facts(start().run("cd api && go test ./...", FAILURE).run(second, output))
+    assert (FAILURE not in text and "⇒ passed" in text) is is_mended
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        "no route\n[Command finished with exit code 1]",
+        '{"stdout": "", "exitCode": 2}',
+        '{\n  "error": {"message": "sold out"}\n}',
+        '{"status": "error"}',
+        "The user denied this operation.",
+        "错误：航班已满",
+    ],
+)
+def test_each_hosts_way_to_report_a_failure_is_known(output):
+    agent = start().reply("", [("book_flight", {"to": "Oslo"}, output)])
+    assert "⇒ FAILED" in section(digest_of(agent), "Dialogue")
+
+
+@pytest.mark.parametrize(
+    ("ending", "output"),
+    [
+        ("git rebase --abort", ""),
+        ("git rebase --continue", "Successfully rebased and updated refs/heads/fix."),
+        ("git status", "On branch fix\nnothing to commit, working tree clean"),
+    ],
+)
+def test_a_git_operation_is_named_until_it_ends(ending, output):
+    agent = start().run("git rebase main", "CONFLICT (content): Merge conflict in a.py")
+    assert "IN PROGRESS: git rebase" in facts(agent.run("git add a.py", ""))
+    assert "IN PROGRESS" not in facts(agent.run(ending, output))
+
+
+def test_files_are_listed_with_what_last_happened_to_them():
+    agent = start().edit("a.py", "1", "2").edit("b.py", "1", "2").run("git mv a.py c.py && rm b.py", "")
+    agent.run("rm d.py; true", "rm: cannot remove 'd.py': No such file or directory")
+    assert facts(agent).split("\n")[2:-1] == [
+        "- c.py: moved from a.py at turn 3",
+        "- b.py: deleted at turn 3",
+    ]
