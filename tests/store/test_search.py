@@ -1,5 +1,7 @@
 """Search, on both databases."""
 
+from datetime import datetime
+
 import pytest
 
 from elbowroom import BadInput
@@ -81,7 +83,8 @@ def test_a_hit_deep_in_a_long_text_has_its_line(store):
 
 def test_a_phrase_is_found_across_the_end_of_a_passage(store):
     refs = keep(store, *("pad " * count + "quick brown fox" + " pad" * 99 for count in range(1995, 2002)))
-    assert sorted(found(store, '"quick brown fox"')) == sorted(refs)
+    hits = store.search('"quick brown fox"')
+    assert sorted(ref for hit in hits for ref in (hit.ref, *hit.similar)) == sorted(refs)
 
 
 def test_an_old_phrase_outranks_many_newer_texts_with_its_words(store):
@@ -91,7 +94,7 @@ def test_an_old_phrase_outranks_many_newer_texts_with_its_words(store):
 
 
 def test_common_words_are_compared_in_recent_texts_and_a_quoted_phrase_in_all(store, monkeypatch):
-    monkeypatch.setattr(search, "_COMMON", 10)
+    monkeypatch.setattr(search, "_VOTES", 10)
     monkeypatch.setattr(sqlite, "_ERA_BITS", 3)
     (old,) = keep(store, "red apple")
     keep(store, *(f"{word} {n}" for n in range(30) for word in ("red", "apple")))
@@ -148,3 +151,48 @@ def test_the_limit(store):
     for query, limit in [("item", 0), ("item", 1001), ("item", "3"), (None, 1), ("x" * 10_001, 1)]:
         with pytest.raises(BadInput):
             store.search(query, limit=limit)
+
+
+def test_runs_that_differ_only_in_their_numbers_are_one_hit_and_the_newest_is_shown(store):
+    runs = [
+        f"ok ledger/sync {n}.2s\n" + "".join(f"checked the {word} table\n" for word in "abcdefg")
+        for n in range(5)
+    ]
+    refs = keep(store, *runs)
+    (hit,) = store.search("ledger")
+    assert (hit.ref, sorted(hit.similar)) == (refs[-1], sorted(refs[:-1]))
+
+
+def test_an_explanation_outranks_a_long_output_that_repeats_the_words(store):
+    said = "The upload fails because the lease is dropped before the retry."
+    output = "\n".join(f"def upload_{n}(lease): return retry(lease, fail={n})" for n in range(150))
+    store.save(session="s", documents=[Document(said, "assistant"), Document(output, "result")])
+    assert found(store, "Why does the upload fail after a dropped lease?")[0] == ref_of(said)
+
+
+@pytest.mark.parametrize(
+    ("filters", "wanted"),
+    [
+        ({"role": "user"}, ["deploy it"]),
+        ({"role": "tool"}, ["deploy broke", "deploy went well"]),
+        ({"failed": True}, ["deploy broke"]),
+        ({"since": "2026-03-02", "until": "2026-03-05"}, ["deploy broke"]),
+    ],
+)
+def test_filters(store, filters, wanted):
+    def on(day):
+        return datetime(2026, 3, day, 12).timestamp()
+
+    documents = [
+        Document("deploy it", "user", turn=0, time=on(1)),
+        Document("deploy broke", "result", turn=1, time=on(3), failed=True),
+        Document("deploy went well", "result", turn=2, time=on(6)),
+    ]
+    store.save(session="s", documents=documents)
+    assert sorted(hit.snippet for hit in store.search("deploy", **filters)) == wanted
+
+
+@pytest.mark.parametrize("filters", [{"role": "boss"}, {"since": "lately"}, {"failed": "maybe"}])
+def test_a_bad_filter_is_named(store, filters):
+    with pytest.raises(BadInput, match=next(iter(filters.values()))):
+        store.search("deploy", **filters)

@@ -5,16 +5,18 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import wraps
-from typing import Any, ParamSpec, TypeVar
+from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
 from elbowroom._base.references import from_bytes, ref_of
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
 from elbowroom.store import passages, saving
-from elbowroom.store.contract import Document, Event, Hit, Removed, Session
+from elbowroom.store.contract import Document, Event, Hit, Removed, Session, Source
 from elbowroom.store.database import (
     MAX_TENANT_BYTES,
+    SOURCES,
+    TIME,
     Database,
     Transaction,
     event_bytes,
@@ -22,7 +24,11 @@ from elbowroom.store.database import (
     name_bytes,
     ref_number,
     ref_text,
+    source_from,
 )
+
+if TYPE_CHECKING:
+    from elbowroom._base.moments import Moment
 
 _MOST_PROBLEMS = 100
 _DISAGREEMENTS = {
@@ -101,6 +107,7 @@ class Archive:
         documents: Sequence[Document] = (),
         records: Mapping[str, bytes] | None = None,
         events: Sequence[Event] = (),
+        imported: bool = False,
     ) -> dict[str, bytes]:
         name, place = name_bytes(session, "session"), name_bytes(project, "project")
         keyed = {name_bytes(key, "key"): value for key, value in (records or {}).items()}
@@ -139,7 +146,7 @@ class Archive:
                 "INSERT INTO sessions (tenant, name, project, first_used, last_used) VALUES (?, ?, ?, ?, ?)",
                 [(self._tenant, name, project, now, now)],
             )
-        return saving.Owner(self._tenant, session, project)
+        return saving.Owner(self._tenant, session, project, now)
 
     def _document_id(self, db: Transaction, ref: str) -> int | None:
         """None for a document that has been forgotten."""
@@ -171,17 +178,45 @@ class Archive:
 
     @_reports_damage
     def search(
-        self, query: str, *, session: str | None = None, project: str | None = None, limit: int = 10
+        self,
+        query: str,
+        *,
+        session: str | None = None,
+        project: str | None = None,
+        limit: int = 10,
+        role: str | None = None,
+        failed: bool | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
     ) -> list[Hit]:
         from elbowroom.store import search
 
         search.check_arguments(query, limit)
+        filters = search.filters_of(role=role, failed=failed, since=since, until=until)
         place = None if project is None else name_bytes(project, "project")
         with self._database.reading() as db:
             session_id = None if session is None else self._session_id(db, name_bytes(session, "session"))
             if session is not None and session_id is None:
                 return []
-            return search.find(db, query, search.Scope(self._tenant, session_id, place), limit)
+            return search.find(db, query, search.Scope(self._tenant, session_id, place, filters), limit)
+
+    @_reports_damage
+    def source(self, ref: str, session: str | None = None) -> Source | None:
+        sql = f"""{SOURCES} JOIN documents d ON d.id = l.document WHERE d.tenant = ? AND d.ref = ?
+            ORDER BY l.turn IS NULL, s.name <> ?, {TIME} DESC, l.id DESC LIMIT 1"""
+        with self._database.reading() as db:
+            rows = db.run(sql, (self._tenant, ref_number(ref), name_bytes(session or "", "session")))
+        return source_from(rows[0]) if rows else None
+
+    @_reports_damage
+    def next_message(self, ref: str, session: str) -> str | None:
+        sql = """SELECT d.ref FROM links l JOIN documents d ON d.id = l.document
+            WHERE l.session = ? AND l.parent = ? AND l.kind = ? ORDER BY l.id DESC LIMIT 1"""
+        with self._database.reading() as db:
+            rows = db.run(
+                sql, (self._session_id(db, name_bytes(session, "session")), ref_number(ref), b"message")
+            )
+        return ref_text(rows[0][0]) if rows else None
 
     def _state(self, db: Transaction, name: bytes) -> bytes | None:
         rows = db.run("SELECT value FROM state WHERE tenant = ? AND name = ?", (self._tenant, name))

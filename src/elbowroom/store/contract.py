@@ -3,18 +3,65 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
+if TYPE_CHECKING:
+    from elbowroom._base.moments import Moment
+
+
+# The kinds of document that each role of a search takes in.
+ROLES = {
+    "user": ("user",),
+    "assistant": ("assistant", "call", "note"),
+    "tool": ("result", "block"),
+    "agent": ("agent",),
+    "system": ("system", "order", "client"),
+}
+
 
 class Document(Struct, frozen=True):
-    """An original. It is stored once for each tenant, under `ref_of(text)`."""
+    """An original. It is stored once for each tenant, under `ref_of(text)`.
+
+    The other fields belong to its use in one session. If the text comes again there, the latest use counts.
+    """
 
     text: str
-    kind: str  # user, assistant, system, call, result, summary, message, shown, ...
+    kind: str  # one of those in `ROLES`, or unsure, message, summary, shown, ...
     label: str = ""  # where it came from, such as `Bash: pytest -v`
     searchable: bool = True
+    turn: int | None = None
+    parent: str = ""  # the reference of the message that holds it; for a message, of the one before it
+    time: float | None = None  # by default, when it is saved
+    failed: bool = False
+
+
+class Source(Struct, frozen=True, kw_only=True):
+    """A session's use of a document."""
+
+    session: str
+    project: str
+    kind: str
+    label: str
+    turn: int | None  # None if it was saved outside a history, or by release 0.1.0
+    parent: str
+    time: float  # release 0.1.0 kept none, so its session's last use stands in
+    failed: bool
+
+    @property
+    def speaker(self) -> str:
+        """user, assistant, tool, agent, order, client, system, or unsure for what may be the user's."""
+        if self.kind == "user" and self.turn is None:
+            return "unsure"  # release 0.1.0 did not tell the user from others who write in that role
+        return next((role for role in ("assistant", "tool") if self.kind in ROLES[role]), self.kind)
+
+
+class Filters(Struct, frozen=True, kw_only=True):
+    role: str | None = None  # a key of `ROLES`
+    failed: bool | None = None  # only the results of calls that failed, or only all else
+    since: float | None = None
+    until: float | None = None
 
 
 class Event(Struct, frozen=True):
@@ -35,6 +82,13 @@ class Hit(Struct, frozen=True):
     label: str
     session: str
     score: float  # higher is better
+    speaker: str = ""  # as in a `Source`
+    turn: int | None = None
+    time: float = 0.0
+    project: str = ""
+    failed: bool = False
+    partial: bool = False  # a near miss: it lacks a word or phrase of the query
+    similar: tuple[str, ...] = ()  # the references of older near-duplicates
 
 
 class Session(Struct, frozen=True):
@@ -62,11 +116,13 @@ class Store(Protocol):
         documents: Sequence[Document] = (),
         records: Mapping[str, bytes] | None = None,
         events: Sequence[Event] = (),
+        imported: bool = False,
     ) -> dict[str, bytes]:
         """Write all of it in one transaction, and link the documents and records to the session.
 
         A record never changes: the first writer of a key wins. Returns the keys that already held a
-        different value, with that value. Saving a forgotten text again brings it back.
+        different value, with that value. Saving a forgotten text again brings it back, unless it is
+        `imported`. An import also dates the session by its documents, and not by today.
         """
 
     def read(self, ref: str) -> str:
@@ -76,9 +132,24 @@ class Store(Protocol):
         """The records that exist among these keys, whichever session wrote them."""
 
     def search(
-        self, query: str, *, session: str | None = None, project: str | None = None, limit: int = 10
+        self,
+        query: str,
+        *,
+        session: str | None = None,
+        project: str | None = None,
+        limit: int = 10,
+        role: str | None = None,
+        failed: bool | None = None,
+        since: Moment | None = None,
+        until: Moment | None = None,
     ) -> list[Hit]:
-        """The best hits first, one for each document. The query is plain text, never query syntax."""
+        """The best hits first. The query is plain text. Secrets are masked unless one session is searched."""
+
+    def source(self, ref: str, session: str | None = None) -> Source | None:
+        """This session's use of a document if it has one, and otherwise the latest."""
+
+    def next_message(self, ref: str, session: str) -> str | None:
+        """The reference of the message that follows this one; after a rewind, on the newest branch."""
 
     def state(self, key: str) -> bytes | None:
         """A small value that may change, such as a host's bookkeeping."""

@@ -12,8 +12,9 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 
-from elbowroom._base.references import REFERENCE, to_bytes
+from elbowroom._base.references import REFERENCE, from_bytes, to_bytes
 from elbowroom.errors import BadInput, StoreError, UnknownReference
+from elbowroom.store.contract import Source
 
 Row = tuple[Any, ...]
 Item = TypeVar("Item")
@@ -22,6 +23,9 @@ Item = TypeVar("Item")
 Phrase = str
 # A passage matches when it holds at least one phrase of every group.
 Match = Sequence[Sequence[Phrase]]
+
+# SQL with its parameters.
+Condition = tuple[str, Sequence[Any]]
 
 HIGHEST_ID = (1 << 63) - 1
 LOCK_WAIT_SECONDS = 10.0
@@ -44,11 +48,19 @@ class Transaction(Protocol):
         """`terms` are those that the entry was indexed with."""
 
     def matching(
-        self, scope: str, match: Match, *, limit: int, skip: int = 0, below: int = HIGHEST_ID, since: int = 0
+        self,
+        scope: str,
+        match: Match,
+        *,
+        limit: int,
+        skip: int = 0,
+        below: int = HIGHEST_ID,
+        since: int = 0,
+        only: Condition | None = None,
     ) -> list[int]:
         """The entries that hold the scope's term and match, highest first.
 
-        Those lower than `since` may be left out, to save work.
+        Those lower than `since` may be left out, to save work. `only` is a further test of `{entry}`.
         """
 
 
@@ -112,8 +124,16 @@ _FIRST = (
     "CREATE INDEX events_by_session ON events (session, kind, time)",
 )
 
+# Where a text stands in its conversation. These columns are empty in what format 1 saved.
+_SECOND = (
+    "ALTER TABLE links ADD COLUMN turn BIGINT",
+    "ALTER TABLE links ADD COLUMN parent BIGINT",
+    "ALTER TABLE links ADD COLUMN time {real}",
+    "ALTER TABLE links ADD COLUMN failed SMALLINT",
+)
+
 # A store at format N has had the first N steps. A released step never changes.
-MIGRATIONS: list[tuple[str, ...]] = [_FIRST]
+MIGRATIONS: list[tuple[str, ...]] = [_FIRST, _SECOND]
 
 
 def latest_format() -> int:
@@ -153,6 +173,26 @@ def ref_number(ref: str) -> int:
 
 def ref_text(number: int) -> str:
     return "er_" + number.to_bytes(8, signed=True).hex()
+
+
+TIME = "COALESCE(l.time, s.last_used)"
+SOURCES = f"""SELECT s.name, l.project, l.kind, l.label, l.turn, l.parent, {TIME}, l.failed
+    FROM links l JOIN sessions s ON s.id = l.session"""
+
+
+def source_from(row: Row) -> Source:
+    session, project, kind, label = map(from_bytes, row[:4])
+    turn, parent, time, failed = row[4:]
+    return Source(
+        session=session,
+        project=project,
+        kind=kind,
+        label=label,
+        turn=turn,
+        parent="" if parent is None else ref_text(parent),
+        time=time,
+        failed=bool(failed),
+    )
 
 
 def event_bytes(data: dict[str, Any]) -> bytes:

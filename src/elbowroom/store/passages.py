@@ -12,10 +12,10 @@ from elbowroom.errors import StoreError
 from elbowroom.store.database import Transaction
 
 MAX_DOCUMENT_CHARS = 1 << 28
+POSITION_BITS = 17
 
 _PASSAGE_CHARS = 8000
 _OVERLAP_CHARS = 160
-_POSITION_BITS = 17
 _COMPRESSION_LEVEL = 3
 
 
@@ -55,15 +55,15 @@ def unpack(body: bytes) -> str:
 
 
 def passage_id(document: int, position: int) -> int:
-    return document << _POSITION_BITS | position
+    return document << POSITION_BITS | position
 
 
 def document_of(passage: int) -> int:
-    return passage >> _POSITION_BITS
+    return passage >> POSITION_BITS
 
 
 def position_of(passage: int) -> int:
-    return passage & ((1 << _POSITION_BITS) - 1)
+    return passage & ((1 << POSITION_BITS) - 1)
 
 
 def id_range(document: int) -> tuple[int, int]:

@@ -10,7 +10,15 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from elbowroom.errors import BadInput, StoreError
-from elbowroom.store.database import HIGHEST_ID, LOCK_WAIT_SECONDS, Match, Row, latest_format, steps_from
+from elbowroom.store.database import (
+    HIGHEST_ID,
+    LOCK_WAIT_SECONDS,
+    Condition,
+    Match,
+    Row,
+    latest_format,
+    steps_from,
+)
 
 try:
     import psycopg
@@ -107,10 +115,20 @@ class _Transaction:
         self.run("DELETE FROM words WHERE entry = ?", (entry,))
 
     def matching(
-        self, scope: str, match: Match, *, limit: int, skip: int = 0, below: int = HIGHEST_ID, since: int = 0
+        self,
+        scope: str,
+        match: Match,
+        *,
+        limit: int,
+        skip: int = 0,
+        below: int = HIGHEST_ID,
+        since: int = 0,
+        only: Condition | None = None,
     ) -> list[int]:
         """Left to itself, the planner walks the whole table for a word that it wrongly takes to be common."""
         condition, values = _condition(scope, match)
+        if only:
+            condition, values = f"{condition} AND {only[0].format(entry='entry')}", [*values, *only[1]]
         wanted = skip + limit
         # A common word fills the page from the newest rows.
         newest = "SELECT * FROM words WHERE entry < ? AND entry >= ? ORDER BY entry DESC LIMIT ?"

@@ -21,6 +21,7 @@ class Owner(Struct, frozen=True):
     tenant: bytes
     session: int
     project: bytes
+    now: float
 
 
 class Draft:
@@ -38,6 +39,12 @@ class Draft:
         text = self.document.text
         return len(text) if text.isascii() else len(to_bytes(text))
 
+    def place(self, now: float) -> tuple[int | None, int | None, float, int]:
+        """The values of a link's `turn`, `parent`, `time` and `failed`."""
+        document = self.document
+        parent = ref_number(document.parent) if document.parent else None
+        return document.turn, parent, now if document.time is None else document.time, int(document.failed)
+
     def packed(self) -> list[tuple[int, int, bytes]]:
         if not self._packed:
             self._packed = [(p.line, p.length, passages.pack(p)) for p in passages.split(self.document.text)]
@@ -49,6 +56,11 @@ class Draft:
         return self._terms
 
 
+def _standing(document: Document) -> tuple[bool, bool, int]:
+    """Of a text's uses in one session, the highest is kept. The user's words must be found as theirs."""
+    return document.searchable, document.kind == "user", -1 if document.turn is None else document.turn
+
+
 def drafts_of(documents: Sequence[Document]) -> dict[int, Draft]:
     drafts: dict[int, Draft] = {}
     for document in documents:
@@ -57,7 +69,7 @@ def drafts_of(documents: Sequence[Document]) -> dict[int, Draft]:
         if len(document.text) > passages.MAX_DOCUMENT_CHARS:
             raise BadInput(f"a document may have at most {passages.MAX_DOCUMENT_CHARS:,} characters")
         ref = ref_number(ref_of(document.text))
-        if ref not in drafts or document.searchable > drafts[ref].document.searchable:
+        if ref not in drafts or _standing(document) > _standing(drafts[ref].document):
             drafts[ref] = Draft(document)
     return drafts
 
@@ -67,14 +79,19 @@ class _Stored(Struct, frozen=True):
     size: int | None = None  # None until it is stored, and again once it is forgotten
     link: int | None = None
     searchable: int | None = None
+    kind: bytes = b""
+    label: bytes = b""
+    turn: int | None = None
+    time: float | None = None
 
 
 _NOTHING = _Stored()
 
 
 def look_up(db: Transaction, tenant: bytes, session: int | None, refs: Sequence[int]) -> dict[int, _Stored]:
-    sql = """SELECT d.ref, d.id, d.size, l.id, l.searchable FROM documents d
-        LEFT JOIN links l ON l.session = ? AND l.document = d.id WHERE d.tenant = ? AND d.ref IN ({})"""
+    sql = """SELECT d.ref, d.id, d.size, l.id, l.searchable, l.kind, l.label, l.turn, l.time
+        FROM documents d LEFT JOIN links l ON l.session = ? AND l.document = d.id
+        WHERE d.tenant = ? AND d.ref IN ({})"""
     return {
         ref: _Stored(*rest)
         for marks, batch in batches(refs)
@@ -108,8 +125,34 @@ def save_documents(db: Transaction, owner: Owner, drafts: Mapping[int, Draft]) -
     db.run_many(
         "DELETE FROM links WHERE id = ?", [(stored[ref].link,) for ref in unlinked if stored[ref].link]
     )
+    _move(db, owner, [(known, drafts[ref]) for ref, known in stored.items() if known.link])
     indexed = _indexed_elsewhere(db, owner, [ids[ref] for ref in unlinked if stored[ref].size is not None])
     _link(db, owner, {ids[ref]: drafts[ref] for ref in unlinked}, indexed)
+
+
+def _move(db: Transaction, owner: Owner, repeated: Sequence[tuple[_Stored, Draft]]) -> None:
+    """A text that comes again in a session takes its later place. A log may also tell a place's true time."""
+    rows = []
+    for known, draft in repeated:
+        turn, parent, time, failed = draft.place(owner.now)
+        if turn is None or known.searchable != draft.document.searchable:
+            continue
+        if known.turn is None or known.turn == turn:
+            time = min(time, known.time or time)
+            if (known.turn, known.time) == (turn, time):
+                continue
+        elif (known.kind == b"user", known.turn) > (draft.kind == b"user", turn):
+            continue
+        if known.searchable and known.label != draft.label:  # a label's words are in the index
+            assert known.link and known.document
+            scopes = index.remove(db, link=known.link, label=known.label, terms=draft.terms())
+            index.add(
+                db, [index.Listing(known.link, known.document, draft.label, sorted(scopes), draft.terms())]
+            )
+        rows.append((draft.kind, draft.label, turn, parent, time, failed, known.link))
+    db.run_many(
+        "UPDATE links SET kind = ?, label = ?, turn = ?, parent = ?, time = ?, failed = ? WHERE id = ?", rows
+    )
 
 
 def _write_texts(
@@ -148,10 +191,20 @@ def _indexed_elsewhere(db: Transaction, owner: Owner, documents: Sequence[int]) 
 
 def _link(db: Transaction, owner: Owner, drafts: Mapping[int, Draft], indexed: Mapping[int, bool]) -> None:
     rows = [
-        (owner.session, document, owner.project, draft.kind, draft.label, int(draft.document.searchable))
+        (
+            owner.session,
+            document,
+            owner.project,
+            draft.kind,
+            draft.label,
+            int(draft.document.searchable),
+            *draft.place(owner.now),
+        )
         for document, draft in drafts.items()
     ]
-    sql = "INSERT INTO links (session, document, project, kind, label, searchable) VALUES (?, ?, ?, ?, ?, ?)"
+    sql = """INSERT INTO links
+        (session, document, project, kind, label, searchable, turn, parent, time, failed)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"""
     project_scope, tenant_scope = (
         index.project_scope(owner.tenant, owner.project),
         index.tenant_scope(owner.tenant),

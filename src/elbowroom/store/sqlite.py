@@ -11,7 +11,15 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from elbowroom.errors import BadInput, StoreError
-from elbowroom.store.database import HIGHEST_ID, LOCK_WAIT_SECONDS, Match, Row, latest_format, steps_from
+from elbowroom.store.database import (
+    HIGHEST_ID,
+    LOCK_WAIT_SECONDS,
+    Condition,
+    Match,
+    Row,
+    latest_format,
+    steps_from,
+)
 
 # Dropping deleted words rewrites the whole index, which in a larger file is left to `gc`.
 QUICK_SCRUB_BYTES = 128 << 20
@@ -89,7 +97,15 @@ class _Connection(sqlite3.Connection):
         )
 
     def matching(
-        self, scope: str, match: Match, *, limit: int, skip: int = 0, below: int = HIGHEST_ID, since: int = 0
+        self,
+        scope: str,
+        match: Match,
+        *,
+        limit: int,
+        skip: int = 0,
+        below: int = HIGHEST_ID,
+        since: int = 0,
+        only: Condition | None = None,
     ) -> list[int]:
         if since >> _ERA_BITS:
             newest = self.run("SELECT max(id) FROM entries")[0][0]
@@ -97,8 +113,10 @@ class _Connection(sqlite3.Connection):
                 *match,
                 [_era(entry) for entry in range(since, newest + (1 << _ERA_BITS), 1 << _ERA_BITS)],
             ]
-        sql = "SELECT rowid FROM words(?) WHERE rowid < ? ORDER BY rowid DESC LIMIT ? OFFSET ?"
-        values = (_expression(scope, match), below, limit, skip)
+        test, tested = only or ("TRUE", ())
+        sql = f"""SELECT rowid FROM words(?) WHERE rowid < ? AND {test.format(entry="words.rowid")}
+            ORDER BY rowid DESC LIMIT ? OFFSET ?"""
+        values = (_expression(scope, match), below, *tested, limit, skip)
         return [entry for (entry,) in self.execute(sql, values)]
 
     def run_when_free(self, sql: str) -> None:
