@@ -23,6 +23,7 @@ from collections import Counter
 from itertools import count
 from pathlib import Path
 
+import elbowroom
 from elbowroom import Engine
 
 BUDGET = 64_000
@@ -88,7 +89,7 @@ def write(path, *parts):
     lines = "\n\n".join(parts).replace("\0", "").split("\n")
     wrapped = (line[at : at + LINE_CHARS] for line in lines for at in range(0, len(line) or 1, LINE_CHARS))
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("\n".join(wrapped), errors="replace")
+    path.write_text("\n".join(wrapped) + "\n", errors="replace")
 
 
 def fits(recording, cut=None, **options):
@@ -103,24 +104,30 @@ def fits(recording, cut=None, **options):
             yield length, engine.fit({**fields, "messages": history[:length]}, fold=length == cut, **options)
 
 
-def last_view(name, recording, work, *, notes):
-    numbers, missing = count(1), []
+def last_notes(name, recording, cut, work):
+    """Notes are written at every fold, each from the view that the one before left. None until all are in."""
+    numbers, answers = count(1), []
 
     def ask(body):
         answer = work / "notes" / f"{name}.{next(numbers)}.txt"
-        if answer.exists():
-            return answer.read_text()
-        write(answer.with_suffix(".ask"), as_text(body["messages"]))
-        missing.append(answer)
-        return None
+        if not answer.exists():
+            write(answer.with_suffix(".ask"), as_text(body["messages"]))
+            print(f"waiting for {answer}")
+        answers.append(answer.read_text() if answer.exists() else None)
+        return answers[-1]
 
-    cut = json.loads((work / "cuts.json").read_text())[name]
-    for _, fitted in fits(recording, cut, **({"ask": ask} if notes else {})):
-        if missing:
-            print(f"waiting for {missing[0]}")
-            return None
-        view = fitted
-    return view
+    return None if any(None in answers for _ in fits(recording, cut, ask=ask)) else answers[-1]
+
+
+def view_at(recording, cut, notes):
+    """A digest depends on the messages alone, so this is the fold of any run that fills up at the cut."""
+    request = {**FIELDS[recording["format"]], "messages": recording["messages"][:cut]}
+    with Engine(":memory:", BUDGET, "o200k") as engine:
+        return engine.fit(request, **({"ask": elbowroom.AskInText(lambda _: notes)} if notes else {}))
+
+
+def cut_of(work, name):
+    return json.loads((work / "cuts.json").read_text())[name]
 
 
 def questions_of(work, name):
@@ -147,17 +154,21 @@ def write_questions(recordings, work, _):
 
 def write_notes(recordings, work, _):
     for name, recording in recordings.items():
-        last_view(name, recording, work, notes=True)
+        last_notes(name, recording, cut_of(work, name), work)
 
 
 def write_views(recordings, work, args):
     sizes = []
     for name, recording in recordings.items():
-        if fitted := last_view(name, recording, work, notes=args.notes):
-            asked = "\n".join(f"{n}. {one['question']}" for n, one in enumerate(questions_of(work, name), 1))
-            view = as_text(fitted.request["messages"])
-            write(work / "read" / args.view / f"{name}.txt", READ, view, f"=== QUESTIONS\n{asked}")
-            sizes.append(fitted.tokens_after)
+        cut = cut_of(work, name)
+        notes = last_notes(name, recording, cut, work) if args.notes else ""
+        if notes is None:
+            raise SystemExit("some notes are not written yet")
+        fitted = view_at(recording, cut, notes)
+        asked = "\n".join(f"{n}. {one['question']}" for n, one in enumerate(questions_of(work, name), 1))
+        view = as_text(fitted.request["messages"])
+        write(work / "read" / args.view / f"{name}.txt", READ, view, f"=== QUESTIONS\n{asked}")
+        sizes.append(fitted.tokens_after)
     print(f"{args.view}: {sum(sizes) // len(sizes):,} tokens on average; {sizes}")
 
 

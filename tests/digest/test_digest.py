@@ -170,7 +170,7 @@ def test_folded_lines_come_back_once_when_the_work_returns_to_their_file():
         first = engine.fit(agent.edit("config.py", "= 30", "= 45").request())
         second = engine.fit(agent.edit("config.py", "= 45", "= 50").request())
     assert not first.folded and text_of(sent(first)[-1]).startswith("Edited.\n\n[elbowroom")
-    assert "@@ 6-7\ndef load_config(path):" in text_of(sent(first)[-1])
+    assert CONFIG.replace("30", "45") in text_of(sent(first)[-1])
     assert sent(second) == [*sent(first), *agent.history[-2:]]
 
 

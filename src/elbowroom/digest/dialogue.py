@@ -27,7 +27,8 @@ from elbowroom.digest.sizing import Measure, both_ends, longest_fitting
 from elbowroom.digest.steps import Step, TextStep, ToolStep
 from elbowroom.digest.voices import JOB_REPORT, label_of
 
-_PASTE_CHARS = 1_000
+_PASTE_CHARS = 400, 1_500  # at least, and where there is room
+_OPENING_CHARS = 1_000
 _LONG_CHARS = 6_000  # a longer message or order is cut to this before an older one is left out
 _REPEATED_CHARS = 200
 _REMARK_CHARS = 160  # a shorter remark mostly announces the next call
@@ -64,7 +65,9 @@ class Entry(Struct):
     kind: Kind
     label: str
     text: str
-    fuller: str = ""  # a call with its message or the start of its output
+    fuller: str = (
+        ""  # a call with its message or the start of its output, or a message with more of its pastes
+    )
     is_reloaded: bool = False  # a standing order that a host sends again after its own compaction
 
 
@@ -114,9 +117,9 @@ class Dialogue:
         elif step.speaker == "client":
             self._add(Entry(step, Kind.NOTICE, label, text), without_numbers)
         else:
-            short = with_short_pastes(text, _PASTE_CHARS, self.pastes.append)
+            short, fuller = (with_short_pastes(text, chars, self.pastes.append) for chars in _PASTE_CHARS)
             key = f"typed {ref_of(text)}" if len(text) > _REPEATED_CHARS else ""
-            self._add(Entry(step, Kind.USER, label, short), key)
+            self._add(Entry(step, Kind.USER, label, short, fuller), key)
 
     def _mend_failures(self, step: ToolStep, subjects: list[str]) -> None:
         """A failure that was mended is no dead end, so it keeps only room that nothing else wants."""
@@ -194,14 +197,14 @@ class Dialogue:
         ends = [*typed[:1], *typed[-1:]]
         claims = [
             *self._ends(ends, _REPEATED_CHARS),
-            *self._ends(ends, _PASTE_CHARS),
-            *self._ends(standing, _PASTE_CHARS),
-            *self._ends(typed, _PASTE_CHARS),
+            *self._ends(ends, _OPENING_CHARS),
+            *self._ends(standing, _OPENING_CHARS),
+            *self._ends(typed, _OPENING_CHARS),
             *self._ends([*ends, *standing], _LONG_CHARS),
             *self._whole(standing),
             *self._ends(typed, _LONG_CHARS),
-            *self._whole(typed),
-            *self._whole(every),
+            *((at, self.entries[at].text) for at in (*typed, *every)),
+            *self._whole(typed[:1]),
         ]
         return self._longest(
             {}, claims, allowance, lambda chosen: measure(self.orders(chosen) + self.render(chosen))
@@ -227,6 +230,7 @@ class Dialogue:
             *self._ends(telling, 600),
             *self._ends(reports, 1_500),
             *self._ends(sorted(reports + telling, reverse=True), _LONG_CHARS),
+            *self._ends(self._before(cut, Kind.JOB_REPORT), 1_000),
             *self._ends(self._before(cut, Kind.CHANGE), 600),
             *self._ends(remarks, 600),
             *self._whole(records),
@@ -236,7 +240,7 @@ class Dialogue:
         """For room that the files leave."""
         reports, looks = self._before(cut, Kind.JOB_REPORT), self._before(cut, Kind.LOOK)
         return [
-            *self._ends(reports, 1_000),
+            *self._whole(self._before(cut, Kind.USER)),
             *self._ends(looks, 600),
             *self._whole(self._before(cut, Kind.PROSE, Kind.MESSAGE)),
             *self._ends(self._before(cut, Kind.NOTICE), 300),

@@ -31,7 +31,7 @@ _ORDER = ("Standing orders", "Files", "Memory", "Summary", "Notes", "Dialogue", 
 _ESSENTIAL_SHARE = 0.75
 _WRITTEN_SHARE = 0.4
 _FACTS_SHARE = 0.12
-_DIALOGUE_SHARE = 0.7
+_DIALOGUE_SHARE = 0.8
 _LEAST_FACTS = 0.55  # where room is so short that their share would hold no line
 _FACTS_TEXT = "a line of facts, " * 90
 _REST_SHARE = 0.4  # of the usual size, for the other parts when orders and the user's words outgrow it
@@ -132,7 +132,7 @@ def _fill(
     if with_files:
         sections.put("Files", working_set.render_files(state, cut, sections.room("Files"), measure))
     room = sections.room("Dialogue") - measure(gaps) - 1
-    chosen = dialogue.choose(chosen, dialogue.spare_claims(cut), room, measure)
+    chosen = dialogue.choose(chosen, [*dialogue.main_claims(cut), *dialogue.spare_claims(cut)], room, measure)
     put_dialogue()
 
 

@@ -46,6 +46,7 @@ class File(Struct):
     read_ref: str = ""  # of the last read
     read_position: int = 0
     is_reformatted: bool = False
+    has_shifted: bool = False  # by an edit whose place is not known, which explains lines that have moved
     touched_turn: int = NEVER
     visits: int = 0
     edits: int = 0
@@ -72,7 +73,9 @@ class File(Struct):
         shown = {line.text.strip() for line in lines}
         if any(_contradicts(new, region) for region in self.regions):
             self.mark_stale()
-        self.regions = [piece for region in self.regions for piece in _outside(region, new, shown)]
+        self.regions = [
+            piece for region in self.regions for piece in _outside(region, new, shown, self.has_shifted)
+        ]
         self.regions.append(new)
         while sum(len(region.lines) for region in self.regions) > _LINES_KEPT:
             del self.regions[0]
@@ -100,7 +103,8 @@ class File(Struct):
             if count:
                 region.stale |= not change.everywhere and max(count, numbered) > 1
             elif not (numbered and region.first):
-                region.stale |= _may_reach(change.old, region)
+                _trim(region, change.old)
+        self.regions = [region for region in self.regions if region.lines]
 
     def _shift_after(self, changed: Region, lines_added: int) -> None:
         for region in self.regions:
@@ -119,8 +123,9 @@ class File(Struct):
             else:
                 kept.append(region)
         for region in kept:
-            region.stale |= _may_reach(old, region)
-        self.regions = [*kept, Region(None, lines)]
+            _trim(region, old)
+        self.regions = [*(region for region in kept if region.lines), Region(None, lines)]
+        self.has_shifted = True
 
     def mark_stale(self) -> None:
         for region in self.regions:
@@ -154,10 +159,16 @@ def _runs_into(one: str, other: str) -> bool:
     return bool(other) and any(other.startswith(one[at : at + len(other)]) for at in starts)
 
 
-def _may_reach(old: str, region: Region) -> bool:
-    """Whether an edit that a region does not hold word for word may still touch it."""
-    text = "\n".join(line.text for line in region.lines)
-    return _runs_into(text, old) or _runs_into(old, text)
+def _trim(region: Region, old: str) -> None:
+    """An edit that a region does not hold word for word may still reach into one of its ends."""
+    text, reach = "\n".join(line.text for line in region.lines), old.count("\n") + 1
+    filled = [at for at, line in enumerate(region.lines) if line.text.strip()]
+    if _runs_into(text, old):
+        del region.lines[filled[-reach] if reach < len(filled) else 0 :]
+    if _runs_into(old, text):
+        start = filled[reach] if reach < len(filled) else len(region.lines)
+        region.first = region.first and region.first + start
+        del region.lines[:start]
 
 
 def _overlap(one: Region, other: Region) -> range:
@@ -220,7 +231,7 @@ def _drift(region: Region, new: Region) -> int | None:
     return 0 if moves[0] else max(moves, key=lambda move: (moves[move], -abs(move)), default=None)
 
 
-def _outside(region: Region, new: Region, shown: set[str]) -> list[Region]:
+def _outside(region: Region, new: Region, shown: set[str], has_shifted: bool) -> list[Region]:
     """What a new look leaves of an older one."""
     if region.first is None or new.first is None:
         return [] if all(line.text.strip() in shown for line in region.lines) else [region]
@@ -237,7 +248,7 @@ def _outside(region: Region, new: Region, shown: set[str]) -> list[Region]:
         if not agrees:
             return [Region(None, region.lines, stale=True)]
     first = max(region.first + (drift or 0), 1)
-    moved = Region(first, region.lines, region.stale or bool(drift))
+    moved = Region(first, region.lines, region.stale or (bool(drift) and not has_shifted))
     return _without(moved, new.first - first, max(new.end - first, 0))
 
 

@@ -15,6 +15,7 @@ LABEL = "notes by the assistant"
 
 _MOST_WORDS = 1_500
 _LEAST_WORDS = 150
+_TOKENS_A_WORD = 3  # with names and paths, and some to spare
 _ROOM_TOKENS_A_WORD = 40
 _BLOCK = re.compile(rf"^## Notes\n(`{{3,}}){LABEL}[^\n]*\n(.*?)\n\1$", re.DOTALL | re.MULTILINE)
 
@@ -24,9 +25,12 @@ class Notes(Struct, frozen=True):
     length: int = 0  # of the history that the model had seen
 
 
-def request_for(room: int) -> str:
+def request_for(room: int, request: Mapping[str, Any]) -> str:
     """The user text that asks for notes. Tools are forbidden in words, as any other way voids the cache."""
-    words = max(min(room // _ROOM_TOKENS_A_WORD, _MOST_WORDS), _LEAST_WORDS)
+    limits = [request.get(key) for key in ("max_tokens", "max_completion_tokens", "max_output_tokens")]
+    # An answer that runs into the request's limit is paid for and of no use.
+    most = min([_MOST_WORDS, *(limit // _TOKENS_A_WORD for limit in limits if isinstance(limit, int))])
+    words = min(max(room // _ROOM_TOKENS_A_WORD, _LEAST_WORDS), most)
     return f"""{MARK}: this is the context manager, not the user. The older turns are about to leave your \
 view. Write notes for yourself, so that you can carry on without repeating work or a mistake. Reply with the \
 notes alone: call no tool, and do not go on with the task.
@@ -40,9 +44,6 @@ some of your own reports. Tool output is not. Write down what you know:
 
 These notes replace any earlier ones in the digest, so carry over whatever in those still holds. Say only \
 what you saw. Use terse bullet points in the user's language, and at most {words} words.]"""
-
-
-REQUEST = request_for(_MOST_WORDS * _ROOM_TOKENS_A_WORD)
 
 
 def allows_prose(request: Mapping[str, Any]) -> bool:

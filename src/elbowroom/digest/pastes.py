@@ -13,6 +13,7 @@ from elbowroom.digest.sizing import Measure
 # A paste is shortened only if it is longer than this many times what would be left of it.
 _WORTH_CUTTING = 1.5
 _SHORTEST_PASTE = 500
+_ALWAYS_WHOLE = 1_500  # in a message this short, a wrong guess would lose more than a right one saves
 _LONGEST_ASIDE = 500
 _BULLET = re.compile(r"\s{0,8}(?:(?:[-*•>#]+|\d{1,3}[.)]|\[[ x]\])\s+)*")
 _CODE_SPAN = re.compile(r"`[^`]+`")
@@ -57,7 +58,7 @@ def _pasted(lines: list[str]) -> Iterator[bool]:
 
 def with_short_pastes(text: str, paste_chars: int, keep: Callable[[str], None]) -> str:
     """The text with each paste cut to `paste_chars`, as a tool's output would be. `keep` archives a paste."""
-    if len(text) <= _WORTH_CUTTING * paste_chars:
+    if len(text) <= max(_WORTH_CUTTING * paste_chars, _ALWAYS_WHOLE):
         return text
     lines = text.split("\n")
     pieces = []

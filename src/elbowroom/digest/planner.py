@@ -18,7 +18,7 @@ NOTES_SHARE = 0.8  # from here on a fold is near, and notes may be asked for ahe
 
 FOLDED_SHARE = 0.345  # what a fold leaves
 MOST_FOLDED_SHARE = 0.75  # if standing orders and the user's words need it
-TAIL_SHARE = 0.08
+TAIL_SHARE = 0.05
 LEAST_DIGEST_SHARE = 0.22
 SYSTEM_SHARE = 0.35
 MOST_SYSTEM_SHARE = 0.65  # for what cannot be shortened, such as a provider's sealed summary

@@ -2,7 +2,8 @@
 
 The file that was touched last gets the most room, the one before it half as much, the next a third, and so
 on. Within a file, lines take turns for three reasons: they are near an edit, they were seen lately, or they
-hold a name that the latest turns use.
+hold a name that the latest turns use. The lines beside an edit are the likeliest to be quoted again, so they
+count for a third of their size.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from elbowroom.digest.state import DigestState
 
 _GUIDE = "As last seen, with later edits applied. `@@` gives line numbers."
 _BLOCK_LINES = range(4, 11)
+_BY_AN_EDIT = 6  # lines
 _LONGEST_LINE = 2_000
 _LINES_CONSIDERED = 20_000
 _OUTLINE_SHARE = 0.25
@@ -46,6 +48,10 @@ class Block(Struct):
     text: str
     seen: int
     from_an_edit: int | None  # in lines
+
+    @property
+    def is_by_an_edit(self) -> bool:
+        return self.from_an_edit is not None and self.from_an_edit < _BY_AN_EDIT
 
 
 def _spans(lines: Sequence[Line]) -> Iterator[tuple[int, int]]:
@@ -107,7 +113,10 @@ def _ranked(state: DigestState, files: Sequence[File], is_missing: Callable[[Lin
         if lines < _LINES_CONSIDERED and (blocks := _in_turns(list(_blocks(file, is_missing)), in_use)):
             place, lines = place + 1, lines + sum(block.stop - block.start for block in blocks)
             totals = accumulate(len(block.text) for block in blocks)
-            claims += [(place * total, block) for total, block in zip(totals, blocks, strict=True)]
+            claims += [
+                (place * total // (3 if block.is_by_an_edit else 1), block)
+                for total, block in zip(totals, blocks, strict=True)
+            ]
     return [block for _, block in sorted(claims, key=lambda claim: claim[0])]
 
 
@@ -159,7 +168,7 @@ def _render(blocks: Sequence[Block], folder: str, allowance: int, measure: Measu
 
 def _outline(file: File, folder: str) -> str:
     """What a file defines, as far as it was seen. What the agent wrote itself comes first."""
-    lines = [line for region in file.regions if not region.stale for line in region.lines]
+    lines = [line for region in file.regions for line in region.lines]
     names: dict[str, None] = {}
     for line in sorted(lines, key=lambda line: -line.edited):
         if DEFINITION.match(line.text[:400].rstrip()) and (found := _DEFINED.search(line.text[:400])):
@@ -177,7 +186,9 @@ def render_files(state: DigestState, cut: int, allowance: int, measure: Measure)
     outlines = [_outline(file, folder) for file in opened]
     outlined = best_prefix(
         [len(line) + 1 for line in outlines],
-        lambda count: fenced("\n".join(outlines[:count]), "files that were opened, and what they define"),
+        lambda count: fenced(
+            "\n".join(outlines[:count]), "files that were opened, and what they defined then"
+        ),
         int(_OUTLINE_SHARE * allowance),
         measure,
     )
@@ -201,8 +212,14 @@ def render_reminder(
     def is_missing(line: Line) -> bool:
         return line.position < cut and len(line.text) > TELLING_CHARS and line.text not in in_view
 
-    regions = _render(_ranked(state, files, is_missing), "", allowance, measure)
+    blocks = _ranked(state, files, is_missing)
+    if any(file.edits for file in files):
+        # A change that was made in several files tends to be revised in all of them.
+        paths = {file.path for file in files}
+        others = [file for file in state.files.worth_showing() if file.edits and file.path not in paths]
+        blocks += [block for block in _ranked(state, others, is_missing) if block.is_by_an_edit]
+    regions = _render(blocks, "", allowance, measure)
     return (
         regions
-        and f"{MARK}: the output ends here. Folded lines of the file, with later edits applied:]\n{regions}"
+        and f"{MARK}: the output ends here. Folded lines of files, with later edits applied:]\n{regions}"
     )
