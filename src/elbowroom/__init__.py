@@ -5,7 +5,7 @@ Names load on first use, because a hook imports this package at every tool call.
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from elbowroom.engine import Compressed, Engine, Fitted
+    from elbowroom.engine import AskInText, Compressed, Engine, Fitted
     from elbowroom.errors import (
         BadInput,
         BudgetError,
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "AskInText",
     "BadInput",
     "BudgetError",
     "Compressed",
@@ -30,7 +31,7 @@ __all__ = [
     "UnknownReference",
 ]
 
-_IN_ENGINE = ("Compressed", "Engine", "Fitted")
+_IN_ENGINE = ("AskInText", "Compressed", "Engine", "Fitted")
 
 
 def __getattr__(name: str) -> object:

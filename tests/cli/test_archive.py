@@ -1,6 +1,7 @@
 """`recall`, `search`, `forget` and `gc`."""
 
 import json
+import re
 import sqlite3
 from contextlib import closing
 
@@ -48,9 +49,13 @@ def test_recall_gives_back_bytes_that_were_not_utf_8(capsysbinary):
 
 def test_search_states_its_scope_and_prints_no_control_codes(run, tmp_path, monkeypatch):
     status, output = run("search", "nospace")
-    assert status == 0 and f"{REF}  line 2  result Bash: make  (session first)" in output
+    assert status == 0 and re.search(
+        rf"{REF}  line 2  result Bash: make, by tool, .*\(session first\)", output
+    )
     assert output.endswith("2 hits in all sessions.\n") and "\x1b" not in output
     assert run("search", "disk", "--session", "second") == (0, "No hits in session second.\n")
+    for narrow in (["--role", "user"], ["--failed"], ["--until", "2020-01-01"]):
+        assert run("search", "nospace", *narrow) == (0, "No hits in all sessions.\n")
     monkeypatch.chdir(tmp_path)
     hits = json.loads(run("search", "nospace", "--project", ".", "--json")[1])["hits"]
     assert [hit["ref"] for hit in hits] == [REF]

@@ -67,6 +67,14 @@ def test_nothing_is_credited_past_the_window_and_summaries_are_charged():
     assert saved()["net_cost"] == pytest.approx(150_000 * READ - 0.005)
 
 
+def test_calls_for_notes_are_shown_and_charged():
+    fit(0, 1000, 1000)
+    record("notes", at=1, model=OPUS, cache_read=50_000, input=1000)
+    result = saved()
+    assert (result["notes"], result["notes_tokens"]) == (1, 51_000)
+    assert -result["net_cost"] == result["notes_cost"] == pytest.approx(50_000 * READ + 0.005)
+
+
 def test_a_recall_after_the_last_request_is_still_charged():
     fit(0, 1000, 1000)
     record("recall", at=9999, tokens=100)

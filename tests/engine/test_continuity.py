@@ -9,7 +9,7 @@ import pytest
 
 from elbowroom import Forgotten
 from elbowroom._base.references import REFERENCE, ref_of
-from elbowroom.engine.archive import read_history
+from elbowroom.recall.archive import read_history
 from tests.engine.agent import FORMATS, Agent, Provider, sent, service_log, text_of
 
 RULE = "Never touch the migrations folder."

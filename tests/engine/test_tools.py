@@ -7,7 +7,8 @@ import pytest
 
 from elbowroom import BadInput
 from elbowroom._base.references import MARK, RECALL_TOOL, SEARCH_TOOL, ref_of
-from elbowroom.recall.tools import PAGE_BYTES, answer, call, definitions
+from elbowroom.recall.definitions import definitions
+from elbowroom.recall.tools import PAGE_BYTES, answer, call
 from elbowroom.store import open_store, sqlite
 from tests.store.saving import keep
 
@@ -91,7 +92,7 @@ def test_arguments_are_read_as_models_write_them(store, arguments):
     ],
 )
 def test_a_bad_call_gets_advice(store, name, arguments, advice):
-    text, hit = answer(store, name, arguments)
+    text, hit, _ = answer(store, name, arguments)
     assert text.startswith(MARK) and advice in text and not hit and len(text.encode()) < 400
 
 
@@ -107,7 +108,7 @@ def test_a_snippet_cannot_pose_as_a_hit_or_a_marker(store):
 
 
 def test_a_search_is_bounded(store):
-    keep(store, *(f"{n} needle {'漢' * 900}" for n in range(50)), label="漢" * 400)
+    keep(store, *(f"needle {chr(0x4E00 + n) * 900}" for n in range(50)), label="漢" * 400)
     reply = call(store, SEARCH_TOOL, {"query": "needle", "limit": 500})
     assert len(reply.encode()) < PAGE_BYTES + 300
     assert f": {len(re.findall('^ref=', reply, re.MULTILINE))} hits" in reply

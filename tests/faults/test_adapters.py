@@ -115,7 +115,7 @@ def test_reference_with_no_way_back(host, engine):
     ref = REFERENCE.search(host.dialect.read(sent[-1]).content[0])[0]
 
     assert log() == engine.recall(ref)
-    assert "batch 99 in" in answer_tool(engine, "elbowroom_recall", {"ref": ref, "lines": "100"}, "s")
+    assert "batch 99 in" in answer_tool(engine, "elbowroom_recall", {"ref": ref, "lines": "100"}, "s").text
 
 
 def test_signed_content(host, engine):
@@ -174,7 +174,7 @@ def test_orphaned_call(host, engine):
 
 def test_hidden_search_scope(engine):
     engine.fit({"messages": [{"role": "user", "content": "The locker is 4412."}]}, "a")
-    answer = answer_tool(engine, "elbowroom_search", {"query": "locker"}, "b")
+    answer = answer_tool(engine, "elbowroom_search", {"query": "locker"}, "b").text
     assert "4412" not in answer and "this conversation only" in answer
 
 
@@ -192,4 +192,4 @@ def test_a_damaged_store_does_not_stop_the_host(tmp_path, monkeypatch, caplog):
         assert hermes.fold(request["messages"], "s", "m", "") is None
 
     assert "Elbowroom could not handle" in caplog.text
-    assert "the call failed" in answer_tool(room.engine, "elbowroom_search", {"query": "x"}, "s")
+    assert "the call failed" in answer_tool(room.engine, "elbowroom_search", {"query": "x"}, "s").text

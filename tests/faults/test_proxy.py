@@ -134,7 +134,7 @@ def test_stale_thinking(serve, provider):
         agent.point_at(serve(budget=6_000).url)
     folded = [turn for turn in provider.turns if digest_of(turn)]
     assert any(step[0] == "thought" for turn in folded for step in turn.steps)
-    assert (provider.rejections, len(provider.requests)) == ([], 9)
+    assert (provider.rejections, len(provider.turns)) == ([], 9)
 
 
 @pytest.mark.slow

@@ -54,7 +54,7 @@ def test_hidden_search_scope():
         return engine.call_tool(SEARCH_TOOL, {"query": "zeppelin"}, **scope)
 
     assert ref in search() and "every conversation" in search()
-    assert f"{ref} line 1 (result, another conversation)" in search(session="B", project="p")
+    assert ref in (elsewhere := search(session="B", project="p")) and ", another conversation)" in elsewhere
     assert "no hits. Scope: this conversation only" in search(session="B")
     assert "no hits" in search(project="q") and "other projects were not searched" in search(project="q")
 

@@ -7,6 +7,7 @@ from contextlib import closing
 import pytest
 
 from elbowroom import Engine
+from elbowroom.recall.definitions import definitions
 from tests.promises.record import proxy_for, take_turn
 from tests.promises.releases import RELEASES, recorded
 from tests.provider import PATHS, Provider, call
@@ -51,11 +52,24 @@ def test_its_conversation_grows_and_folds_again_with_the_users_words(release):
         ]
     fitted = engine.fit(request, "run")
     assert fitted.folded and "Never touch legacy_api.py." in fitted.digest
+    assert "\n## Dialogue\n" in fitted.digest
+
+
+def test_its_conversation_keeps_the_first_recall_tools_until_it_folds(release):
+    engine, expected = release
+    first, newest = definitions("anthropic", version=1), engine.tools("anthropic")
+    request = expected["request"] | {"tools": newest}
+    assert engine.fit(request, "run").request["tools"] == first != newest
+    for n in range(4):
+        request["messages"] += [
+            {"role": "assistant", "content": f"Step {n} is done. " * 300},
+            {"role": "user", "content": "Go on."},
+        ]
+    assert engine.fit(request, "run").request["tools"] == newest
 
 
 @pytest.mark.parametrize("version", RELEASES)
-def test_the_proxy_goes_on_with_the_same_tools_digest_and_recall_rounds(version, tmp_path, monkeypatch):
-    monkeypatch.setenv("ELBOWROOM_NOTES", "off")
+def test_the_proxy_goes_on_with_the_same_tools_digest_and_recall_rounds(version, tmp_path):
     (tmp_path / "store.db").write_bytes(recorded(version, "proxy.db"))
     with (
         Provider(lambda seen: [call("Read", file_path="a.py")]) as provider,

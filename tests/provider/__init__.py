@@ -7,6 +7,7 @@ says what usage to report, or a `Raw` response.
 from tests.provider.replies import SHAPES, Call, call, sse
 from tests.provider.server import (
     EVENT_STREAM,
+    NOTES,
     PATHS,
     Provider,
     Raw,
@@ -20,6 +21,7 @@ from tests.provider.server import (
 
 __all__ = [
     "EVENT_STREAM",
+    "NOTES",
     "PATHS",
     "SHAPES",
     "Call",

@@ -14,6 +14,7 @@ from tests.provider import rules
 from tests.provider.replies import SHAPES, sse
 
 PATHS = {"anthropic": "/v1/messages", "chat": "/v1/chat/completions", "responses": "/v1/responses"}
+NOTES = "- The retry bug is in the lease cache."
 EVENT_STREAM = {"content-type": "text/event-stream"}
 
 
@@ -117,6 +118,8 @@ class Provider:
         self.wants_open_thinking = thinks
         self.requests = []  # everything
         self.turns = []  # the requests that reached the model
+        self.calls_for_notes = []  # they are no turns, and `note_taker` answers them
+        self.note_taker = lambda seen: [NOTES]
         self.rejections = []
         self._server = _Server(("127.0.0.1", 0), _Handler)
         self._server.provider = self
@@ -170,10 +173,11 @@ class Provider:
         ) as problem:
             self.rejections.append(str(problem))
             return error(400, str(problem))
-        if self.skips_asides and not seen.tools:
+        is_for_notes = "Write notes for yourself" in seen.text[-1_500:]
+        if self.skips_asides and not seen.tools and not is_for_notes:
             return respond(seen, ["ok"], thinks=False, usage=self.usage)
-        self.turns.append(seen)
-        answer = self.model(seen)
+        (self.calls_for_notes if is_for_notes else self.turns).append(seen)
+        answer = (self.note_taker if is_for_notes else self.model)(seen)
         if isinstance(answer, Raw):
             return answer
         if isinstance(answer, Reply):

@@ -15,6 +15,7 @@ from elbowroom._base.references import to_bytes
 from elbowroom.cli.common import add_json_option, add_store_option, positive_int, print_json
 from elbowroom.errors import BadInput
 from elbowroom.store import Removed, Store, open_store
+from elbowroom.store.contract import ROLES
 
 
 def add_archive_options(parser: argparse.ArgumentParser) -> None:
@@ -92,6 +93,12 @@ def configure_search(parser: argparse.ArgumentParser) -> None:
     scope.add_argument("--session", metavar="ID", help="only this session (default: all)")
     scope.add_argument("--project", metavar="DIR", help="only this project's sessions")
     parser.add_argument("--limit", metavar="N", type=positive_int, default=10, help="hits (default: 10)")
+    parser.add_argument("--role", choices=ROLES, help="only what this speaker wrote")
+    parser.add_argument(
+        "--failed", action="store_const", const=True, help="only results of calls that failed"
+    )
+    parser.add_argument("--since", metavar="WHEN", help="a date, a time, or an age such as 12h or 30d")
+    parser.add_argument("--until", metavar="WHEN", help="as for --since")
     add_archive_options(parser)
     add_json_option(parser)
 
@@ -101,11 +108,14 @@ def _show(line: str) -> None:
 
 
 def run_search(args: argparse.Namespace) -> int:
+    from elbowroom.recall.tools import describe as describe_hit
+
     query, project = " ".join(args.query), args.project
+    filters = {key: getattr(args, key) for key in ("role", "failed", "since", "until")}
     with open_archive(args) as store:
         if project is not None and all(session.project != project for session in store.sessions()):
             project = os.path.abspath(project)
-        hits = store.search(query, session=args.session, project=project, limit=args.limit)
+        hits = store.search(query, session=args.session, project=project, limit=args.limit, **filters)
     scope = "all sessions" if project is None else f"project {project}"
     if args.session is not None:
         scope = f"session {args.session}"
@@ -113,7 +123,7 @@ def run_search(args: argparse.Namespace) -> int:
         print_json({"query": query, "scope": scope, "hits": hits})
         return 0
     for hit in hits:
-        source = " ".join(f"{hit.kind} {hit.label}".split())[:80]
+        source = describe_hit(hit)
         _show(f"{hit.ref}  line {hit.line}  {source}" + (f"  (session {hit.session})" if hit.session else ""))
         for line in filter(str.strip, hit.snippet.splitlines()):
             _show(f"    {line}")

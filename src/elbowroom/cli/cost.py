@@ -189,6 +189,10 @@ def _saved(saved: Json) -> Iterator[str]:
         ),
         (saved["rewrite_cost"], saved["rewritten_tokens"], "written to the cache again after folds"),
     ]
+    if saved["notes"]:
+        lines.append(
+            (saved["notes_cost"], saved["notes_tokens"], f"{counted(saved['notes'], 'call')} for notes")
+        )
     rows = [
         [_money(cost and (-cost if index else cost)), counted(tokens, "token"), label]
         for index, (cost, tokens, label) in enumerate(lines)

@@ -65,13 +65,20 @@ class Events(Struct):
     fit: list[Fit] = []
     compress: list[Compression] = []
     recall: list[Recall] = []
+    notes: list[Reply] = []  # calls for notes; the proxy's are in `usage` too
 
     @property
     def start(self) -> float | None:
         return min((notes[0].time for notes in msgspec.structs.astuple(self) if notes), default=None)
 
 
-_KINDS: dict[str, type[Note]] = {"usage": Reply, "fit": Fit, "compress": Compression, "recall": Recall}
+_KINDS: dict[str, type[Note]] = {
+    "usage": Reply,
+    "fit": Fit,
+    "compress": Compression,
+    "recall": Recall,
+    "notes": Reply,
+}
 
 
 def _read(store: Store | str | os.PathLike[str], since: float) -> list[Event]:

@@ -1,4 +1,4 @@
-"""What Elbowroom saved, net of recalls, cache rewrites and its own summaries.
+"""What Elbowroom saved, net of recalls, cache rewrites, notes and summaries.
 
 Each doubt is settled against Elbowroom: text that was left out is valued as if the cache had always served
 it, and none is counted past the model's window or the host's own cap.
@@ -15,7 +15,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from elbowroom.cost.events import Events, Fit, Note, Recall, root_of
+from elbowroom.cost.events import Events, Fit, Note, Recall, Reply, root_of
 from elbowroom.cost.index import Session
 from elbowroom.cost.pricing import Json, PriceList, dollars
 from elbowroom.cost.summary import conversation_of, fresh_price, tariff_at
@@ -74,7 +74,7 @@ class _Savings:
             self._logs[session.summary.session] += session.ledgers
         self._fitted_windows: dict[str, list[list[Fit]]] = defaultdict(list)
         self._sends = cache(self._list_sends)
-        self.removed, self.recalled, self.rewritten = _Line(), _Line(), _Line()
+        self.removed, self.recalled, self.rewritten, self.noted = _Line(), _Line(), _Line(), _Line()
 
     def _write_price(self, session: str) -> str:
         return "cache_write_1h" if session in self._long_lived else "cache_write_5m"
@@ -151,6 +151,23 @@ class _Savings:
         self.removed.tokens += tokens
         self.removed.costs.append(send and self._cost(send, written=tokens, read=tokens * (send.carried - 1)))
 
+    def add_notes(self, call: Reply) -> None:
+        prompt = call.input + call.cache_read + call.cache_write
+        prices = self._prices[tariff_at(call.time, call.model, prompt)]
+        self.noted.count += 1
+        self.noted.tokens += prompt + call.output
+        self.noted.costs.append(
+            prices
+            and (
+                call.input * prices.input
+                + call.output * prices.output
+                + call.cache_read * prices.cache_read
+                + (call.cache_write - call.cache_write_1h) * prices.cache_write_5m
+                + call.cache_write_1h * prices.cache_write_1h
+            )
+            / 1e6
+        )
+
     def placed(self, recall: Recall) -> Recall:
         """A server that answers recalls may not know the session. It is the one that sends a request next."""
         if not self._sends(root_of(recall.session)) and (send := _next_send(self._all_sends, recall.time)):
@@ -189,9 +206,13 @@ def savings(
             tally.add_compression(compression, compression.tokens_before - compression.tokens_after)
     for recall in filter(is_chosen, map(tally.placed, events.recall)):
         tally.add_recall(recall, recall.tokens)
+    for call in filter(is_chosen, events.notes):
+        tally.add_notes(call)
     if not (tally.removed.costs or tally.recalled.count):
         return None
-    gross, *charges = (dollars(line.costs) for line in (tally.removed, tally.recalled, tally.rewritten))
+    gross, *charges = (
+        dollars(line.costs) for line in (tally.removed, tally.recalled, tally.rewritten, tally.noted)
+    )
     return {
         "compressions": len(compressions),
         "folds": tally.rewritten.count,
@@ -203,6 +224,9 @@ def savings(
         "gross_cost": gross,
         "recall_cost": charges[0],
         "rewrite_cost": charges[1],
+        "notes": tally.noted.count,
+        "notes_tokens": tally.noted.tokens,
+        "notes_cost": charges[2],
         "summary_cost": summary_cost,
         "net_cost": None
         if gross is None

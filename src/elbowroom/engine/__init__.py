@@ -6,9 +6,9 @@ Names load on first use, so that a hook or a command pays only for the modules t
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from elbowroom.engine.api import Engine
-    from elbowroom.engine.results import Compressed, Fitted
+    from elbowroom.engine.results import AskInText, Compressed, Fitted
 
-__all__ = ["Compressed", "Engine", "Fitted"]
+__all__ = ["AskInText", "Compressed", "Engine", "Fitted"]
 
 
 def __getattr__(name: str) -> object:

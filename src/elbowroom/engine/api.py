@@ -17,7 +17,7 @@ from msgspec.structs import asdict
 from elbowroom import tokens
 from elbowroom._base.references import ref_of
 from elbowroom.engine.outputs import shrink_output
-from elbowroom.engine.results import Ask, Compressed, FitOptions, Fitted, NotesDue, Summarizer
+from elbowroom.engine.results import Ask, AskInText, Compressed, FitOptions, Fitted, NotesDue, Summarizer
 from elbowroom.errors import BadInput, InvalidRequest
 from elbowroom.settings import model_table, notes_enabled, read_settings
 from elbowroom.store import Document, Hit, Store, open_store
@@ -175,7 +175,7 @@ class Engine:
         _texts(session=session)
         if isinstance(scale, bool) or not isinstance(scale, int | float) or not 0.01 <= scale <= 100:
             raise BadInput(f"scale must be a number from 0.01 to 100, but it is {scale!r}")
-        if not (ask is None or callable(ask)):
+        if not (ask is None or callable(ask) or isinstance(ask, AskInText)):
             raise BadInput(f"ask must be a function, but it is {type(ask).__name__}")
         codec = codec_for(request, format)
         model = request.get("model") or ""
@@ -199,6 +199,7 @@ class Engine:
         options = FitOptions(
             session=session,
             project=self.project,
+            model=model[:200],
             now=self._clock(),
             budget=budget,
             reserve=_whole(reserve, "reserve", 0),
@@ -219,27 +220,18 @@ class Engine:
     async def afit(self, request: Mapping[str, Any], session: str = "default", **options: Any) -> Fitted:
         """`fit` in a worker thread, with the same options. `ask` may be a coroutine function."""
         import asyncio
-        import inspect
 
-        from elbowroom.engine.fold import SUMMARY_SECONDS
+        from elbowroom.engine.fold import from_thread
 
-        ask, loop = options.get("ask"), asyncio.get_running_loop()
-
-        def ask_and_wait(body: dict[str, Any]) -> Any:
-            assert ask
-            if not inspect.isawaitable(answer := ask(body)):
-                return answer
-            return asyncio.run_coroutine_threadsafe(asyncio.wait_for(answer, SUMMARY_SECONDS), loop).result()
-
-        if callable(ask):
-            options["ask"] = ask_and_wait
+        if callable(ask := options.get("ask")):
+            options["ask"] = from_thread(ask)
         return await asyncio.to_thread(self.fit, request, session, **options)
 
     def claim_notes(self, due: NotesDue) -> bool:
         """Whether this caller is to ask for notes ahead of the next fold. Only the first one is."""
         from elbowroom.engine.journal import claim_notes
 
-        return self._wants_notes and claim_notes(self.store, due, self.project)
+        return self._wants_notes and claim_notes(self.store, due, self.project, self._clock())
 
     def save_notes(self, due: NotesDue, text: str) -> None:
         """Keep the model's answer for the next fold."""
@@ -327,7 +319,7 @@ class Engine:
 
     def archive(self, request: Mapping[str, Any], session: str = "default") -> str:
         """Archive a history without fitting it. The reference leads to a summary, and on to each message."""
-        from elbowroom.engine.archive import archive
+        from elbowroom.recall.archive import archive
 
         _texts(session=session)
         return archive(request, self.store, session, self.project)
@@ -341,10 +333,19 @@ class Engine:
         return select(self.store.read(ref), lines=lines, grep=grep, path=path)
 
     def search(
-        self, query: str, session: str | None = None, limit: int = 10, *, project: str | None = None
+        self,
+        query: str,
+        session: str | None = None,
+        limit: int = 10,
+        *,
+        project: str | None = None,
+        **filters: Any,
     ) -> list[Hit]:
-        """Search one session, one project, or by default the whole archive."""
-        return self.store.search(query, session=session, project=project, limit=limit)
+        """Search one session, one project, or by default the whole archive.
+
+        The filters are `role`, `failed`, `since` and `until`.
+        """
+        return self.store.search(query, session=session, project=project, limit=limit, **filters)
 
     def count(self, text: str, model: str = "") -> int:
         _texts(text=text, model=model)
@@ -352,7 +353,7 @@ class Engine:
 
     def tools(self, format: str = "anthropic") -> list[dict[str, Any]]:
         """The definitions of the recall and search tools, for `anthropic`, `openai` or `responses`."""
-        from elbowroom.recall.tools import definitions
+        from elbowroom.recall.definitions import definitions
 
         return definitions(format)
 
@@ -363,3 +364,22 @@ class Engine:
         from elbowroom.recall.tools import call
 
         return call(self.store, name, arguments, session=session, project=project, now=self._clock())
+
+    def tool_content(
+        self,
+        name: str,
+        arguments: Any,
+        format: str,
+        *,
+        session: str | None = None,
+        project: str | None = None,
+    ) -> str | list[dict[str, Any]]:
+        """As `call_tool`, but a recalled image or PDF comes as content blocks of that format."""
+        from elbowroom.formats import codec_for
+        from elbowroom.recall.tools import answer
+
+        codec = codec_for({}, format)
+        found = answer(
+            self.store, name, arguments, session=session, project=project, now=self._clock(), with_files=True
+        )
+        return codec.content(found.text, found.files)

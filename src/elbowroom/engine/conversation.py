@@ -13,12 +13,12 @@ from elbowroom.conversation import Json, Message, Text
 from elbowroom.digest.notes import notes_in
 from elbowroom.digest.state import DigestState
 from elbowroom.digest.voices import stored_digest
-from elbowroom.engine.archive import read_history
 from elbowroom.engine.history import FixedPart, History, TokenCounter
 from elbowroom.engine.journal import Previous
 from elbowroom.engine.view import View
 from elbowroom.errors import UnknownReference
 from elbowroom.formats import Codec, codec_for, decode_at
+from elbowroom.recall.archive import read_history
 from elbowroom.store.batch import WriteBatch
 from elbowroom.store.contract import Store
 

@@ -45,6 +45,7 @@ def extend(conversation: Conversation, previous: Previous, room: int, options: F
         fold=start.fold,
         time=options.now,
         ends_open=added.ends_open,
+        tools_version=start.tools_version,
         first_budget=0 if previous.view else options.budget,
     )
     return Draft(view=view, writes=writes, parent=parent, repairs=added.repairs)
@@ -267,7 +268,9 @@ def _with_reminder(
     state, cut = conversation.digest_state(), last.fold.cut
     allowance = planner.reminder_allowance(room, tokens_in(entries))
     files = list({file.path: file for path in paths if (file := state.files.find(path))}.values())
-    at = next((at for at in reversed(range(len(entries))) if entries[at].message.results), 0)
+    new = range(len(last.entries), len(entries))
+    if (at := next((at for at in reversed(new) if entries[at].message.results), None)) is None:
+        return entries
     entry = entries[at]
     results = [(index, part) for index, part in enumerate(entry.message.parts) if isinstance(part, Result)]
     # A result with no text may be a structured one, which has no place for any.

@@ -5,10 +5,11 @@ from __future__ import annotations
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from contextvars import copy_context
 from enum import Enum, auto
 from functools import partial
 from itertools import takewhile
-from typing import Any
+from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
@@ -26,12 +27,14 @@ from elbowroom.digest.voices import CLOSING, is_typed_meanwhile, typed_text
 from elbowroom.engine.conversation import Conversation, origin_record
 from elbowroom.engine.extend import Extended, Extension
 from elbowroom.engine.history import History
-from elbowroom.engine.journal import Previous, notes_key, saved_notes
-from elbowroom.engine.results import FitOptions
-from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, render, tokens_in, verbatim, written
+from elbowroom.engine.journal import Previous, notes_asked_at, notes_key, saved_notes
+from elbowroom.engine.results import AskInText, FitOptions
+from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, request_of, tokens_in, verbatim, written
 from elbowroom.errors import BudgetError
 from elbowroom.formats.marks import add_mark, cache_seconds, marks_of
 from elbowroom.store.batch import WriteBatch
+
+T = TypeVar("T")
 
 SUMMARY_SECONDS = 300.0
 _MESSAGE_TOKENS = 8
@@ -50,21 +53,27 @@ class Reason(Enum):
 
 
 def fold_reason(
-    history: History, extended: Draft | None, previous: Previous, room: int, options: FitOptions
+    conversation: Conversation, extended: Draft | None, previous: Previous, room: int, options: FitOptions
 ) -> Reason | None:
+    history = conversation.history
     if extended is None or (tokens := tokens_in(extended.view.entries)) > room:
         return Reason.FULL
     if options.fold:
         return Reason.ASKED if planner.newest_exchange(history.messages) > 0 else None
     if previous.view is None or previous.is_of(history):
         return None
-    if options.ask and tokens > room - QUESTION_TOKENS:
+    if callable(options.ask) and tokens > room - QUESTION_TOKENS:
         return Reason.GOOD_MOMENT  # so that the call for notes fits the budget too
-    marked = history.raws[max(history.marked)] if history.marked else None
-    cold_cache = options.now - previous.view.time > cache_seconds(marked)
-    if planner.is_due(tokens, room, new_turn=planner.is_new_turn(history.messages), cold_cache=cold_cache):
-        return Reason.GOOD_MOMENT
-    return None
+    is_cold = _is_cache_cold(history, previous.view, options.now)
+    if not planner.is_due(tokens, room, new_turn=planner.is_new_turn(history.messages), cold_cache=is_cold):
+        return None
+    # Notes that are on their way are worth more than a good moment.
+    asked_at = notes_asked_at(conversation.store, notes_key(options.session, history, previous.view.fold))
+    return None if asked_at is not None and options.now - asked_at < SUMMARY_SECONDS else Reason.GOOD_MOMENT
+
+
+def _is_cache_cold(history: History, last: View, now: float) -> bool:
+    return now - last.time > cache_seconds(history.raws[max(history.marked)] if history.marked else None)
 
 
 def fold(
@@ -78,7 +87,9 @@ def fold(
 ) -> Draft:
     """A fold by choice is given up if it gains nothing. Callbacks hear only of one that is made."""
     asked_on = previous.view if previous.view and not previous.view.is_base else extended and extended.view
-    question = _question(conversation, request, asked_on, room) if options.ask and asked_on else None
+    question = (
+        _question(conversation, request, asked_on, room) if callable(options.ask) and asked_on else None
+    )
     if reason is Reason.FULL or extended is None:
         return _Folding(conversation, previous, room, options, question).draft()
     tokens = tokens_in(extended.view.entries)
@@ -97,6 +108,7 @@ def fold(
 class _Question(Struct, frozen=True):
     body: dict[str, Any]
     length: int  # of the history that it shows
+    tokens: int
 
 
 def _question(
@@ -106,14 +118,13 @@ def _question(
     history, lead = conversation.history, len(conversation.fixed.messages)
     if tokens_in(view.entries) > room - QUESTION_TOKENS or not allows_prose(request):
         return None
-    codec = history.codec
-    raws = codec.history(request)
-    sent = copy_json(render(view, history, raws[lead:]))
+    codec, body = history.codec, request_of(view, history, request, lead)
+    sent = copy_json(codec.history(body))
     # The client has moved its mark to a newer message, and a provider finds its cache only by a mark.
     if sent and not marks_of(sent[-1]) and (newest := max(history.marked, default=-1)) >= view.length:
         add_mark(sent[-1], copy_json(marks_of(history.raws[newest])[-1]))
-    messages = [*raws[:lead], *sent, codec.user_message(request_for(room))]
-    return _Question({**request, codec.key: messages}, view.length)
+    body[codec.key] = [*sent, codec.user_message(request_for(room, request))]
+    return _Question(body, view.length, conversation.fixed.tokens + tokens_in(view.entries))
 
 
 def compact(
@@ -249,12 +260,36 @@ class _Folding:
         key = notes_key(self.options.session, self.history, self.previous.start.fold)
         if ahead := saved_notes(self.store, key, self.history):
             return ahead
-        ask, question = self.options.ask, self.question
-        if ask and question and question.length > old.length:
-            answer = self._guarded("notes", lambda: _in_time(partial(ask, question.body), SUMMARY_SECONDS))
-            if text := without_thinking(answer):
-                return Notes(text, question.length)
+        ask, question, history, last = self.options.ask, self.question, self.history, self.previous.view
+        if isinstance(ask, AskInText) and len(history) > old.length:
+            prompt = self._prompt()
+            text = self._asked(partial(ask.complete, prompt), input=history.counter.count(prompt))
+            return Notes(text, len(history)) if text else old
+        if callable(ask) and question and question.length > old.length:
+            cached = question.tokens if last and not _is_cache_cold(history, last, self.options.now) else 0
+            fresh = question.tokens - cached + QUESTION_TOKENS
+            text = self._asked(partial(ask, question.body), input=fresh, cache_read=cached)
+            return Notes(text, question.length) if text else old
         return old
+
+    def _prompt(self) -> str:
+        """The last digest and the turns since, as one text."""
+        history, last = self.history, self.previous.start
+        digest = last.entries[0].message.text if last.fold else ""
+        allowance = self.room - history.counter.count(digest) - QUESTION_TOKENS
+        turns = history.messages[last.fold.cut if last.fold else 0 :]
+        quoted = quote_turns(turns, allowance, history.counter.count)[0].rpartition("\n")[0]
+        return (
+            f"You are the assistant in this conversation.\n\n{digest}{quoted}\n\n{request_for(self.room, {})}"
+        )
+
+    def _asked(self, ask: Callable[[], str | None], **prompt_tokens: int) -> str:
+        """Only the host sees the provider's usage, so `cost` is given an estimate."""
+        answer = self._guarded("notes", lambda: _in_time(ask, SUMMARY_SECONDS))
+        counts = {**prompt_tokens, "output": self.history.counter.count(answer)}
+        scaled = {name: self.options.scaled(tokens) for name, tokens in counts.items()}
+        self.batch.note("notes", model=self.options.model, **scaled)
+        return without_thinking(answer)
 
     def _guarded(self, where: str, callback: Callable[[], str | None]) -> str:
         with Guard(where, self.batch.note_fault):  # the host's code; the fold must go on without it
@@ -384,7 +419,7 @@ def _in_time(work: Callable[[], str | None], seconds: float) -> str | None:
         except Exception as error:
             outcome.append(error)
 
-    thread = threading.Thread(target=run, name="elbowroom-summary", daemon=True)
+    thread = threading.Thread(target=copy_context().run, args=(run,), name="elbowroom-summary", daemon=True)
     thread.start()
     thread.join(seconds)
     if not outcome:
@@ -392,3 +427,18 @@ def _in_time(work: Callable[[], str | None], seconds: float) -> str | None:
     if isinstance(outcome[0], BaseException):
         raise outcome[0]
     return outcome[0]
+
+
+def from_thread(ask: Callable[[T], Any]) -> Callable[[T], Any]:
+    """For a worker thread to call. If `ask` is a coroutine function, it runs on the caller's event loop."""
+    import asyncio
+    import inspect
+
+    loop = asyncio.get_running_loop()
+
+    def ask_and_wait(question: T) -> Any:
+        if not inspect.isawaitable(answer := ask(question)):
+            return answer
+        return asyncio.run_coroutine_threadsafe(asyncio.wait_for(answer, SUMMARY_SECONDS), loop).result()
+
+    return ask_and_wait

@@ -15,10 +15,10 @@ from elbowroom._base.references import ref_of
 from elbowroom.conversation import Call, Json, Media, Message, Opaque, Part, Result, Text, Thinking
 from elbowroom.conversation.messages import compact_json, copy_json
 from elbowroom.digest.voices import root_of, typed_text
-from elbowroom.engine.archive import skeleton_of, texts_of
 from elbowroom.formats import Codec, decode_at
 from elbowroom.formats.codec import expect
 from elbowroom.formats.marks import marks_of, normalised
+from elbowroom.recall.archive import message_document, skeleton_of, texts_of
 from elbowroom.store.contract import Document
 
 KINDS = ("system", "tools", "digest", "user", "assistant", "thinking", "calls", "results", "media")
@@ -105,7 +105,7 @@ class FixedPart:
         return self.system_tokens + self.tool_tokens
 
     def documents(self) -> list[Document]:
-        return list(texts_of(self.messages))
+        return list(texts_of((message, None, "") for message in self.messages))
 
     def follow(self, request: Mapping[str, Any]) -> None:
         prompt, raws, messages = self._codec.system_text(request), [], []
@@ -144,6 +144,7 @@ class Item(Struct, frozen=True):
     weight: Weight
     tokens_so_far: int
     asked: str  # the start of the user's latest message
+    turn: int  # how many replies the model has begun
 
 
 class History:
@@ -194,15 +195,14 @@ class History:
         self._settled = raws[: max(min(folded, len(raws) - _ALWAYS_COMPARED), 0)]
 
     def documents(self, start: int) -> list[Document]:
-        skeletons = (
-            self._skeletons.pop(position, "")
-            or skeleton_of(self.raws[position], self.messages[position], self.chain_of(position))
-            for position in range(start, len(self))
-        )
-        return [
-            *texts_of(self.messages[start:]),
-            *(Document(text, "message", "", False) for text in skeletons),
-        ]
+        pairs = zip(self.messages[start:], self.items[start:], strict=True)
+        documents = list(texts_of((message, item.turn, item.chain) for message, item in pairs))
+        for position in range(start, len(self)):
+            before = self.chain_of(position)
+            skeleton = self._skeletons.pop(position, "")
+            skeleton = skeleton or skeleton_of(self.raws[position], self.messages[position], before)
+            documents.append(message_document(skeleton, self.codec.format, self.items[position].turn, before))
+        return documents
 
     def _shared_length(self, raws: Sequence[Json], offset: int) -> int:
         settled, self._settled = self._settled, ()
@@ -227,7 +227,11 @@ class History:
         self._skeletons[position] = skeleton_of(raw, message, self.chain_of(position))
         chain = ref_of(self._skeletons[position])
         asked = typed_text(message)[:_ASKED_CHARS] or (self.items[-1].asked if self.items else "")
-        self.items.append(Item(chain, weight, self.tokens + sum(weight.values()), asked))
+        starts_reply = message.role == "assistant" and not (
+            position and self.messages[-1].role == "assistant"
+        )
+        turn = (self.items[-1].turn if position else 0) + starts_reply
+        self.items.append(Item(chain, weight, self.tokens + sum(weight.values()), asked, turn))
         self.raws.append(raw)
         self.messages.append(message)
         self._note_marks(position)

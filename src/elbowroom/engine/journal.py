@@ -49,6 +49,7 @@ def _encode(view: View, parent: View | None) -> bytes:
         "ends_open": view.ends_open,
         "stale_before": view.stale_before,
         "first_budget": view.first_budget,
+        "tools_version": view.tools_version,
     }
     # The standard encoder, because a message may hold lone surrogates.
     return json.dumps(record, separators=(",", ":")).encode()
@@ -85,12 +86,18 @@ def notes_key(session: str, history: History, fold: Fold | None) -> str:
     return f"notes/{ref_of(session)}/{history.chain_of(max(fold.cut, 1) if fold else 1)}"
 
 
-def claim_notes(store: Store, due: NotesDue, project: str) -> bool:
+def claim_notes(store: Store, due: NotesDue, project: str, now: float) -> bool:
     """True for the first process that asks, and for no other."""
-    claim = {f"{due.key}/claim": secrets.token_bytes(16)}
+    claim = {f"{due.key}/claim": f"{now} {secrets.token_hex(16)}".encode()}
     return not store.records(list(claim)) and not store.save(
         session=due.session, project=project, records=claim
     )
+
+
+def notes_asked_at(store: Store, key: str) -> float | None:
+    """When the call for notes began, if it has not ended."""
+    found = store.records([key, f"{key}/claim"])
+    return float(found[f"{key}/claim"].split()[0]) if found and key not in found else None
 
 
 def save_notes(store: Store, due: NotesDue, text: str, project: str) -> None:
@@ -237,5 +244,6 @@ class Journal:
             ends_open=newest["ends_open"],
             stale_before=newest["stale_before"],
             first_budget=newest["first_budget"],
+            tools_version=newest.get("tools_version", 1),
             is_base=revision == "base",
         )

@@ -17,7 +17,7 @@ from elbowroom.engine.fold import fold, fold_reason
 from elbowroom.engine.history import KINDS, History
 from elbowroom.engine.journal import Journal, Previous, notes_key
 from elbowroom.engine.results import FitOptions, Fitted, NotesDue
-from elbowroom.engine.view import Draft, View, raw_of, render, tokens_in
+from elbowroom.engine.view import Draft, View, raw_of, request_of, tokens_in
 from elbowroom.errors import BudgetError, ElbowroomError
 from elbowroom.formats.pairing import repair
 
@@ -30,7 +30,7 @@ def fit(conversation: Conversation, request: Mapping[str, Any], options: FitOpti
             previous = journal.previous(conversation.last_view, options.budget)
             originals = conversation.unarchived(previous, options.now)
             draft = extend(conversation, previous, room, options)
-            if reason := fold_reason(history, draft, previous, room, options):
+            if reason := fold_reason(conversation, draft, previous, room, options):
                 draft = fold(reason, conversation, request, draft, previous, room, options)
             assert draft  # an extension that does not fit is a reason to fold
             check(history, draft, previous, room)
@@ -80,14 +80,9 @@ def _encode(
     conversation: Conversation, request: Mapping[str, Any], draft: Draft, room: int, options: FitOptions
 ) -> Fitted:
     fixed, history, view = conversation.fixed, conversation.history, draft.view
-    codec, lead = history.codec, len(fixed.messages)
-    raws = codec.history(request)
-    body = dict(request)
-    # A Responses request may give its one message as a bare string.
-    if isinstance(body[codec.key], list) or any(entry.written for entry in view.entries):
-        body[codec.key] = [*raws[:lead], *render(view, history, raws[lead:])]
+    codec = history.codec
     return Fitted(
-        request=body,
+        request=request_of(view, history, request, len(fixed.messages)),
         tokens_before=options.scaled(fixed.tokens + history.tokens),
         tokens_after=options.scaled(fixed.tokens + tokens_in(view.entries)),
         folded=draft.folded,
@@ -96,15 +91,20 @@ def _encode(
         digest=view.entries[0].message.text if view.fold else None,
         format=codec.format,
         chain=history.chain_of(len(history)),
-        notes_due=_notes_due(history, view, room, options) if allows_prose(request) else None,
+        notes_due=_notes_due(history, request, view, room, options),
+        tools_version=view.tools_version,
     )
 
 
-def _notes_due(history: History, view: View, room: int, options: FitOptions) -> NotesDue | None:
+def _notes_due(
+    history: History, request: Mapping[str, Any], view: View, room: int, options: FitOptions
+) -> NotesDue | None:
     if not history or not planner.NOTES_SHARE * room < tokens_in(view.entries) <= room - QUESTION_TOKENS:
         return None
+    if not allows_prose(request):
+        return None
     return NotesDue(
-        question=request_for(room),
+        question=request_for(room, request),
         session=options.session,
         key=notes_key(options.session, history, view.fold),
         chain=history.chain_of(len(history)),
@@ -134,7 +134,7 @@ def _record(
         cached += tokens_in(previous.start.entries)
     draft.writes.note(
         "fit",
-        model=str(fitted.request.get("model") or "")[:200],
+        model=options.model,
         budget=fitted.budget,
         messages=len(fixed.messages) + len(conversation.history),
         tokens_before=fitted.tokens_before,

@@ -12,9 +12,16 @@ if TYPE_CHECKING:
     from elbowroom.conversation import Message
 
 Summarizer = Callable[[list["Message"], str], str | None]
-Ask = Callable[
-    [dict[str, Any]], str | None
-]  # sends a request body to the model, and returns the reply's text
+
+
+class AskInText(Struct, frozen=True):
+    """For a host that offers its model only for a prompt of its own, and so without the cached prefix."""
+
+    complete: Callable[[str], str | None]
+
+
+# Sends a request body to the conversation's model, and returns the reply's text.
+Ask = Callable[[dict[str, Any]], str | None] | AskInText
 
 
 class FitOptions(Struct, frozen=True, kw_only=True):
@@ -22,6 +29,7 @@ class FitOptions(Struct, frozen=True, kw_only=True):
 
     session: str
     project: str
+    model: str
     now: float
     budget: int
     reserve: int
@@ -59,6 +67,7 @@ class Fitted(Struct, frozen=True, kw_only=True):
     format: str = ""
     chain: str = ""  # the reference of the whole history
     notes_due: NotesDue | None = None
+    tools_version: int = 0  # of the recall tools' definitions in the request
 
 
 class Compressed(Struct, frozen=True, kw_only=True):

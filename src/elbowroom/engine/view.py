@@ -8,7 +8,8 @@ fold starts a view afresh.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
 from msgspec import Struct
 
@@ -17,6 +18,7 @@ from elbowroom.conversation.messages import copy_json
 from elbowroom.digest.notes import Notes
 from elbowroom.engine.history import History, Weight
 from elbowroom.formats.marks import add_mark, copy_marks, marks_of, without_marks
+from elbowroom.recall.definitions import NEWEST, at_version
 from elbowroom.store.batch import WriteBatch
 
 
@@ -50,6 +52,7 @@ class View(Struct, frozen=True):
     # Set only on a conversation's first view. No reply depends on it yet, so a larger budget may discard it.
     first_budget: int = 0
     is_base: bool = False  # a fold without its last exchange, which was never sent as it stands
+    tools_version: int = NEWEST  # of the recall tools' definitions, which change only at a fold
 
 
 class Draft(Struct, frozen=True, kw_only=True):
@@ -88,7 +91,19 @@ def tokens_in(entries: Iterable[Entry]) -> int:
     return sum(entry.tokens for entry in entries)
 
 
-def render(view: View, history: History, raws: Sequence[Json]) -> list[Json]:
+def request_of(view: View, history: History, request: Mapping[str, Any], lead: int) -> dict[str, Any]:
+    """The request with this view in place of its history, which starts after `lead` messages."""
+    codec, body = history.codec, dict(request)
+    raws = codec.history(request)
+    if "tools" in body:
+        body["tools"] = at_version(body["tools"], view.tools_version)
+    # A Responses request may give its one message as a bare string.
+    if isinstance(body[codec.key], list) or any(entry.written for entry in view.entries):
+        body[codec.key] = [*at_version(raws[:lead], view.tools_version), *_render(view, history, raws[lead:])]
+    return body
+
+
+def _render(view: View, history: History, raws: Sequence[Json]) -> list[Json]:
     """The messages to send, with the cache marks that the client has set today."""
     sent = []
     for entry in view.entries:

@@ -10,10 +10,12 @@ from typing import Any, ClassVar
 from elbowroom._base.references import MARK, to_bytes
 from elbowroom.conversation import Call, Json, Role, Text, Thinking
 from elbowroom.formats.codec import Located, Path, expect, make_call, role_of
+from elbowroom.formats.media import File
 from elbowroom.formats.replies import (
     MessageKey,
     Reply,
     StreamMerger,
+    ToolAnswer,
     ToolCall,
     WireFormat,
     total_usage,
@@ -147,8 +149,15 @@ class AnthropicCodec(WireFormat):
             "assistant" if role == "assistant" else "other", text, tuple(ids), tuple(signatures)
         )
 
-    def results(self, answers: Sequence[tuple[str, str]]) -> list[Json]:
-        blocks = [{"type": "tool_result", "tool_use_id": call, "content": text} for call, text in answers]
+    def file_block(self, file: File) -> Json:
+        source = {"type": "base64", "media_type": file.media_type, "data": file.data}
+        return {"type": "image" if file.is_image else "document", "source": source}
+
+    def results(self, answers: Sequence[ToolAnswer]) -> list[Json]:
+        blocks = [
+            {"type": "tool_result", "tool_use_id": call, "content": self.content(text, files)}
+            for call, text, files in answers
+        ]
         return [{"role": "user", "content": blocks}] if blocks else []
 
     def join(self, replayed: list[Json], following: list[Json]) -> list[Json]:

@@ -11,10 +11,12 @@ from elbowroom._base.references import MARK
 from elbowroom.conversation import Call, Json, Role, Thinking
 from elbowroom.conversation.messages import compact_json
 from elbowroom.formats.codec import Located, expect, make_call, role_of
+from elbowroom.formats.media import File
 from elbowroom.formats.replies import (
     MessageKey,
     Reply,
     StreamMerger,
+    ToolAnswer,
     ToolCall,
     WireFormat,
     text_of,
@@ -50,6 +52,7 @@ def _with_calls(message: Json, calls: list[Json]) -> Json:
 
 class ChatCodec(WireFormat):
     format = "openai"
+    results_hold_files = False
     path = "/chat/completions"
 
     def locate(self, raw: Json) -> tuple[Role, list[Located]]:
@@ -126,8 +129,20 @@ class ChatCodec(WireFormat):
             "assistant" if role == "assistant" else "other", text_of(message.get("content")), ids
         )
 
-    def results(self, answers: Sequence[tuple[str, str]]) -> list[Json]:
-        return [{"role": "tool", "tool_call_id": call, "content": text} for call, text in answers]
+    def file_block(self, file: File) -> Json:
+        if file.is_image:
+            return {"type": "image_url", "image_url": {"url": file.url}}
+        return {"type": "file", "file": {"filename": "recalled.pdf", "file_data": file.url}}
+
+    def results(self, answers: Sequence[ToolAnswer]) -> list[Json]:
+        results: list[Json] = [
+            {"role": "tool", "tool_call_id": call, "content": text} for call, text, _ in answers
+        ]
+        if files := [file for answer in answers for file in answer.files]:
+            results.append(
+                {"role": "user", "content": self.content(f"{MARK}: what was recalled above.]", files)}
+            )
+        return results
 
     def remove(
         self, messages: list[Json], *, signatures: Collection[str] = (), calls: Collection[str] = ()

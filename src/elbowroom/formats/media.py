@@ -1,4 +1,4 @@
-"""What images, documents and sound cost, estimated from their headers and sizes."""
+"""Images, documents and sound: the files in a message, and what each costs by its header and size."""
 
 from __future__ import annotations
 
@@ -6,9 +6,11 @@ import base64
 import io
 import logging
 import math
+import re
 import struct
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from elbowroom.conversation import Json, Media
 
@@ -21,6 +23,57 @@ _PAGE_BYTES = 60_000
 _SOUND_BYTES_PER_TOKEN = 500
 _HEADER_CHARS = 200_000
 _JPEG_FRAMES = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+_DATA_URL = re.compile(r"data:(image/[\w.+-]+|application/pdf);base64,")
+_PAGES_A_PART = 5
+
+
+class File(NamedTuple):
+    """An image or a PDF, apart from how a format spells it."""
+
+    media_type: str
+    data: str  # base64
+    name: str = ""
+
+    @property
+    def is_image(self) -> bool:
+        return self.media_type.startswith("image/")
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.data}"
+
+
+def files_in(value: Any) -> Iterator[File]:
+    """The images and PDFs that a message of any format holds itself. Links and uploads are left out."""
+    if isinstance(value, list):
+        for item in value:
+            yield from files_in(item)
+    elif isinstance(value, dict):
+        urls = [value.get(key) for key in ("url", "image_url", "file_data")]
+        if value.get("type") == "base64":
+            urls = [f"data:{value.get('media_type')};base64,{value.get('data')}"]
+        for url in urls:
+            if isinstance(url, str) and (found := _DATA_URL.match(url)):
+                yield File(found[1], url[found.end() :])
+        yield from files_in(list(value.values()))
+
+
+def in_parts(pdf: File) -> list[File]:
+    """A long PDF in parts of a few pages, since the whole may not fit the budget."""
+    data = _decoded(pdf.data)
+    if (total := _pages(data)) <= _PAGES_A_PART:
+        return [pdf]
+    import pypdf
+
+    reader, parts = pypdf.PdfReader(io.BytesIO(data)), []
+    for start in range(0, total, _PAGES_A_PART):
+        writer, written, stop = pypdf.PdfWriter(), io.BytesIO(), min(start + _PAGES_A_PART, total)
+        for page in reader.pages[start:stop]:
+            writer.add_page(page)
+        writer.write(written)
+        name = f"pages {start + 1}-{stop} of {total}"
+        parts.append(File(pdf.media_type, base64.b64encode(written.getvalue()).decode(), name))
+    return parts
 
 
 def _payload(value: Any) -> str:

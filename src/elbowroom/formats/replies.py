@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from itertools import dropwhile
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -18,7 +18,8 @@ from elbowroom._base.fields import count_at
 from elbowroom._base.references import RECALL_TOOL, SEARCH_TOOL
 from elbowroom.conversation import Json
 from elbowroom.formats.codec import Codec
-from elbowroom.formats.wire import Event, MalformedReply, parse_object
+from elbowroom.formats.media import File
+from elbowroom.formats.wire import Event, EventReader, MalformedReply, parse_object
 from elbowroom.usage import Usage, read_usage
 
 OWN_TOOLS = frozenset({RECALL_TOOL, SEARCH_TOOL})
@@ -28,6 +29,12 @@ class ToolCall(NamedTuple):
     id: str
     name: str
     arguments: Any
+
+
+class ToolAnswer(NamedTuple):
+    call_id: str
+    text: str
+    files: Sequence[File] = ()
 
 
 class Reply(Struct, frozen=True):
@@ -155,6 +162,7 @@ class WireFormat(Codec):
     """A codec that also knows its API's tools, replies and errors."""
 
     path: ClassVar[str]  # of the route that continues a conversation
+    results_hold_files: ClassVar[bool] = True
     no_calls: ClassVar[Any] = "none"  # the `tool_choice` that makes the model answer in words
 
     def fittable_history(self, request: Json) -> list[Json] | None:
@@ -180,6 +188,20 @@ class WireFormat(Codec):
                 if not all(isinstance(each, str) for each in (key.text, *key.ids, *key.signatures)):
                     raise MalformedReply("a reply whose text, ids or signatures are not strings")
             return reply
+
+    def replies_in(self, data: bytes) -> list[Reply]:
+        """The reply in a whole response, streamed or not. There is none in a malformed one."""
+        with suppress(MalformedReply):
+            if (body := parse_object(data)) is not None:
+                return [self.read_reply(body)]
+            reader, merger = EventReader(), self.merger(())
+            for event in (*reader.feed(data), *reader.close()):
+                merger.feed(event)
+            return [merger.reply()]
+        return []
+
+    def content(self, text: str, files: Sequence[File]) -> str | list[Json]:
+        return [{"type": self.text_type, "text": text}, *map(self.file_block, files)] if files else text
 
     def merge(self, replies: Sequence[Reply], hidden: Collection[str]) -> Json:
         """The one reply that the client sees. It is the first body itself when nothing has to change."""
@@ -225,8 +247,11 @@ class WireFormat(Codec):
     def message_key(self, message: Json) -> MessageKey: ...
 
     @abstractmethod
-    def results(self, answers: Sequence[tuple[str, str]]) -> list[Json]:
-        """Messages for these pairs of call id and text."""
+    def file_block(self, file: File) -> Json: ...
+
+    @abstractmethod
+    def results(self, answers: Sequence[ToolAnswer]) -> list[Json]:
+        """The messages that give these answers."""
 
     @abstractmethod
     def remove(

@@ -10,10 +10,12 @@ from elbowroom.conversation import Call, Json, Opaque, Result, Role, Thinking
 from elbowroom.conversation.messages import arguments_text, compact_json, copy_json
 from elbowroom.formats import media
 from elbowroom.formats.codec import Located, expect, make_call, role_of
+from elbowroom.formats.media import File
 from elbowroom.formats.replies import (
     MessageKey,
     Reply,
     StreamMerger,
+    ToolAnswer,
     ToolCall,
     WireFormat,
     text_of,
@@ -210,8 +212,16 @@ class ResponsesCodec(WireFormat):
         ids = (message["call_id"],) if message.get("call_id") else ()
         return MessageKey("assistant" if from_model else "other", ids=ids)
 
-    def results(self, answers: Sequence[tuple[str, str]]) -> list[Json]:
-        return [{"type": "function_call_output", "call_id": call, "output": text} for call, text in answers]
+    def file_block(self, file: File) -> Json:
+        if file.is_image:
+            return {"type": "input_image", "image_url": file.url}
+        return {"type": "input_file", "filename": "recalled.pdf", "file_data": file.url}
+
+    def results(self, answers: Sequence[ToolAnswer]) -> list[Json]:
+        return [
+            {"type": "function_call_output", "call_id": call, "output": self.content(text, files)}
+            for call, text, files in answers
+        ]
 
     def remove(
         self, messages: list[Json], *, signatures: Collection[str] = (), calls: Collection[str] = ()

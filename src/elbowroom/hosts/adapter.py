@@ -16,6 +16,7 @@ from elbowroom.configfiles.syntax import TOML
 from elbowroom.engine import Engine
 from elbowroom.errors import BadInput, BudgetError, StoreError
 from elbowroom.models import budget_for_window
+from elbowroom.recall import tools
 from elbowroom.settings import HostSettings, read_settings
 from elbowroom.store.contract import Event
 
@@ -88,9 +89,11 @@ def within_first(budgets: Sequence[int], fit: Callable[[int], T], engine: Engine
     return fit(budgets[-1])
 
 
-def answer_tool(engine: Engine, name: str, arguments: object, session: str) -> str:
+def answer_tool(
+    engine: Engine, name: str, arguments: object, session: str, *, with_files: bool = False
+) -> tools.Answer:
     """A store that cannot be opened is news for the model, and no reason to end the run."""
     try:
-        return engine.call_tool(name, arguments, session=session)
+        return tools.answer(engine.store, name, arguments, session=session, with_files=with_files)
     except StoreError as error:
-        return f"{MARK}: the call failed: {error}.]"
+        return tools.Answer(f"{MARK}: the call failed: {error}.]", False)

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import zip_longest
 from typing import Any
 
 from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResponse
@@ -12,6 +13,7 @@ from langchain.tools import ToolRuntime
 from langchain_core.messages import (
     AIMessage,
     AnyMessage,
+    BaseMessage,
     HumanMessage,
     SystemMessage,
     ToolMessage,
@@ -21,11 +23,15 @@ from langchain_core.messages import (
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.config import get_config
+from langgraph.constants import TAG_NOSTREAM
 
+from elbowroom._base.references import MARK, RECALL_TOOL
 from elbowroom.conversation import Json
 from elbowroom.conversation.messages import compact_json
 from elbowroom.engine import Engine
+from elbowroom.engine.fold import from_thread
 from elbowroom.errors import BudgetError
+from elbowroom.formats.media import File
 from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults
 from elbowroom.hosts.translation import (
     Attachment,
@@ -37,6 +43,7 @@ from elbowroom.hosts.translation import (
     tool,
     with_text,
 )
+from elbowroom.recall.definitions import NEWEST, definitions
 
 __all__ = ["ElbowroomMiddleware"]
 
@@ -164,59 +171,118 @@ def _output_tools(request: ModelRequest[Any]) -> list[Json]:
     return [tool(spec.name, spec.description, spec.json_schema) for spec in specs]
 
 
-class ElbowroomMiddleware(AgentMiddleware[Any, Any, Any]):
-    """Keeps each model request within a budget and adds the recall tools. The agent's state stays whole."""
+def _notes_in(reply: BaseMessage) -> str | None:
+    details = reply.response_metadata
+    ending = details.get("stop_reason") or details.get("finish_reason") or details.get("status") or "stop"
+    is_complete = str(ending).lower() in ("stop", "end_turn", "completed")
+    return reply.text if is_complete and isinstance(reply, AIMessage) and not reply.tool_calls else None
 
-    def __init__(self, engine: Engine | None = None, *, budget: int | None = None) -> None:
+
+def _file_block(file: File) -> Json:
+    block = {"type": "image", "base64": file.data, "mime_type": file.media_type}
+    return block if file.is_image else {**block, "type": "file", "filename": "recalled.pdf"}
+
+
+def _with_recalled_files(messages: Sequence[AnyMessage]) -> Iterator[AnyMessage]:
+    """They follow the round's results in a user message, since not every API takes a file in a result."""
+    files: list[Any] = []
+    for message, following in zip_longest(messages, messages[1:]):
+        yield message
+        if isinstance(message, ToolMessage) and message.name == RECALL_TOOL:
+            files += message.artifact or ()
+        if files and not isinstance(following, ToolMessage):
+            yield HumanMessage([{"type": "text", "text": f"{MARK}: what was recalled above.]"}, *files])
+            files = []
+
+
+class ElbowroomMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Keeps each model request within a budget and adds the recall tools. The agent's state stays whole.
+
+    With `notes`, the agent's model is asked for notes at each fold, in one more call.
+    """
+
+    def __init__(
+        self, engine: Engine | None = None, *, budget: int | None = None, notes: bool = False
+    ) -> None:
         self.engine = engine_for(engine, budget)
-        self.tools = [self._tool(definition["function"]) for definition in self.engine.tools("openai")]
+        self.tools = self._tools_at(NEWEST)
+        self._notes = notes
 
     def fit(
         self, messages: Sequence[AnyMessage], *, model: str = "", tools: Sequence[BaseTool | Json] = ()
     ) -> list[AnyMessage]:
         """The messages to send, for a graph node that calls the model itself. Bind `self.tools` to it too."""
-        return self._fit(messages, model, "", tools)
+        return self._fit(messages, model, "", tools)[0]
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        return handler(self._fitted(request))
+        return handler(self._fitted(request, handler))
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        return await handler(await asyncio.to_thread(self._fitted, request))
+        return await handler(await asyncio.to_thread(self._fitted, request, from_thread(handler)))
 
-    def _fitted(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    def _fitted(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelRequest[Any]:
         # A tool selector further out may have dropped the recall tools, and every marker needs them.
         offered = {one.name for one in request.tools if isinstance(one, BaseTool)}
         tools = [*request.tools, *(one for one in self.tools if one.name not in offered)]
         names = (getattr(request.model, key, None) for key in ("model_name", "model", "model_id"))
         model = next((name for name in names if isinstance(name, str)), "")
         system = request.system_prompt or ""
-        messages = self._fit(request.messages, model, system, [*tools, *_output_tools(request)])
+
+        def send(messages: list[AnyMessage]) -> str | None:
+            # The tag keeps the notes out of the graph's stream of messages.
+            quiet = request.model.model_copy(update={"tags": [*(request.model.tags or ()), TAG_NOSTREAM]})
+            return _notes_in(
+                handler(request.override(model=quiet, messages=messages, tools=tools)).result[-1]
+            )
+
+        may_ask = self._notes and request.response_format is None and request.tool_choice in (None, "auto")
+        messages, version = self._fit(
+            request.messages, model, system, [*tools, *_output_tools(request)], send if may_ask else None
+        )
+        if version != NEWEST:
+            older = {one.name: one for one in self._tools_at(version)}
+            tools = [older.get(one.name, one) if isinstance(one, BaseTool) else one for one in tools]
         return request.override(messages=messages, tools=tools)
 
     def _fit(
-        self, messages: Sequence[AnyMessage], model: str, system: str, tools: Sequence[BaseTool | Json]
-    ) -> list[AnyMessage]:
+        self,
+        messages: Sequence[AnyMessage],
+        model: str,
+        system: str,
+        tools: Sequence[BaseTool | Json],
+        send: Callable[[list[AnyMessage]], str | None] | None = None,
+    ) -> tuple[list[AnyMessage], int]:
+        """With the version of the recall tools that the conversation has."""
         session = _session(messages)
         with passing_faults(self.engine, "a LangChain request", session, but=(BudgetError,)):
             schemas = [one if isinstance(one, dict) else convert_to_openai_tool(one) for one in tools]
-            translation = Translation(_LangChain(), messages, model=model, system=system, tools=schemas)
-            return translation.fit(self.engine, session)[0]
-        return list(messages)
+            shown = list(_with_recalled_files(messages))
+            translation = Translation(_LangChain(), shown, model=model, system=system, tools=schemas)
+            kept, fitted = translation.fit(self.engine, session, send=send)
+            return kept, fitted.tools_version or NEWEST
+        return list(messages), NEWEST
+
+    def _tools_at(self, version: int) -> list[BaseTool]:
+        return [self._tool(definition["function"]) for definition in definitions("openai", version)]
 
     def _tool(self, definition: Json) -> BaseTool:
-        def answer(runtime: ToolRuntime[Any, Any], **arguments: Any) -> str:
+        def answer(runtime: ToolRuntime[Any, Any], **arguments: Any) -> tuple[str, list[Json] | None]:
             session = _session(runtime.state.get("messages", ()))
-            return answer_tool(self.engine, definition["name"], arguments, session)
+            found = answer_tool(self.engine, definition["name"], arguments, session, with_files=True)
+            return found.text, [_file_block(file) for file in found.files] or None
 
         return StructuredTool(
             name=definition["name"],
             description=definition["description"],
             args_schema=definition["parameters"],
             func=answer,
+            response_format="content_and_artifact",
         )

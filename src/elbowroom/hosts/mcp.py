@@ -13,6 +13,7 @@ from mcp.server.stdio import stdio_server
 from elbowroom import __version__
 from elbowroom._base.references import MARK
 from elbowroom.errors import ElbowroomError
+from elbowroom.formats.media import File
 from elbowroom.hosts.notes import save_note
 from elbowroom.recall import tools
 from elbowroom.store import Store, open_store
@@ -35,19 +36,24 @@ TOOLS = [
     _tool(
         "recall",
         "Read the original behind an [elbowroom] marker. Narrow it by lines (120-180), grep (regex) or "
-        "JSON path (items[3]).",
+        "JSON path (items[3]). around=2 shows its neighbours.",
         ref="string",
         lines="string",
         grep="string",
         path="string",
         page="integer",
+        around="integer",
     ),
     _tool(
         "search",
-        "Search this project's shortened outputs and compacted history.",
+        "Search this project's shortened outputs and compacted history. "
+        "role: user, assistant or tool; since: 2d.",
         query="string",
         limit="integer",
         all_projects="boolean",
+        role="string",
+        failed="boolean",
+        since="string",
     ),
     _tool("note", "Save a fact or decision that must survive compaction.", text="string"),
 ]
@@ -62,22 +68,33 @@ class Archive:
         self._session = session
         self._store: Store | None = None
 
-    def call(self, name: str, arguments: dict[str, Any]) -> str:
+    def call(self, name: str, arguments: dict[str, Any]) -> tools.Answer:
         store = self._store = self._store or open_store(self._location)
         if name == "note":
             text = arguments.get("text")
             ref = save_note(store, text, session=self._session, project=self._project, now=time.time())
-            return f"{MARK}: saved as {ref}.]"
+            return tools.Answer(f"{MARK}: saved as {ref}.]", True)
         if arguments.pop("all_projects", None) is True:
-            return tools.call(store, name, arguments)
-        answer = tools.call(store, name, arguments, session=self._session or None, project=self._project)
-        if answer.startswith(f"{MARK} search: no hits"):
-            answer += f"\n{MARK}: all_projects=true searches the other projects too.]"
-        return answer
+            return tools.answer(store, name, arguments, with_files=True)
+        found = tools.answer(
+            store, name, arguments, session=self._session or None, project=self._project, with_files=True
+        )
+        if found.text.startswith(f"{MARK} search: no hits"):
+            return found._replace(
+                text=f"{found.text}\n{MARK}: all_projects=true searches the other projects too.]"
+            )
+        return found
 
     def close(self) -> None:
         if self._store:
             self._store.close()
+
+
+def _file_content(file: File) -> types.ContentBlock:
+    if file.is_image:
+        return types.ImageContent(type="image", data=file.data, mime_type=file.media_type)
+    blob = types.BlobResourceContents(uri="elbowroom:recalled.pdf", blob=file.data, mime_type=file.media_type)
+    return types.EmbeddedResource(type="resource", resource=blob)
 
 
 def build_server(archive: Archive) -> Server[Any]:
@@ -89,9 +106,11 @@ def build_server(archive: Archive) -> Server[Any]:
         try:
             answer = archive.call(params.name, dict(params.arguments or {}))
         except ElbowroomError as error:
-            answer = f"{MARK}: the call failed: {error}.]"
-        failed = answer.startswith(f"{MARK}: ") and not answer.startswith(f"{MARK}: saved")
-        return types.CallToolResult(content=[types.TextContent(type="text", text=answer)], is_error=failed)
+            answer = tools.Answer(f"{MARK}: the call failed: {error}.]", False)
+        content = [types.TextContent(type="text", text=answer.text), *map(_file_content, answer.files)]
+        return types.CallToolResult(
+            content=content, is_error=not answer.hit and answer.text.startswith(f"{MARK}: ")
+        )
 
     return Server("elbowroom", version=__version__, on_list_tools=list_tools, on_call_tool=call_tool)
 

@@ -7,9 +7,22 @@ import dataclasses
 import inspect
 import uuid
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
-from agents import Agent, AgentOutputSchema, AgentOutputSchemaBase, FunctionTool, RunConfig, RunContextWrapper
+from agents import (
+    Agent,
+    AgentOutputSchema,
+    AgentOutputSchemaBase,
+    FunctionTool,
+    ItemHelpers,
+    ModelTracing,
+    RunConfig,
+    RunContextWrapper,
+    ToolOutputFileContent,
+    ToolOutputImage,
+    ToolOutputText,
+)
 from agents import handoff as make_handoff
 from agents.models import get_default_model
 from agents.run import CallModelData, ModelInputData
@@ -20,6 +33,7 @@ from elbowroom.engine import Engine
 from elbowroom.errors import BudgetError
 from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults
 from elbowroom.hosts.translation import tool
+from elbowroom.recall.definitions import definitions
 
 __all__ = ["ElbowroomFilter"]
 
@@ -50,11 +64,38 @@ async def _tool_schemas(agent: Agent[Any], context: Any) -> list[Json]:
     return schemas
 
 
+async def _ask_for_notes(data: CallModelData[Any], config: RunConfig, body: Json) -> str | None:
+    """The call that the runner would make, as far as a filter can know it."""
+    from agents.run_internal.turn_preparation import get_handoffs, get_model
+
+    agent, context = data.agent, RunContextWrapper(data.context)
+    settings = agent.model_settings.resolve(config.model_settings)
+    if agent.output_type not in (None, str) or settings.tool_choice not in (None, "auto"):
+        return None
+    reply = await get_model(agent, config).get_response(
+        data.model_data.instructions,
+        body["input"],
+        settings,
+        await agent.get_all_tools(context),
+        None,
+        await get_handoffs(agent, context),
+        ModelTracing.DISABLED,
+        previous_response_id=None,
+        conversation_id=None,
+        prompt=await agent.get_prompt(context),
+    )
+    said = [item for item in reply.output if item.type != "reasoning"]
+    if any(item.type != "message" or item.status == "incomplete" for item in said):
+        return None
+    return "".join(ItemHelpers.extract_text(item) or "" for item in said)
+
+
 class ElbowroomFilter:
     """Keeps each model request within a budget. The run's items and the SDK's session are not changed.
 
     `session` names the conversation, which is as far as the search tool looks. It may be a function of the
-    run's context. By default each filter is a conversation of its own.
+    run's context. By default each filter is a conversation of its own. With `notes`, the agent's model is
+    asked for notes at each fold, in one more call.
     """
 
     def __init__(
@@ -63,9 +104,13 @@ class ElbowroomFilter:
         *,
         budget: int | None = None,
         session: str | Callable[[Any], str] | None = None,
+        notes: bool = False,
     ) -> None:
         self.engine = engine_for(engine, budget)
-        self.tools = [self._tool(definition) for definition in self.engine.tools("responses")]
+        # The runner settles the tools before a filter sees the conversation, so they cannot change at a
+        # fold. Search tells the model of the later arguments.
+        self.tools = [self._tool(definition) for definition in definitions("responses", version=1)]
+        self._notes = notes
         self._session = session or uuid.uuid4().hex
 
     def attach(self, agent: Agent[Any], run_config: RunConfig | None = None) -> RunConfig:
@@ -81,27 +126,28 @@ class ElbowroomFilter:
                 earlier = config.call_model_input_filter(data)
                 model_data = await earlier if inspect.isawaitable(earlier) else earlier
                 data = dataclasses.replace(data, model_data=model_data)
-            return await self._fit(data, config.model)
+            return await self._fit(data, config)
 
         return dataclasses.replace(config, call_model_input_filter=filtered)
 
     async def __call__(self, data: CallModelData[Any]) -> ModelInputData:
-        return await self._fit(data, None)
+        return await self._fit(data, RunConfig())
 
-    async def _fit(self, data: CallModelData[Any], model: object) -> ModelInputData:
+    async def _fit(self, data: CallModelData[Any], config: RunConfig) -> ModelInputData:
         session, given = self._session_of(data.context), data.model_data
         # An agent that `attach` could not reach has the tools from its next request on.
         self._equip(data.agent, set())
         with passing_faults(self.engine, "an Agents SDK request", session, but=(BudgetError,)):
             if not _is_continuation(given.input):
-                model = model or data.agent.model or get_default_model()
+                model = config.model or data.agent.model or get_default_model()
                 request = {
                     "model": str(getattr(model, "model", model)),
                     "instructions": given.instructions,
                     "tools": await _tool_schemas(data.agent, data.context),
                     "input": given.input,
                 }
-                fitted = await self.engine.afit(request, session, format="responses")
+                ask = partial(_ask_for_notes, data, config) if self._notes else None
+                fitted = await self.engine.afit(request, session, format="responses", ask=ask)
                 return ModelInputData(input=fitted.request["input"], instructions=given.instructions)
         return given
 
@@ -121,9 +167,18 @@ class ElbowroomFilter:
         return self._session if isinstance(self._session, str) else self._session(context)
 
     def _tool(self, definition: Json) -> FunctionTool:
-        async def answer(call: ToolContext[Any], arguments: str) -> str:
+        async def answer(call: ToolContext[Any], arguments: str) -> str | list[Any]:
             session = self._session_of(call.context)
-            return await asyncio.to_thread(answer_tool, self.engine, call.tool_name, arguments, session)
+            found = await asyncio.to_thread(
+                answer_tool, self.engine, call.tool_name, arguments, session, with_files=True
+            )
+            files = [
+                ToolOutputImage(image_url=file.url)
+                if file.is_image
+                else ToolOutputFileContent(file_data=file.url, filename="recalled.pdf")
+                for file in found.files
+            ]
+            return [ToolOutputText(text=found.text), *files] if files else found.text
 
         return FunctionTool(
             name=definition["name"],

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -16,7 +16,9 @@ from pydantic_core import to_jsonable_python
 from elbowroom.conversation import Json
 from elbowroom.conversation.messages import compact_json
 from elbowroom.engine import Engine
+from elbowroom.engine.fold import from_thread
 from elbowroom.errors import BudgetError
+from elbowroom.formats.replies import OWN_TOOLS
 from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults
 from elbowroom.hosts.translation import (
     Attachment,
@@ -28,6 +30,7 @@ from elbowroom.hosts.translation import (
     image,
     tool,
 )
+from elbowroom.recall.definitions import NEWEST, schema_of
 
 __all__ = ["ElbowroomCapability"]
 
@@ -168,10 +171,16 @@ def _session(ctx: RunContext[Any]) -> str:
 
 
 class ElbowroomCapability(AbstractCapability[Any]):
-    """Keeps each model request within a budget and adds the recall tools. Message history is not changed."""
+    """Keeps each model request within a budget and adds the recall tools. Message history is not changed.
 
-    def __init__(self, engine: Engine | None = None, *, budget: int | None = None) -> None:
+    With `notes`, the agent's model is asked for notes at each fold, in one more call.
+    """
+
+    def __init__(
+        self, engine: Engine | None = None, *, budget: int | None = None, notes: bool = False
+    ) -> None:
         self.engine = engine_for(engine, budget)
+        self._notes = notes
 
     def __eq__(self, other: object) -> bool:
         return self is other
@@ -187,10 +196,24 @@ class ElbowroomCapability(AbstractCapability[Any]):
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
     ) -> ModelRequestContext:
-        messages = await asyncio.to_thread(self._fit, request_context, _session(ctx))
-        return replace(request_context, messages=messages)
+        request, parameters = request_context, request_context.model_request_parameters
 
-    def _fit(self, request: ModelRequestContext, session: str) -> list[ai.ModelMessage]:
+        async def send(messages: list[ai.ModelMessage]) -> str | None:
+            reply = await request.model.request(_joined(messages), request.model_settings, parameters)
+            ctx.usage.incr(reply.usage)
+            return reply.text if reply.finish_reason in ("stop", None) and not reply.tool_calls else None
+
+        may_ask = self._notes and parameters.allow_text_output and not parameters.output_object
+        return await asyncio.to_thread(
+            self._fit, request, _session(ctx), from_thread(send) if may_ask else None
+        )
+
+    def _fit(
+        self,
+        request: ModelRequestContext,
+        session: str,
+        send: Callable[[list[ai.ModelMessage]], str | None] | None,
+    ) -> ModelRequestContext:
         with passing_faults(self.engine, "a Pydantic AI request", session, but=(BudgetError,)):
             parameters = request.model_request_parameters
             tools = [
@@ -207,12 +230,23 @@ class ElbowroomCapability(AbstractCapability[Any]):
                 system="\n\n".join(part.content for part in parameters.instruction_parts or ()),
                 tools=tools,
             )
-            return _joined(translation.fit(self.engine, session)[0])
-        return list(request.messages)
+            messages, fitted = translation.fit(self.engine, session, send=send)
+            if (version := fitted.tools_version or NEWEST) != NEWEST:
+                offered = [
+                    replace(one, parameters_json_schema=schema_of(one.name, version))
+                    if one.name in OWN_TOOLS
+                    else one
+                    for one in parameters.function_tools
+                ]
+                parameters = replace(parameters, function_tools=offered)
+            return replace(request, messages=_joined(messages), model_request_parameters=parameters)
+        return request
 
     def _tool(self, definition: Json) -> Tool[Any]:
-        def answer(ctx: RunContext[Any], /, **arguments: Any) -> str:
-            return answer_tool(self.engine, definition["name"], arguments, _session(ctx))
+        def answer(ctx: RunContext[Any], /, **arguments: Any) -> str | list[Any]:
+            found = answer_tool(self.engine, definition["name"], arguments, _session(ctx), with_files=True)
+            files = [ai.BinaryContent.from_data_uri(file.url) for file in found.files]
+            return [found.text, *files] if files else found.text
 
         return Tool.from_schema(
             answer, definition["name"], definition["description"], definition["parameters"], takes_ctx=True

@@ -7,7 +7,7 @@ the Chat format has no place for is never lost.
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from elbowroom.conversation import Json, Role
@@ -143,11 +143,24 @@ class Translation(Generic[M]):
         if any(reading.signed for reading in self._readings):
             self.request["thinking"] = {"type": "enabled"}
 
-    def fit(self, engine: Engine, session: str, **options: Any) -> tuple[list[M], Fitted]:
+    def fit(
+        self,
+        engine: Engine,
+        session: str,
+        *,
+        send: Callable[[list[M]], str | None] | None = None,
+        **options: Any,
+    ) -> tuple[list[M], Fitted]:
+        """`send` puts the host's messages to the model when a fold asks for notes."""
+        if send:
+            options["ask"] = lambda body: send(self._messages_of(body))
         fitted = engine.fit(self.request, session, format="openai", **options)
+        return self._messages_of(fitted.request), fitted
+
+    def _messages_of(self, body: Json) -> list[M]:
         calls: dict[str, ToolCall] = {}
         messages = []
-        for sent in fitted.request["messages"][len(self._head) :]:
+        for sent in body["messages"][len(self._head) :]:
             if _ORIGIN in sent:
                 calls |= {call.id: call for call in self._readings[sent[_ORIGIN]].calls}
                 messages.append(self._restored(sent))
@@ -155,7 +168,7 @@ class Translation(Generic[M]):
                 messages.append(self._dialect.failure(calls[sent["tool_call_id"]], sent["content"]))
             else:
                 messages.append(self._dialect.user(self._content(sent)))
-        return messages, fitted
+        return messages
 
     def _restored(self, sent: Json) -> M:
         original, before = self._messages[sent[_ORIGIN]], self._spelled[sent[_ORIGIN]]

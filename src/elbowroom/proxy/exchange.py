@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import asyncio
-from contextlib import suppress
 
 from elbowroom.formats.replies import Reply, WireFormat
 from elbowroom.formats.wire import (
@@ -34,15 +33,7 @@ class Tap:
             self._copy += piece
 
     def replies(self) -> list[Reply]:
-        data = bytes(self._copy)
-        with suppress(MalformedReply):  # judging the reply is the client's business
-            if (body := parse_object(data)) is not None:
-                return [self._codec.read_reply(body)]
-            reader, merger = EventReader(), self._codec.merger(())
-            for event in (*reader.feed(data), *reader.close()):
-                merger.feed(event)
-            return [merger.reply()]
-        return []
+        return self._codec.replies_in(bytes(self._copy))
 
 
 async def relay(

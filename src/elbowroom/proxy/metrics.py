@@ -16,6 +16,7 @@ class Metrics:
         self.tokens_before = self._counter("tokens_before", "Estimated tokens in requests as they came")
         self.tokens_after = self._counter("tokens_after", "Estimated tokens sent, recall rounds included")
         self.folds = self._counter("folds", "Requests at which old turns became a digest")
+        self.notes = self._counter("notes", "Calls for notes ahead of a fold")
         self.repairs = self._counter("repairs", "Calls and results that had to be paired up")
         self.recalls = self._counter("recalls", "Recall and search calls that the proxy answered")
         self.recall_hits = self._counter("recall_hits", "Those of them that found something")

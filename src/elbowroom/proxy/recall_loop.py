@@ -13,13 +13,15 @@ from elbowroom.conversation import Json
 from elbowroom.engine import Fitted
 from elbowroom.errors import BudgetError
 from elbowroom.formats.marks import without_marks
-from elbowroom.formats.replies import OWN_TOOLS, MessageKey, Reply, WireFormat
+from elbowroom.formats.replies import OWN_TOOLS, MessageKey, Reply, ToolAnswer, ToolCall, WireFormat
 from elbowroom.formats.wire import serialize
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.hidden_turns import Ending, ProxyRecords, Recorded, chain_of, restore
+from elbowroom.proxy.notes import NotesCall, is_cached
 from elbowroom.proxy.recovery import Calibration, NoTools, Problem, StaleThinking, TooLong
 from elbowroom.proxy.tenant import Sent, Tenant, log, session_of
 from elbowroom.recall import tools
+from elbowroom.recall.definitions import definitions
 
 MOST_ROUNDS = 16
 
@@ -72,6 +74,7 @@ class RecallLoop:
             self._stale.update(turn.signatures, self._signatures(recorded.turns.get(turn.key, [])))
         self._rounds: list[Json] = []
         self._fitted: Fitted | None = None
+        self._sent: Json = {}
         self._mended: set[type] = set()
 
     def _signatures(self, messages: Sequence[Json]) -> set[str]:
@@ -79,7 +82,7 @@ class RecallLoop:
 
     def _with_tools(self, messages: list[Json]) -> Json:
         request = self._original | {self.codec.key: messages}
-        offered = [each for each in tools.definitions(self.codec.format) if self._is_hidden(each)]
+        offered = [each for each in definitions(self.codec.format) if self._is_hidden(each)]
         return self.codec.offer(request, offered) if offered else request
 
     def _is_hidden(self, definition: Json) -> bool:
@@ -133,6 +136,7 @@ class RecallLoop:
             request[self.codec.key] = self.codec.remove(request[self.codec.key], signatures=self._stale)
         if len(self.replies) >= MOST_ROUNDS - 1:
             request["tool_choice"] = self.codec.no_calls
+        self._sent = request
         return serialize(request)
 
     def next_request(self, *, record: bool = True) -> bytes:
@@ -187,7 +191,9 @@ class RecallLoop:
             self._rounds += self.codec.remove(reply.messages, calls={call.id for call in own})
             results = []
         else:
-            results = self.codec.results([(call.id, self._answer(call.name, call.arguments)) for call in own])
+            # Where files need a message of their own, it must not come before the client's results.
+            with_files = self.codec.results_hold_files or len(own) == len(reply.calls)
+            results = self.codec.results([self._answer(call, with_files) for call in own])
             self._rounds += [*reply.messages, *results]
         goes_on = bool(results) and len(own) == len(reply.calls)
         with self._tenant.surviving("keeping recall rounds", self.session):
@@ -221,18 +227,29 @@ class RecallLoop:
                 with self._tenant.surviving("keeping the estimate's correction", self.session):
                     self._records.keep_calibration(self._name, self._calibration)
 
-    def _answer(self, name: str, arguments: object) -> str:
+    def _answer(self, call: ToolCall, with_files: bool) -> ToolAnswer:
         tenant = self._tenant
-        text = f"{MARK}: the call failed inside the proxy.]"
+        found = tools.Answer(f"{MARK}: the call failed inside the proxy.]", False)
         tenant.metrics.recalls.inc()
         with tenant.surviving("recalling", self.session), tenant.metrics.recall_seconds.time():
-            text, hit = tools.answer(
-                tenant.store, name, arguments, session=self.session, project=tenant.project
+            found = tools.answer(
+                tenant.store,
+                call.name,
+                call.arguments,
+                session=self.session,
+                project=tenant.project,
+                with_files=with_files,
             )
-            tenant.metrics.recall_hits.inc(hit)
-        if len(self.replies) == MOST_ROUNDS - 1:
-            text += _LAST_ROUND
-        return text
+            tenant.metrics.recall_hits.inc(found.hit)
+        is_last = len(self.replies) == MOST_ROUNDS - 1
+        return ToolAnswer(call.id, found.text + _LAST_ROUND * is_last, found.files)
+
+    def notes_call(self) -> NotesCall | None:
+        """The call that is to follow this exchange, if a fold is near."""
+        due = self._fitted and self._fitted.notes_due
+        if due and self.replies and is_cached(self.codec, self._sent, self.replies[-1]):
+            return NotesCall(self._tenant, self.codec, self._sent, due)
+        return None
 
     def _keep_turn(self) -> None:
         own = {call.id for reply in self.replies for call in reply.calls if call.name in self.hidden}

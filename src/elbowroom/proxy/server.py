@@ -70,6 +70,7 @@ class Proxy:
         self._access, self._upstreams = access, upstreams
         self._planner_of, self._metrics = planner_of, metrics
         self._fitting = asyncio.Semaphore(FITS_AT_ONCE)
+        self._calls_for_notes: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         client = Connection(scope, receive, send)
@@ -126,6 +127,9 @@ class Proxy:
         self._metrics.requests.labels(route[0].format if route else "other", handling).inc()
         try:
             await _while_connected(client, work)
+            if isinstance(plan, RecallLoop) and (call := plan.notes_call()):
+                self._calls_for_notes.add(task := asyncio.create_task(call.run(client, upstream)))
+                task.add_done_callback(self._calls_for_notes.discard)
         finally:
             if plan.settle:
                 await asyncio.to_thread(plan.settle)

@@ -44,8 +44,11 @@ def _end_to_end(headers: Iterable[tuple[bytes, bytes]], dropped: Iterable[bytes]
     return [(name, value) for name, value in pairs if name not in left_out]
 
 
-def _request_headers(client: Connection, same_bytes: bool, readable: bool) -> list[tuple[str, str]]:
+def _request_headers(
+    client: Connection, same_bytes: bool, readable: bool, aside: bool
+) -> list[tuple[str, str]]:
     own = [name for name, _ in client.raw_headers if name.startswith(_OWN_PREFIX)]
+    own += [b"idempotency-key"] if aside else []  # with the client's, a provider would repeat its last reply
     replaced = {b"accept-encoding": b"identity"} if readable else {}
     dropped = [b"host", b"expect", b"content-length", *own, *replaced, *(() if same_bytes else _OF_THE_BYTES)]
     headers = [*_end_to_end(client.raw_headers, dropped), *replaced.items()]
@@ -123,17 +126,18 @@ class Upstream:
 
     @asynccontextmanager
     async def request(
-        self, client: Connection, body: bytes, *, same_bytes: bool, readable: bool
+        self, client: Connection, body: bytes, *, same_bytes: bool, readable: bool, aside: bool = False
     ) -> AsyncIterator[Response]:
         """Leaving the block early closes the connection, which is how a provider learns to stop.
 
-        `same_bytes` says that the body is the client's own; `readable` that the proxy will read the reply.
+        `same_bytes` says that the body is the client's own; `readable` that the proxy will read the reply;
+        `aside` that the request is the proxy's own.
         """
         try:
             async with self._session.request(
                 client.method,
                 self._target(client.path, client.query),
-                headers=_request_headers(client, same_bytes, readable),
+                headers=_request_headers(client, same_bytes, readable, aside),
                 data=io.BytesIO(body) if body else None,
                 allow_redirects=False,
                 auto_decompress=readable,

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 import json
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from elbowroom._base.moments import local_minute
 from elbowroom._base.plurals import counted
 from elbowroom._base.references import MARK, RECALL_TOOL, REFERENCE, SEARCH_TOOL
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
-from elbowroom.formats import codec_for
+from elbowroom.formats.media import File
+from elbowroom.recall.definitions import MOST_AROUND, MOST_HITS, parameters_of
+from elbowroom.recall.messages import attachments, neighbours, quoted
 from elbowroom.recall.parts import select
 from elbowroom.store import Event, Hit, Store
 from elbowroom.tokens import count
@@ -21,43 +24,13 @@ PAGE_BYTES = 12_000
 
 _GREP_LINE_CHARS = 600
 _DEFAULT_HITS = 8
-_MOST_HITS = 20
-
-_DESCRIPTIONS = {
-    RECALL_TOOL: "Read the exact original of something that was shortened or folded out of view. "
-    "Markers give its ref. Ask for just the part you need; a long answer comes in pages.",
-    SEARCH_TOOL: "Search everything said, run and read earlier, including what is no longer in view. "
-    "Finds identifiers, paths, error text and phrases. Each hit has a ref and a line to recall.",
-}
-_PARAMETERS = {
-    RECALL_TOOL: {
-        "ref": ("string", "er_ and 16 hexadecimal digits"),
-        "lines": ("string", "Line ranges, such as 120-180"),
-        "grep": ("string", "Text or a regular expression; gives the matching lines with their numbers"),
-        "path": ("string", "A path into JSON, such as items[3].name or items[10:20]"),
-        "page": ("integer", "Which page of a long answer, from 1"),
-    },
-    SEARCH_TOOL: {
-        "query": ("string", 'A few distinctive words, or a "phrase in quotes"'),
-        "limit": ("integer", f"How many hits, up to {_MOST_HITS}"),
-    },
-}
+_NARROWING = "Narrow it with role, failed, since or until; recall a ref with around=2 for its neighbours."
 
 
 class Answer(NamedTuple):
     text: str
     hit: bool  # whether it holds any of what was asked for
-
-
-def _definition(name: str, format: str) -> dict[str, Any]:
-    properties = {key: {"type": kind, "description": text} for key, (kind, text) in _PARAMETERS[name].items()}
-    schema = {"type": "object", "properties": properties, "required": [next(iter(properties))]}
-    codec = codec_for({}, "openai" if format == "chat" else format)
-    return codec.tool_definition(name, _DESCRIPTIONS[name], schema)
-
-
-def definitions(format: str) -> list[dict[str, Any]]:
-    return [_definition(name, format) for name in _PARAMETERS]
+    files: Sequence[File] = ()
 
 
 def call(store: Store, name: str, arguments: Any, **context: Any) -> str:
@@ -72,17 +45,28 @@ def answer(
     session: str | None = None,
     project: str | None = None,
     now: float | None = None,
+    with_files: bool = False,
 ) -> Answer:
-    """Search covers the session, then the project; with neither, everything. A model cannot widen it."""
+    """Search covers the session, then the project; with neither, everything. A model cannot widen it.
+
+    `with_files` says that the host can pass images and PDFs on to the model.
+    """
     started = time.perf_counter()
     asked: dict[str, Any] = {}
-    hit = False
+    hit, files = False, list[File]()
     try:
         tool = _tool_named(name)
         given = _arguments(tool, arguments)
         if tool == RECALL_TOOL:
             asked = {"ref": _reference(given["ref"])}
-            text, hit = _recall(store, asked["ref"], given)
+            text, hit, found = _recall(store, asked["ref"], given, session)
+            files += found
+            if files and not with_files:
+                text, hit, files = (
+                    f"{MARK}: this is an image or a PDF, and only text can be passed here.]",
+                    False,
+                    [],
+                )
         else:
             asked = {"query": str(given["query"])[:200]}
             text, hit = _search(store, given, session, project or None)
@@ -95,7 +79,7 @@ def answer(
     text = _sendable(text).decode()
     if asked:
         record_recall(store, {**asked, "hit": hit}, text, started, session=session, project=project, now=now)
-    return Answer(text, hit)
+    return Answer(text, hit, files)
 
 
 def record_recall(
@@ -121,14 +105,14 @@ def _sendable(text: str) -> bytes:
 
 def _tool_named(name: str) -> str:
     """Hosts add prefixes of their own, as in `mcp__elbowroom__recall`."""
-    for tool in _PARAMETERS:
+    for tool in (RECALL_TOOL, SEARCH_TOOL):
         if isinstance(name, str) and name.endswith(tool.rpartition("_")[2]):
             return tool
     raise BadInput(f"there is no tool {name!r:.60}; use {RECALL_TOOL} or {SEARCH_TOOL}")
 
 
 def _arguments(tool: str, arguments: Any) -> dict[str, Any]:
-    known = list(_PARAMETERS[tool])
+    known = list(parameters_of(tool))
     if isinstance(arguments, str):
         with suppress(ValueError, RecursionError):
             arguments = json.loads(arguments)
@@ -173,17 +157,33 @@ def _pages(text: str) -> Iterator[tuple[int, int]]:
         start = end
 
 
-def _recall(store: Store, ref: str, given: Mapping[str, Any]) -> tuple[str, bool]:
+def _attached(ref: str, pages: Sequence[Sequence[File]], number: int) -> Answer:
+    if number > len(pages):
+        raise BadInput(f"there is no page {number}; the last is {len(pages)}")
+    files = pages[number - 1]
+    what = ", ".join(f"{file.media_type} {file.name}".strip() for file in files)
+    more = (
+        f"; for more, repeat the call with page={number + 1} of {len(pages)}" if number < len(pages) else ""
+    )
+    return Answer(f"{MARK} recall {ref}: {what}{more}]", True, files)
+
+
+def _recall(store: Store, ref: str, given: Mapping[str, Any], session: str | None) -> Answer:
+    if around := min(_whole_number(given, "around", 0), MOST_AROUND):
+        text = neighbours(store, ref, around, session, PAGE_BYTES * 2 // 3)
+        return Answer(f"{MARK} recall {ref}: the messages around it, in order]\n{text}", True)
     number = _whole_number(given, "page", 1)
     selectors = {key: given[key] for key in ("path", "lines", "grep") if key in given}
     if isinstance(bounds := selectors.get("lines"), list) and all(type(bound) is int for bound in bounds):
         selectors["lines"] = ("-" if len(bounds) == 2 else ",").join(map(str, bounds))
     original = store.read(ref)
+    if files := attachments(store, ref, original):
+        return _attached(ref, files, number)
     text = select(original, **selectors, line_chars=_GREP_LINE_CHARS)
     total = original.removesuffix("\n").count("\n") + 1
     subject = " ".join([ref, *(f"{key}={value!r:.80}" for key, value in selectors.items())])
     if "grep" in selectors and not text:
-        return f"{MARK} recall {subject}: no line matches; the original has {total:,} lines.]", False
+        return Answer(f"{MARK} recall {subject}: no line matches; the original has {total:,} lines.]", False)
     pages = list(_pages(text))
     if number > len(pages):
         raise BadInput(f"there is no page {number}; the last is {len(pages)}")
@@ -200,20 +200,25 @@ def _recall(store: Store, ref: str, given: Mapping[str, Any]) -> tuple[str, bool
     if number < len(pages):
         page = page.removesuffix("\n") + "\n"
         page += f"{MARK}: for more, repeat the call with page={number + 1}, or narrow it with lines or grep.]"
-    return page, True
+    return Answer(page, True)
 
 
 def _search(
     store: Store, given: Mapping[str, Any], session: str | None, project: str | None
 ) -> tuple[str, bool]:
     query = str(given["query"]) if type(given["query"]) is int else given["query"]
-    limit = min(_whole_number(given, "limit", _DEFAULT_HITS), _MOST_HITS)
-    hits = store.search(query, session=session, project=project, limit=limit)
+    limit = min(_whole_number(given, "limit", _DEFAULT_HITS), MOST_HITS)
+    filters = {key: given[key] for key in ("role", "since", "until") if key in given}
+    # Some models fill every optional flag with false, which must not hide the failures.
+    filters["failed"] = given.get("failed") in (True, "true") or None
+    hits = store.search(query, session=session, project=project, limit=limit, **filters)
     scope = "every conversation in the archive"
     if session is not None and project is not None:
         scope = "this conversation and the others of this project; other projects were not searched"
         own = {hit.ref for hit in hits}
-        others = [hit for hit in store.search(query, project=project, limit=limit) if hit.ref not in own]
+        others = [
+            hit for hit in store.search(query, project=project, limit=limit, **filters) if hit.ref not in own
+        ]
         hits = sorted([*hits, *others], key=lambda hit: -hit.score)[:limit]
     elif session is not None:
         scope = "this conversation only; others were not searched"
@@ -226,13 +231,24 @@ def _search(
     for entry in (_hit_text(hit, session) for hit in hits):
         if (room := room - len(_sendable(entry))) >= 0:
             entries.append(entry)
-    header = f"{MARK} search: {counted(len(entries), 'hit')}, best first. Scope: {scope}.]"
+    header = f"{MARK} search: {counted(len(entries), 'hit')}, best first. Scope: {scope}. {_NARROWING}]"
     return "\n".join([header, *entries]), True
 
 
+def describe(hit: Hit) -> str:
+    """Where a hit stands: what it is, who wrote it, and when."""
+    details = [
+        " ".join(f"{hit.kind} {hit.label}".split())[:120],
+        "FAILED" if hit.failed else "",
+        f"by {hit.speaker}" if hit.speaker != hit.kind else "",
+        "" if hit.turn is None else f"turn {hit.turn}",
+        local_minute(hit.time),
+        f"{len(hit.similar)} older like it" if hit.similar else "",
+        "lacks part of the query" if hit.partial else "",
+    ]
+    return ", ".join(filter(None, details))
+
+
 def _hit_text(hit: Hit, session: str | None) -> str:
-    """Every line of a snippet is quoted, so that none can pass for a hit or a marker."""
-    source = " ".join(f"{hit.kind} {hit.label}".split())[:120]
     elsewhere = ", another conversation" if session is not None and hit.session != session else ""
-    quoted = "".join(f"\n  > {line}" for line in hit.snippet.splitlines() if line.strip())
-    return f"ref={hit.ref} line {hit.line} ({source}{elsewhere}){quoted}"
+    return f"ref={hit.ref} line {hit.line} ({describe(hit)}{elsewhere}){quoted(hit.snippet)}"

@@ -4,7 +4,7 @@ import itertools
 import random
 import re
 
-from tests.provider import Call
+from tests.provider import NOTES, Call
 
 GATE_WORD = "pomegranate"
 TASK = "Read the field notes in order."
@@ -17,6 +17,24 @@ _WORDS = (
     "river stone morning survey marsh heron willow slope gravel boundary meadow culvert fence orchard ridge "
     "drainage lantern harvest footpath quarry measured crossed flooded repaired sketched beside under toward"
 )
+
+
+PICTURE = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+
+
+def looking_back(rounds):
+    """A model that reads until the user's picture is folded, and then recalls it."""
+    pending = iter(rounds)
+
+    def model(seen):
+        if calls := next(pending, None):
+            return [Call(*one) for one in calls]
+        if "[elbowroom recall" in seen.text:
+            return ["I see it." if PICTURE.encode() in seen.raw else "I see nothing."]
+        assert PICTURE.encode() not in seen.raw
+        return [Call("elbowroom_recall", {"ref": re.search(r"ref=(er_\w+) to see it", seen.text)[1]})]
+
+    return model
 
 
 def notes(number, lines):
@@ -91,6 +109,16 @@ def rewrites(requests):
         for seen in requests
     )
     return sum(later[: len(earlier)] != earlier for earlier, later in pairs)
+
+
+def assert_notes_were_taken(provider):
+    """One call a fold, on the prefix that was sent last, and its answer is in the digest."""
+    calls = provider.calls_for_notes
+    assert len(calls) == rewrites(provider.turns) > 0 and NOTES in provider.model.asked.text
+    assert all(
+        any(call.steps[:-1] == turn.steps and call.fixed == turn.fixed for turn in provider.turns)
+        for call in calls
+    )
 
 
 def assert_done(provider, budget, *, most_rewrites):

@@ -7,7 +7,7 @@ import pytest
 
 from tests.hosts.adapters.errand import GATE_WORD, QUESTION, TASK, Errand, assert_done, reading, write_files
 from tests.hosts.adapters.hosts import Hermes
-from tests.provider import Provider
+from tests.provider import NOTES, Provider
 
 pytestmark = pytest.mark.slow
 
@@ -54,7 +54,7 @@ def test_example_does_the_errand(host, in_place):
     assert 'It displaces "compressor"' in printed
     assert f"The word is {GATE_WORD}." in printed
     assert_done(provider, BUDGET, most_rewrites=3)
-    assert provider.model.asked.text.count(MEMORY) == 1
+    assert provider.model.asked.text.count(MEMORY) == provider.model.asked.text.count(NOTES) == 1
     assert host.events("fault") == []
     assert len({event.session for event in host.events("fit")}) == 1
     assert (len(stored(host, "select id from sessions")) == 1) == in_place

@@ -14,7 +14,18 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from elbowroom import BadInput, BudgetError, Engine
 from elbowroom.hosts.langchain import ElbowroomMiddleware
 from examples.workspace import read_file, show_log
-from tests.hosts.adapters.errand import GATE_WORD, QUESTION, TASK, assert_done, log, notes
+from tests.hosts.adapters.errand import (
+    GATE_WORD,
+    PICTURE,
+    QUESTION,
+    TASK,
+    assert_done,
+    assert_notes_were_taken,
+    log,
+    looking_back,
+    notes,
+    reading,
+)
 from tests.provider import Call
 
 BUDGET = 8_000
@@ -142,3 +153,27 @@ def test_a_budget_that_cannot_hold_is_an_error(provider):
 def test_bad_arguments_are_refused_at_once(arguments):
     with pytest.raises(BadInput, match="budget"):
         ElbowroomMiddleware(**arguments)
+
+
+@pytest.mark.parametrize("model", ["chat", "anthropic"])
+def test_notes_are_taken_on_request_and_stay_out_of_the_stream(provider, model):
+    agent = agent_with(ElbowroomMiddleware(budget=BUDGET, notes=True), model=model)
+
+    async def run(prompt):
+        stream = agent.astream({"messages": [("user", prompt)]}, THREAD, stream_mode="messages")
+        return "".join([chunk.text async for chunk, _ in stream])
+
+    assert "lease cache" not in asyncio.run(run(TASK))
+    ask(agent, QUESTION)
+
+    assert_done(provider, BUDGET, most_rewrites=4)
+    assert_notes_were_taken(provider)
+
+
+@pytest.mark.parametrize("model", ["chat", "responses", "anthropic"])
+def test_a_folded_picture_comes_back_as_a_picture(provider, model):
+    provider.model = looking_back(reading(12))
+    prompt = [{"type": "text", "text": TASK}, {"type": "image", "base64": PICTURE, "mime_type": "image/png"}]
+
+    assert ask(agent_with(ElbowroomMiddleware(budget=BUDGET), model=model), prompt)[-1].text == "I see it."
+    assert provider.calls_for_notes == []

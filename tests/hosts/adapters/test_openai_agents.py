@@ -17,7 +17,17 @@ from openai import AsyncOpenAI
 from elbowroom import BudgetError
 from elbowroom.hosts.openai_agents import ElbowroomFilter
 from examples.workspace import read_file, show_log
-from tests.hosts.adapters.errand import QUESTION, TASK, assert_done, log, notes
+from tests.hosts.adapters.errand import (
+    PICTURE,
+    QUESTION,
+    TASK,
+    assert_done,
+    assert_notes_were_taken,
+    log,
+    looking_back,
+    notes,
+    reading,
+)
 from tests.provider import Call
 
 BUDGET = 8_000
@@ -52,8 +62,9 @@ def test_errand_leaves_the_session_whole(provider, model):
 
 
 def test_every_agent_behind_a_handoff_can_recall(provider):
-    last = reader(name="Last")
-    first = reader(handoffs=[reader(name="Middle", handoffs=[handoff(last)])])
+    chat = OpenAIChatCompletionsModel
+    last = reader(chat, name="Last")
+    first = reader(chat, handoffs=[reader(chat, name="Middle", handoffs=[handoff(last)])])
     last.handoffs.append(first)
     replies = iter([[Call("transfer_to_middle", {})], [Call("transfer_to_last", {})]])
     provider.model, provider.thinks = lambda _: next(replies, ["Done."]), False  # each agent has other tools
@@ -102,3 +113,28 @@ def test_results_for_calls_that_the_provider_holds_pass_untouched(provider):
 
     assert provider.turns[1].body["previous_response_id"].startswith("resp_")
     assert provider.turns[1].results == [log()]
+
+
+@pytest.mark.parametrize("model", [OpenAIResponsesModel, OpenAIChatCompletionsModel])
+def test_notes_are_taken_on_request(provider, model):
+    agent, session = reader(model, instructions="Be brief."), SQLiteSession("errand")
+    config = ElbowroomFilter(budget=BUDGET, notes=True).attach(agent, quiet())
+
+    async def run():
+        for prompt in (TASK, QUESTION):
+            await Runner.run(agent, prompt, session=session, run_config=config, max_turns=50)
+
+    asyncio.run(run())
+
+    assert_done(provider, BUDGET, most_rewrites=4)
+    assert_notes_were_taken(provider)
+
+
+def test_a_folded_picture_comes_back_as_a_picture(provider):
+    provider.model, agent = looking_back(reading(12)), reader()
+    picture = {"type": "input_image", "image_url": f"data:image/png;base64,{PICTURE}"}
+    prompt = [{"role": "user", "content": [{"type": "input_text", "text": TASK}, picture]}]
+    config = ElbowroomFilter(budget=BUDGET).attach(agent, quiet())
+
+    assert asyncio.run(Runner.run(agent, prompt, run_config=config, max_turns=50)).final_output == "I see it."
+    assert provider.calls_for_notes == []

@@ -16,7 +16,7 @@ from tests.hosts.adapters.errand import (
     write_files,
 )
 from tests.hosts.adapters.hosts import OpenClaw
-from tests.provider import Provider, error
+from tests.provider import NOTES, Provider, error
 from tests.rig.network import loopback_only
 
 pytestmark = pytest.mark.slow
@@ -49,6 +49,7 @@ def test_example_does_the_errand(world, provider):
     assert 'It displaces "legacy"' in printed
     assert f"The word is {GATE_WORD}." in printed
     assert_done(provider, BUDGET, most_rewrites=1)
+    assert len(provider.calls_for_notes) == 1 and NOTES in provider.model.asked.text
 
 
 class TestGateway:

@@ -3,12 +3,32 @@ import asyncio
 import pytest
 from pydantic import BaseModel
 from pydantic_ai import Agent, BinaryContent, ModelRetry
-from pydantic_ai.messages import ToolReturnPart
+from pydantic_ai.messages import (
+    CompactionPart,
+    ModelRequest,
+    ModelResponse,
+    TextPart,
+    ToolReturnPart,
+    UserPromptPart,
+)
+from pydantic_ai.models.function import FunctionModel
 
 from elbowroom import BudgetError
 from elbowroom.hosts.pydantic_ai import ElbowroomCapability
 from examples.workspace import read_file, show_log
-from tests.hosts.adapters.errand import GATE_WORD, LOG_ERROR, QUESTION, TASK, assert_done, log, notes
+from tests.hosts.adapters.errand import (
+    GATE_WORD,
+    LOG_ERROR,
+    PICTURE,
+    QUESTION,
+    TASK,
+    assert_done,
+    assert_notes_were_taken,
+    log,
+    looking_back,
+    notes,
+    reading,
+)
 from tests.provider import Call
 
 BUDGET = 8_000
@@ -87,3 +107,42 @@ def test_search_keeps_to_its_conversation(provider):
 def test_a_budget_that_cannot_hold_is_an_error(provider):
     with pytest.raises(BudgetError, match="fixed part"):
         asyncio.run(agent_with(budget=100).run(TASK))
+
+
+@pytest.mark.parametrize("model", ["openai-responses:gpt-6.1-sol", "anthropic:m"])
+def test_notes_are_taken_on_request(provider, model):
+    capability = ElbowroomCapability(budget=BUDGET, notes=True)
+    agent = Agent(
+        model,
+        tools=(read_file, show_log),
+        capabilities=[capability],
+        instructions="Be brief.",
+        model_settings={"max_tokens": 1_000},
+    )
+
+    async def run():
+        first = await agent.run(TASK)
+        return await agent.run(QUESTION, message_history=first.all_messages())
+
+    assert b"lease cache" not in asyncio.run(run()).all_messages_json()
+    assert_done(provider, BUDGET, most_rewrites=4)
+    assert_notes_were_taken(provider)
+
+
+def test_a_folded_picture_comes_back_as_a_picture(provider):
+    provider.model = looking_back(reading(12))
+    picture = BinaryContent.from_data_uri(f"data:image/png;base64,{PICTURE}")
+
+    assert asyncio.run(agent_with().run([TASK, picture])).output == "I see it."
+    assert provider.calls_for_notes == []
+
+
+def test_a_providers_summary_outlives_a_fold():
+    history = [ModelRequest([UserPromptPart("Start.")]), ModelResponse([CompactionPart("The port is 8471.")])]
+    for number in range(14):
+        history += [ModelRequest([UserPromptPart("Go on.")]), ModelResponse([TextPart(notes(number, 40))])]
+    echo = FunctionModel(lambda messages, _: ModelResponse([TextPart(messages[0].parts[0].content)]))
+
+    digest = asyncio.run(agent_with(echo).run("And now?", message_history=history)).output
+
+    assert digest.startswith("[elbowroom digest") and "The port is 8471." in digest

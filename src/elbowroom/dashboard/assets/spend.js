@@ -95,7 +95,7 @@ function spendTiles({ totals, extra, why }) {
     saved && [
       "Saved by Elbowroom",
       known(saved.net_cost) ? dollars(saved.net_cost) : `${short(saved.net_tokens)} tokens`,
-      known(saved.net_cost) ? "net of recalls and rewrites" : "net of recalls",
+      known(saved.net_cost) ? "net of recalls, rewrites and notes" : "net of recalls",
       (saved.net_cost ?? saved.net_tokens) >= 0 ? "good" : "bad",
     ],
   );
@@ -116,6 +116,7 @@ function savingsCard(saved) {
     { name: "Kept out of requests", tokens: saved.removed_tokens, cost: saved.gross_cost },
     { name: "Less recalls", tokens: saved.recalled_tokens, cost: saved.recall_cost },
     { name: "Less cache rewrites", tokens: saved.rewritten_tokens, cost: saved.rewrite_cost },
+    ...(saved.notes ? [{ name: "Less calls for notes", tokens: saved.notes_tokens, cost: saved.notes_cost }] : []),
     { name: "Net", cost: saved.net_cost },
   ];
   const columns = [["", (row) => row.name, "wide"], ["Tokens", (row) => known(row.tokens) && short(row.tokens), "number"], costColumn];

@@ -8,7 +8,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from elbowroom.recall.tools import definitions
+from elbowroom.recall.definitions import definitions
 
 _HOSTS = Path(__file__).parents[1]
 _LAUNCH = "launch.json"

@@ -12,6 +12,11 @@ def register(ctx: Any) -> None:
     from elbowroom.hosts.hermes.context_engine import ElbowroomEngine
     from elbowroom.hosts.hermes.conversations import Conversations
 
-    conversations = Conversations()
+    def complete(prompt: str) -> str:
+        return str(
+            ctx.llm.complete([{"role": "user", "content": prompt}], purpose="notes before a fold").text
+        )
+
+    conversations = Conversations(complete if hasattr(ctx, "llm") else None)
     ctx.register_context_engine(ElbowroomEngine(conversations))
     ctx.register_middleware("llm_request", conversations.fit_request)

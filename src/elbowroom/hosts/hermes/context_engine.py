@@ -82,7 +82,7 @@ class ElbowroomEngine(ContextEngine):  # type: ignore[misc]
 
     def handle_tool_call(self, name: str, args: Json, **_: Any) -> str:
         answer = answer_tool(self._conversations.engine, name, args, self._session)
-        return json.dumps({"result": answer}, ensure_ascii=False)
+        return json.dumps({"result": answer.text}, ensure_ascii=False)
 
     @property
     def _session(self) -> str:

@@ -8,6 +8,7 @@ memory providers, restate its to-do list and forget which files the model has al
 from __future__ import annotations
 
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass
 from threading import Lock
 from typing import Any, Self
@@ -16,7 +17,7 @@ from elbowroom._base.references import is_own_tool
 from elbowroom.conversation import Json, Message
 from elbowroom.conversation.messages import compact_json
 from elbowroom.digest import planner
-from elbowroom.engine import Engine, Fitted
+from elbowroom.engine import AskInText, Engine, Fitted
 from elbowroom.formats import codec_for
 from elbowroom.hosts.adapter import budgets_for, configured_budget, passing_faults, within_first
 from elbowroom.hosts.translation import Attachment, Dialect, Reading, Revision, ToolCall, Translation
@@ -108,7 +109,10 @@ def _fixed_text(request: Json, format: str) -> str:
 
 
 class Conversations:
-    def __init__(self) -> None:
+    """`complete` puts a prompt to Hermes' model."""
+
+    def __init__(self, complete: Callable[[str], str | None] | None = None) -> None:
+        self._ask = AskInText(complete) if complete else None
         self.engine = Engine(before_fold=self._memory)
         self.windows: dict[str, int] = {}
         self._budget = configured_budget("hermes")
@@ -166,7 +170,12 @@ class Conversations:
         def fit(budget: int) -> tuple[list[Json], Fitted]:
             translation = Translation(Hermes(), messages, model=model)
             return translation.fit(
-                self.engine, session, budget=budget, reserve=conversation.fixed_tokens, fold=True
+                self.engine,
+                session,
+                budget=budget,
+                reserve=conversation.fixed_tokens,
+                fold=True,
+                ask=self._ask,
             )
 
         with passing_faults(self.engine, "a Hermes compression", session):

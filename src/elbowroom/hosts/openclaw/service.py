@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from elbowroom._base.references import from_bytes, is_own_tool, to_bytes
 from elbowroom.conversation import Call, Json, Message
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.messages import compact_json
-from elbowroom.engine import Engine, Fitted
+from elbowroom.engine import AskInText, Engine, Fitted
 from elbowroom.hosts.adapter import answer_tool, budgets_for, configured_budget, within_first
 from elbowroom.hosts.translation import (
     Attachment,
@@ -125,7 +125,7 @@ def _dialect(messages: Sequence[Json]) -> OpenClaw:
 
 
 class Service:
-    METHODS = ("assemble", "compact", "commit", "shrink", "tool")
+    METHODS = ("assemble", "compact", "commit", "shrink", "tool", "tool_content")
 
     def __init__(self) -> None:
         # A result reaches `assemble` after it was sent, too late to change it. `shrink` sees it in time.
@@ -143,6 +143,7 @@ class Service:
         system: str = "",
         tools: Sequence[Json] = (),
         record: bool = True,
+        ask: Callable[[str], str | None] | None = None,
     ) -> Json:
         """Fit the earlier turns. A message that did not change is answered with its index."""
         schemas = [tool(one["name"], one.get("description"), one.get("parameters")) for one in tools]
@@ -155,7 +156,13 @@ class Service:
             least, most = (int(share * max(budget - fixed, 0)) for share in _TURN_SHARES)
             reserve = outside + min(max(running, least), most)
             return translation.fit(
-                self.engine, session, budget=budget, reserve=reserve, fold=asked, record=record or asked
+                self.engine,
+                session,
+                budget=budget,
+                reserve=reserve,
+                fold=asked,
+                record=record or asked,
+                ask=AskInText(ask) if ask else None,
             )
 
         kept, fitted = within_first(budgets_for(self._budget, window), fit, self.engine, session)
@@ -185,7 +192,15 @@ class Service:
         return {"text": text, "uncounted": tokens - len(text) // _HOST_CHARS_PER_TOKEN}
 
     def tool(self, session: str, name: str, arguments: Any) -> str:
-        return answer_tool(self.engine, name, arguments, session)
+        return answer_tool(self.engine, name, arguments, session).text
+
+    def tool_content(self, session: str, name: str, arguments: Any) -> list[Json]:
+        """OpenClaw's results can hold images, but no PDFs."""
+        found = answer_tool(self.engine, name, arguments, session, with_files=True)
+        if not all(file.is_image for file in found.files):
+            return _blocks(self.tool(session, name, arguments))
+        images = [{"type": "image", "data": file.data, "mimeType": file.media_type} for file in found.files]
+        return _blocks([found.text, *images])
 
     def _focus(self, session: str, _: list[Message]) -> str | None:
         focus = self.engine.store.state(_fold_key(session))

@@ -11,10 +11,12 @@ const sameMessages = (a, b) =>
 export class Engine {
   #bridge;
   #delegate;
+  #complete;
   #session = recent(MOST_SESSIONS, () => ({ uncounted: 0, tokens: 0, canRecall: true }));
 
-  // `delegate` is OpenClaw's own compaction, for when Python cannot be had.
-  constructor(bridge, delegate) {
+  // `delegate` is OpenClaw's own compaction, for when Python cannot be had. `complete` asks its model.
+  constructor(bridge, delegate, complete) {
+    this.#complete = complete;
     this.#bridge = bridge;
     this.#delegate = delegate;
   }
@@ -67,7 +69,9 @@ export class Engine {
   }
 
   async answer(sessionId, name, args) {
-    return { content: [text(await this.#bridge.tool(sessionId ?? "default", name, args))], details: {} };
+    const call = { session: sessionId ?? "default", name, arguments: args };
+    const { result, error } = await this.#bridge.call("tool_content", call);
+    return { content: result ?? [text(`[elbowroom: the call failed: ${error}.]`)], details: {} };
   }
 
   async #assemble({ sessionId, messages, tokenBudget, availableTools, model, runtimeSettings }) {
@@ -95,7 +99,7 @@ export class Engine {
       tools: opensTurn ? [] : state.tools?.filter((tool) => availableTools?.has(tool.name) ?? true),
       // Runtimes other than OpenClaw's own make only the first call.
       record: !opensTurn || runtimeSettings?.executionHost?.id !== "openclaw-embedded",
-    });
+    }, this.#complete);
     const view = result && resolved(result.messages, history);
     const sent = view ?? (earlier ? earlier.sent : messages);
     state.turn = { history, opening: earlier ? earlier.opening : opensTurn ? sent : messages, sent };

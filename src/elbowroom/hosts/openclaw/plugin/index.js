@@ -12,7 +12,12 @@ async function delegate(params) {
 export default function register(api) {
   const launch = readLaunch(new URL("./launch.json", import.meta.url));
   const warn = (message) => api.logger.warn(`elbowroom: ${message}`);
-  const engine = (globalThis[SHARED] ??= new Engine(new Bridge(launch, warn), delegate));
+  const complete = async (prompt) => {
+    const request = { messages: [{ role: "user", content: prompt }], purpose: "notes before a fold" };
+    const { text, stopReason = "stop" } = await api.runtime.llm.complete(request);
+    return stopReason === "stop" ? text : null;
+  };
+  const engine = (globalThis[SHARED] ??= new Engine(new Bridge(launch, warn), delegate, complete));
 
   api.registerContextEngine("elbowroom", () => engine.contextEngine());
   // OpenClaw's settings name the engine, so that stays even when Elbowroom is gone. It passes everything on.

@@ -8,15 +8,17 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from typing import Any
 
 from elbowroom._base.references import MARK, is_own_tool, ref_of
-from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
+from elbowroom.conversation import Call, Json, Message, Opaque, Result, Role, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
+from elbowroom.conversation.outcomes import outcome_of
 from elbowroom.digest.index import Index
 from elbowroom.digest.steps import StepReader
-from elbowroom.digest.voices import after_digest
+from elbowroom.digest.voices import after_digest, voices_in
 from elbowroom.formats import codec_for, decode_at
 from elbowroom.formats.marks import normalised
 from elbowroom.store.contract import Document, Store
@@ -43,38 +45,59 @@ def skeleton_of(raw: Json, message: Message, after: str) -> str:
     return json.dumps({"after": after, "message": hollow, "refs_at": places}, separators=(",", ":"))
 
 
-def texts_of(messages: Iterable[Message]) -> Iterator[Document]:
+def _speaker(text: str, role: Role) -> str:
+    """Hosts send rules, notices and other agents' words in the user's role."""
+    speakers = [voice.speaker for voice in voices_in(text)] if role == "user" else []
+    return "user" if "user" in speakers else next(iter(speakers), role)
+
+
+def texts_of(placed: Iterable[tuple[Message, int | None, str]]) -> Iterator[Document]:
+    """Each message comes with its turn and its reference."""
     calls = CallLog()
-    for message in messages:
+    for message, turn, chain in placed:
         calls.see(message)
+        document = partial(Document, turn=turn, parent=chain)
         for part in message.parts:
             if isinstance(part, Call):
-                yield Document(part.text, "call", action_of(part).label, not is_own_tool(part.name))
+                yield document(part.text, "call", action_of(part).label, not is_own_tool(part.name))
             elif isinstance(part, Result):
                 call = calls.call_for(part)
                 # What Elbowroom wrote only repeats an original, and would crowd it out of searches.
                 repeats = is_own_tool(call.name) or part.text.startswith(MARK)
-                yield Document(part.text, "result", action_of(call).label, not repeats)
-            elif isinstance(part, Text):
-                yield Document(part.text, message.role, "", not part.text.startswith(MARK))
+                failed = outcome_of(action := action_of(call), part).failed
+                yield document(part.text, "result", action.label, not repeats, failed=failed)
+            elif isinstance(part, Text) and part.text.startswith(MARK):
+                yield document(part.text, "shown", "", False)
                 if joined := after_digest(part.text):
-                    yield Document(joined, message.role)
+                    yield document(joined, _speaker(joined, message.role))
+            elif isinstance(part, Text):
+                yield document(part.text, _speaker(part.text, message.role))
             elif isinstance(part, Opaque):
-                yield Document(part.text, "block", part.kind)
+                yield document(part.text, "block", part.kind)
+
+
+def message_document(skeleton: str, format: str, turn: int, before: str) -> Document:
+    return Document(skeleton, "message", format, False, turn=turn, parent=before)
+
+
+def read_message(store: Store, chain: str) -> tuple[Json, str]:
+    """The message with this reference, and the reference of the one before it."""
+    skeleton = json.loads(store.read(chain))
+    for *steps, last in skeleton["refs_at"]:
+        holder = skeleton["message"]
+        for step in steps:
+            holder = holder[step]
+        holder[last] = store.read(holder[last])
+    return skeleton["message"], skeleton["after"]
 
 
 def read_history(store: Store, chain: str) -> list[tuple[str, Json]]:
     """Every message up to the one whose reference is `chain`, oldest first, each with its reference."""
     found = []
     while chain:
-        skeleton = json.loads(store.read(chain))
-        for *steps, last in skeleton["refs_at"]:
-            holder = skeleton["message"]
-            for step in steps:
-                holder = holder[step]
-            holder[last] = store.read(holder[last])
-        found.append((chain, skeleton["message"]))
-        chain = skeleton["after"]
+        raw, before = read_message(store, chain)
+        found.append((chain, raw))
+        chain = before
     return found[::-1]
 
 
@@ -86,12 +109,12 @@ def archive(request: Mapping[str, Any], store: Store, session: str, project: str
     for position, raw in enumerate(codec.history(request)):
         copy, message = decode_at(codec, raw, position)
         skeleton = skeleton_of(copy, message, chain)
-        chain = ref_of(skeleton)
-        messages.append(message)
-        documents.append(Document(skeleton, "message", "", False))
+        before, chain = chain, ref_of(skeleton)
         for step in reader.read(message, position, chain):
             index.see(step)
         index.see_rest(message, position, reader.turn, chain)
+        messages.append((message, reader.turn, chain))
+        documents.append(message_document(skeleton, codec.format, reader.turn, before))
     told = index.pages(len(messages))
     pages = [Document(page, "summary", "", False) for page in told.texts]
     store.save(session=session, project=project, documents=[*texts_of(messages), *documents, *pages])
