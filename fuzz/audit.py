@@ -8,7 +8,7 @@ with atheris.instrument_imports(include=["elbowroom.audit", "markdown_it"]):
     import markdown_it  # noqa: F401 (the audit imports it late, when it would not be instrumented)
 
     from elbowroom.audit import markdown
-    from elbowroom.audit.frontmatter import parse_document
+    from elbowroom.audit.markdown import parse_document
 
 _OPENINGS = ("", "---\n", "---\nname: a\ndescription: ")
 

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from elbowroom.audit import fix
-from elbowroom.audit.switching import Switch
+from elbowroom.audit.components import Switch
 from elbowroom.errors import BadInput
 from tests.audit import setups
 from tests.audit.scratch import attachment, call

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from elbowroom.audit import markdown
-from elbowroom.audit.frontmatter import parse_document
+from elbowroom.audit.markdown import parse_document
 
 
 @pytest.mark.parametrize(

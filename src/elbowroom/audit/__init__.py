@@ -13,7 +13,7 @@ def audit_json(directory: str | os.PathLike[str], client: str = "claude-code") -
     import msgspec
 
     from elbowroom.audit.auditor import Audit
-    from elbowroom.audit.options import configured_options
+    from elbowroom.audit.components import configured_options
 
     report: dict[str, Any] = msgspec.to_builtins(Audit(directory, configured_options(client)).report())
     return report

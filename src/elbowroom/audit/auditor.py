@@ -14,20 +14,25 @@ from elbowroom.audit import claude, codex, markdown
 from elbowroom.audit.checks import Problem, run_checks, score_checks
 from elbowroom.audit.claude.place import Place, fatal_flaw
 from elbowroom.audit.components import (
+    CLIENTS,
+    Catalogue,
     Component,
     Kind,
     Load,
+    Options,
     Scales,
+    Server,
     Setup,
     State,
     after_compaction,
+    assume_all,
     saving,
     weigh,
 )
 from elbowroom.audit.files import Files, Json
+from elbowroom.audit.fix import switched
 from elbowroom.audit.history import PastSessions, read_past_sessions
 from elbowroom.audit.needs import find_surplus, sort_into_buckets
-from elbowroom.audit.options import CLIENTS, Options
 from elbowroom.audit.overlap import OverlapFinder
 from elbowroom.audit.project import survey
 from elbowroom.audit.report import (
@@ -40,8 +45,6 @@ from elbowroom.audit.report import (
     Report,
     Subject,
 )
-from elbowroom.audit.servers import Catalogue, Server, assume_all
-from elbowroom.audit.switching import switched
 from elbowroom.configfiles.claude import settings_paths
 from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable

@@ -8,10 +8,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from elbowroom._base.plurals import counted
-from elbowroom.audit.components import Component, Kind, Load, Scales, Setup, State, Weights, weigh
+from elbowroom.audit.components import Component, Kind, Load, Scales, Setup, State, Switch, Weights, weigh
 from elbowroom.audit.overlap import Overlap, OverlapFinder
 from elbowroom.audit.report import ScoreCheck
-from elbowroom.audit.switching import Switch
 from elbowroom.settings import Thresholds
 
 # Chinese and Japanese have no spaces; a word there is about two characters.

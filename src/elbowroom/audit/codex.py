@@ -7,11 +7,20 @@ from collections.abc import Iterator
 
 from elbowroom._base.fields import items_at, table_at, text_at, texts_at
 from elbowroom._base.home import codex_home
-from elbowroom.audit.components import Component, Kind, Load, Scope, Setup, State
+from elbowroom.audit.components import (
+    CatalogueSource,
+    Component,
+    Kind,
+    Load,
+    Options,
+    Scope,
+    Server,
+    Setup,
+    State,
+    safe_name,
+)
 from elbowroom.audit.files import Files, Json, ancestry, repository_root
-from elbowroom.audit.frontmatter import load_yaml
-from elbowroom.audit.options import Options
-from elbowroom.audit.servers import CatalogueSource, Server, safe_name
+from elbowroom.audit.markdown import load_yaml
 
 _LIMIT_BYTES = 4 << 20
 _DEFAULT_MODEL = "gpt-6.3-astra"

@@ -1,15 +1,45 @@
-"""A set-up as the client sees it: its components, what each puts into the window, and their weight."""
+"""What the audit works with: its options, a set-up's components and servers, and the weight of each."""
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from fnmatch import fnmatchcase
 from typing import NamedTuple
 
 from rich.cells import cell_len
 
-from elbowroom.audit.switching import Switch
+from elbowroom._base.fields import text_at, texts_at
+from elbowroom.audit.files import Json
+from elbowroom.models import ModelTable
+from elbowroom.settings import Thresholds, model_table, read_settings
+
+CLIENTS = ("claude-code", "codex")
+
+
+@dataclass(frozen=True)
+class Options:
+    client: str = "claude-code"
+    model: str = ""  # empty: the one that the settings choose
+    project_only: bool = False
+    plugin_dirs: tuple[str, ...] = ()
+    probe: bool = False
+    probe_seconds: float = 30
+    keep: tuple[str, ...] = ()  # patterns of names that always count as needed
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    models: ModelTable = ModelTable()  # noqa: RUF009 (never changed)
+
+    def keeps(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern) for pattern in self.keep)
+
+
+def configured_options(client: str) -> Options:
+    """The defaults under the `[audit]` table of the user's settings."""
+    settings = read_settings("audit").audit
+    return Options(client, models=model_table(), keep=settings.keep, thresholds=settings)
 
 
 class Kind(StrEnum):
@@ -91,6 +121,14 @@ class Component:
     @property
     def is_active(self) -> bool:
         return self.state not in (State.OFF, State.NOT_LOADED)
+
+
+class Switch(NamedTuple):
+    """A change to the settings: a value to set, or an item to add to a list."""
+
+    keys: tuple[str, ...]
+    value: object
+    appends: bool = False
 
 
 class Issue(NamedTuple):
@@ -259,3 +297,64 @@ class Scales:
 
 def saving(before: Size, after: Size) -> Size:
     return Size(before.chars - after.chars, before.tokens - after.tokens)
+
+
+ASSUMED_TOOL_COUNT = 10
+
+_LONGEST_TEXT = 4096
+
+
+class Server(NamedTuple):
+    name: str
+    scope: Scope
+    path: str
+    config: Json
+    plugin: str = ""
+    variables: dict[str, str] = {}  # noqa: RUF012 (never changed) for `${NAME}`, beyond the environment
+
+    @property
+    def launch(self) -> str:
+        command = [text_at(self.config, "command"), *texts_at(self.config, "args")]
+        return text_at(self.config, "url") or " ".join(command).strip()
+
+
+class Catalogue(NamedTuple):
+    source: str  # in words, for the report
+    tools: tuple[Tool, ...] = ()
+    instructions: str = ""
+    has_resources: bool = False
+    estimated: bool = False
+    assumed: bool = False
+    failure: str = ""
+
+
+# Given the servers that the client would start, what each one offers, in the same order.
+CatalogueSource = Callable[[list[Server]], list[Catalogue]]
+
+
+def safe_name(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_-]", "_", name)
+
+
+def tool_prefix(server: str) -> str:
+    return f"mcp__{safe_name(server)}__"
+
+
+def clipped(text: str) -> str:
+    """Claude Code cuts a tool's description and a server's instructions alike."""
+    return text if len(text) <= _LONGEST_TEXT else f"{text[:_LONGEST_TEXT]}… [truncated]"
+
+
+def define_tool(name: str, description: str, schema: object, always_load: bool = False) -> Tool:
+    definition = {"name": name, "description": description, "input_schema": schema}
+    return Tool(name, json.dumps(definition, ensure_ascii=False, separators=(",", ":")), always_load)
+
+
+def assumed_catalogue(server: Server) -> Catalogue:
+    names = (f"{tool_prefix(server.name)}unknown_tool_{n}" for n in range(1, ASSUMED_TOOL_COUNT + 1))
+    source = f"never seen running, so {ASSUMED_TOOL_COUNT} tools are assumed; --probe counts them"
+    return Catalogue(source, tuple(Tool(name, "") for name in names), estimated=True, assumed=True)
+
+
+def assume_all(servers: list[Server]) -> list[Catalogue]:
+    return [assumed_catalogue(server) for server in servers]

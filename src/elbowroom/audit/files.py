@@ -13,7 +13,7 @@ from functools import cache
 from typing import Any
 
 from elbowroom.audit import markdown
-from elbowroom.audit.frontmatter import Document, parse_document
+from elbowroom.audit.markdown import Document, parse_document
 
 Json = dict[str, Any]
 

@@ -2,22 +2,56 @@
 
 from __future__ import annotations
 
+import copy
 import difflib
 import hashlib
 import json
 import os
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import Struct
 
 from elbowroom._base.home import elbowroom_home
 from elbowroom.audit.claude.place import fatal_flaw
-from elbowroom.audit.files import is_inside
-from elbowroom.audit.switching import Applied, Switch, switched
+from elbowroom.audit.components import Switch
+from elbowroom.audit.files import Json, is_inside
 from elbowroom.configfiles.claude import settings_paths
 from elbowroom.configfiles.editing import ConfigFile, check_writable, read_file, write_file
 from elbowroom.errors import BadInput
+
+
+class Applied(Struct):
+    """A switch that changed something, with what is needed to take it back."""
+
+    keys: list[str]
+    value: Any
+    appends: bool
+    previous: list[Any]  # the value that it replaced, if there was one
+
+
+def switched(settings: Json, switches: Iterable[Switch]) -> tuple[Json, list[Applied]]:
+    settings, applied = copy.deepcopy(settings), []
+    members: dict[tuple[str, ...], set[str]] = {}
+    for keys, value, appends in switches:
+        holder = settings
+        for key in keys[:-1]:
+            holder = holder.setdefault(key, {})
+        key = keys[-1]
+        if not appends:
+            if holder.get(key) != value:
+                applied.append(Applied(list(keys), value, False, [holder[key]] if key in holder else []))
+                holder[key] = value
+        elif isinstance(listed := holder.setdefault(key, []), list):
+            if keys not in members:
+                members[keys] = set(map(json.dumps, listed))
+            if (item := json.dumps(value)) not in members[keys]:
+                members[keys].add(item)
+                listed.append(value)
+                applied.append(Applied(list(keys), value, True, []))
+    return settings, applied
 
 
 class _Entry(msgspec.Struct):

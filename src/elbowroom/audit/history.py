@@ -7,8 +7,7 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from elbowroom._base.fields import items_at, table_at, text_at
-from elbowroom.audit.components import Tool
-from elbowroom.audit.servers import Catalogue, Server, assumed_catalogue, define_tool, tool_prefix
+from elbowroom.audit.components import Catalogue, Server, Tool, assumed_catalogue, define_tool, tool_prefix
 from elbowroom.transcripts import Inventory, find_transcripts, read_inventory
 from elbowroom.transcripts.rows import Lines, open_log, parse_row
 

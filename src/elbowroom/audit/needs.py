@@ -13,12 +13,9 @@ from elbowroom._base.plurals import counted
 from elbowroom.audit import project
 from elbowroom.audit.checks import Problem
 from elbowroom.audit.claude.instructions import pattern_for
-from elbowroom.audit.components import Component, Kind, Load, Scope, Setup, State
+from elbowroom.audit.components import Component, Kind, Load, Options, Scope, Setup, State, Switch, safe_name
 from elbowroom.audit.history import PastSessions
-from elbowroom.audit.options import Options
 from elbowroom.audit.overlap import Overlap
-from elbowroom.audit.servers import safe_name
-from elbowroom.audit.switching import Switch
 
 _CALLABLE = (Kind.AGENT, Kind.SKILL, Kind.COMMAND, Kind.SERVER)
 _NAME = re.compile(r"[a-z0-9]+(?:[-_:]+[a-z0-9]+)*")

@@ -18,8 +18,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 
 from elbowroom._base.fields import table_at, text_at, texts_at
-from elbowroom.audit.components import Tool
-from elbowroom.audit.servers import Catalogue, Server, clipped, define_tool, safe_name, tool_prefix
+from elbowroom.audit.components import Catalogue, Server, Tool, clipped, define_tool, safe_name, tool_prefix
 
 LIMIT_TOOLS = 10_000
 

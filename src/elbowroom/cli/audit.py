@@ -14,11 +14,16 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
-from elbowroom.audit import gates
 from elbowroom.audit.auditor import Audit
-from elbowroom.audit.components import RELOADED, TOKENS_KEPT_OF_A_SKILL, TOKENS_KEPT_OF_ALL_SKILLS
-from elbowroom.audit.options import CLIENTS, Options, configured_options
-from elbowroom.audit.report import ComponentReport, FixPromise, Report
+from elbowroom.audit.components import (
+    CLIENTS,
+    RELOADED,
+    TOKENS_KEPT_OF_A_SKILL,
+    TOKENS_KEPT_OF_ALL_SKILLS,
+    Options,
+    configured_options,
+)
+from elbowroom.audit.report import ComponentReport, FixPromise, Report, failures, parse_baseline
 from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input, table
 from elbowroom.errors import BadInput
 
@@ -152,7 +157,7 @@ def run_audit(args: argparse.Namespace) -> int:
         return _edit(args)
     baseline = None
     if args.baseline:
-        baseline = gates.parse_baseline(read_input(args.baseline, _LIMIT_BASELINE_BYTES), args.baseline)
+        baseline = parse_baseline(read_input(args.baseline, _LIMIT_BASELINE_BYTES), args.baseline)
     report = Audit(args.directory, _options(args)).report()
     if args.html:
         from elbowroom.dashboard.page import audit_page
@@ -162,10 +167,10 @@ def run_audit(args: argparse.Namespace) -> int:
         print_json(report)
     else:
         print_report(report, args.verbose)
-    failures = list(gates.failures(report, args.max_tokens, args.min_score, baseline))
-    for failure in failures:
+    failed = list(failures(report, args.max_tokens, args.min_score, baseline))
+    for failure in failed:
         print(f"elbowroom: {failure}", file=sys.stderr)
-    return 1 if failures else 0
+    return 1 if failed else 0
 
 
 Line = str | tuple[str, str]  # plain, or with a style

@@ -15,8 +15,7 @@ from elbowroom.audit.claude.instructions import read_instructions, read_memory
 from elbowroom.audit.claude.mcp import read_servers
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import hook_components, read_plugins, registered_hooks, repeated_hooks
-from elbowroom.audit.components import Setup
-from elbowroom.audit.servers import CatalogueSource
+from elbowroom.audit.components import CatalogueSource, Setup
 
 
 def read_setup(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State
-from elbowroom.audit.frontmatter import Document
+from elbowroom.audit.markdown import Document
 
 # The length of each built-in agent's line, with its line end.
 BUILT_IN_CHARS = {"claude": 133, "Explore": 540, "general-purpose": 310, "Plan": 365, "statusline-setup": 112}

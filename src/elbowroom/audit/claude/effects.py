@@ -10,8 +10,7 @@ from elbowroom.audit.claude.agents import BUILT_IN_CHARS, is_denied
 from elbowroom.audit.claude.instructions import memory_is_off
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.skills import hidden_built_in_chars
-from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State
-from elbowroom.audit.switching import Switch
+from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State, Switch
 from elbowroom.configfiles.claude import Layer, is_true
 
 # Each pair is for the short system prompt and for the long one.

@@ -15,7 +15,7 @@ from elbowroom.audit import markdown
 from elbowroom.audit.claude.place import Place
 from elbowroom.audit.components import Component, Issue, Kind, Load, Scope, State
 from elbowroom.audit.files import is_inside
-from elbowroom.audit.frontmatter import Document
+from elbowroom.audit.markdown import Document
 from elbowroom.configfiles.claude import is_true
 
 _GLOB_SIGNS = re.compile(r"[*?\[\]{}()|]")

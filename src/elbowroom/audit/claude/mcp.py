@@ -13,15 +13,18 @@ from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.components import (
     CHARS_PER_FRAMING_TOKEN,
     TOKENS_FOR_AN_UNKNOWN_TOOL,
+    Catalogue,
+    CatalogueSource,
     Component,
     Kind,
     Load,
     Scope,
+    Server,
     State,
     Tool,
+    tool_prefix,
 )
 from elbowroom.audit.files import Json
-from elbowroom.audit.servers import Catalogue, CatalogueSource, Server, tool_prefix
 from elbowroom.configfiles.claude import is_true
 
 _UNKNOWN_TOOL_CHARS = round(TOKENS_FOR_AN_UNKNOWN_TOOL * CHARS_PER_FRAMING_TOKEN)

@@ -11,9 +11,8 @@ import msgspec
 
 from elbowroom._base.fields import items_at, table_at, text_at
 from elbowroom._base.home import claude_home, claude_state_path
-from elbowroom.audit.components import Issue, Scope
+from elbowroom.audit.components import Issue, Options, Scope
 from elbowroom.audit.files import Files, Json, ancestry, repository_root
-from elbowroom.audit.options import Options
 from elbowroom.configfiles import claude
 from elbowroom.configfiles.claude import Layer, Settings, is_true, settings_paths
 from elbowroom.models import ModelTable, canonical_name

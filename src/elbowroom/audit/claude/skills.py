@@ -15,7 +15,7 @@ from elbowroom.audit.claude.place import Place
 from elbowroom.audit.claude.plugins import Plugin
 from elbowroom.audit.components import Component, Kind, Load, Scope, SkillList, State
 from elbowroom.audit.files import Json
-from elbowroom.audit.frontmatter import Document, parse_document
+from elbowroom.audit.markdown import Document, parse_document
 from elbowroom.models import ModelTable
 
 _LIMIT_BYTES = 1_000_000
