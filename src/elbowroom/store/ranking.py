@@ -138,12 +138,12 @@ def literal_of(query: str) -> str:
     return query.strip().strip('"“”') or query
 
 
-_K1, _B = 1.2, 0.75  # BM25's usual constants
+_K1, _B = 1.2, 0.6  # length counts a little less than usual, since long messages are the ones that explain
 _USUAL_CHARS = 1000
 _PROSE = 1.5
 _PROSE_KINDS = ("user", "assistant", "agent", "note")
 _OTHER_ENDING = 0.7
-_IN_LABEL = 1.0
+_IN_LABEL = 0.4  # a call repeats its label, which must not count twice over
 _TOGETHER = 0.5
 _SNIPPET_CHARS = 240
 _LEAD_CHARS = 70
