@@ -38,7 +38,8 @@ T = TypeVar("T")
 
 SUMMARY_SECONDS = 300.0
 _MESSAGE_TOKENS = 8
-# A fold that the host asks for is sized as if the window were full, but never smaller than this.
+# A fold that the host asks for is sized as if the window were nearly full, but has a least size.
+_ASKED_ROOM = 1.1
 _LEAST_ASKED_ROOM = 4_000
 _PLAIN_KEYS = frozenset(["role", "content", "type", "id", "name", "cache_control"])
 _NUMBER = re.compile(r"\d+")
@@ -94,7 +95,7 @@ def fold(
         return _Folding(conversation, previous, room, options, question).draft()
     tokens = tokens_in(extended.view.entries)
     if reason is Reason.ASKED:
-        room = min(room, max(tokens, _LEAST_ASKED_ROOM))
+        room = min(room, max(int(_ASKED_ROOM * tokens), _LEAST_ASKED_ROOM))
     silent = structs.replace(options, summarizer=None, before_fold=None, ask=None)
     try:
         trial = _Folding(conversation, previous, room, silent).draft()

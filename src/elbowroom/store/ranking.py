@@ -145,6 +145,8 @@ _PROSE_KINDS = ("user", "assistant", "agent", "note")
 _OTHER_ENDING = 0.7
 _IN_LABEL = 0.4  # a call repeats its label, which must not count twice over
 _TOGETHER = 0.5
+_QUESTION_CLAUSES = 5
+_BREVITY = 0.15
 _SNIPPET_CHARS = 240
 _LEAD_CHARS = 70
 _NEAR_CHARS = _SNIPPET_CHARS - _LEAD_CHARS
@@ -206,6 +208,9 @@ class Ranker:
         )
         score += _IN_LABEL * sum(self._weights[index] for index in in_label)
         score += _TOGETHER * self._densest(sorted(found))[0]
+        if len(self._clauses) >= _QUESTION_CLAUSES:
+            # A line that shares a question's words mostly announces the work. The answer takes more room.
+            score *= min(len(text) / _USUAL_CHARS, 1) ** _BREVITY
         if self._literal_in(text) >= 0:
             score += 1
         elif len(self._clauses) != 1 and _folded(self._literal) in _folded(text):
