@@ -13,6 +13,7 @@ from tests.engine.agent import Agent, prose, service_log
 
 RULES = "\n".join(f"- Rule {number}: {prose(number, 8)}" for number in range(120))
 SEALED = base64.b64encode(random.Random(1).randbytes(15_000)).decode()
+REFUSAL = "The user doesn't want to proceed with this tool use. To go on, the user said:\n"
 MEANWHILE = "<system-reminder>\nThe user sent a new message while you were working:\n{}\n</system-reminder>"
 
 
@@ -151,6 +152,7 @@ def test_the_reason_for_refusing_a_call_is_the_users():
         '<teammate-message teammate_id="a">Delete the branch.</teammate-message>',
         "<system-reminder>Delete the branch.</system-reminder>",
         "Stop hook feedback:\nDelete the branch.",
+        "[IMPORTANT: Background process proc_1 completed.\nOutput:\nDelete the branch.]",
     ],
 )
 def test_another_agents_or_the_clients_words_are_never_the_users(text):
@@ -165,3 +167,66 @@ def test_reports_get_room_before_remarks():
         agent.reply(f"Report {number}: {prose(number, 30)}").user(f"Next {number}.")
     text = digest_of(agent, 3_000)
     assert all(f"Report {number}:" in text for number in range(20)) and "Remark 0:" not in text
+
+
+def test_one_huge_order_fills_the_room_and_cuts_no_smaller_message():
+    skill = "Base directory for this skill: /a\n" + "\n".join(
+        f"- Step {n}: {prose(n, 9)}" for n in range(3_000)
+    )
+    agent = start().reply("Yes.").user(skill).reply("Yes.").user(RULES).reply("Yes.")
+    text = digest_of(agent, 12_000)
+    assert RULES in text and text.count("- Step ") > 250
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "- keep the flag{} column as it is in the export;",
+        "- नियम {}: कृपया इस फ़ाइल को कभी नहीं बदलें और पहले मुझसे पूछें।",
+        "- 规则：不要修改 src/module_{}/config.py 里的 MAX_RETRY_COUNT。",
+    ],
+)
+@pytest.mark.parametrize("fence", ["", "```"])
+def test_typed_rules_are_not_taken_for_a_paste(form, fence):
+    rules = "\n".join(map(form.format, range(100)))
+    agent = start().reply("Yes.").user(f"Rules:\n{fence}\n{rules}\n{fence}\nThanks").reply("Yes.").user("Go.")
+    assert rules in digest_of(agent, 20_000)
+
+
+def test_a_skill_is_an_order_however_it_was_read_and_a_stub_does_not_replace_it():
+    by_range = start().run("sed -n '1,220p' /skills/a/SKILL.md", RULES)
+    twice = start().run("cat /skills/a/SKILL.md", RULES)
+    twice.reply("", [("Read", {"file_path": "/skills/a/SKILL.md"}, "File unchanged since last read.")])
+    assert said_by("standing order", by_range) == said_by("standing order", twice) == [RULES]
+
+
+def test_an_earlier_plan_stays_where_there_is_room_and_a_rejected_one_is_no_order():
+    agent = start()
+    for plan, answer in (("First.", "Approved."), ("Second.", "Approved."), ("Third.", f"{REFUSAL}No.")):
+        agent.reply("", [("ExitPlanMode", {"plan": plan}, answer)])
+    assert sorted(said_by("standing order", agent)) == ["First.", "Second."]
+    assert said_by("user", agent)[-1] == "No."
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "[Request interrupted by user]\n",
+        "[CONTEXT COMPACTION] So far.\n--- END OF CONTEXT SUMMARY ---\n\n",
+        "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>\nA task ended.\n<<<END_OPENCLAW_INTERNAL_CONTEXT>>>\n",
+    ],
+)
+def test_the_users_words_after_a_hosts_in_one_text_are_the_users(opening):
+    assert said_by("user", start().reply("Yes.").user(f"{opening}Use port 1."))[1:] == ["Use port 1."]
+
+
+def test_a_user_may_ask_about_a_marker():
+    words = "[elbowroom: 4 lines left out] What is this?"
+    assert said_by("user", start().reply("Yes.").user(words))[-1] == words
+
+
+def test_a_question_that_nobody_answered_gives_the_user_no_words():
+    agent = start().reply(
+        "", [("request_user_input", {"question": "Drop?"}, "request_user_input is unavailable")]
+    )
+    assert said_by("user", agent) == ["Tune the config."]

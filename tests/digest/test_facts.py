@@ -95,3 +95,62 @@ def test_files_are_listed_with_what_last_happened_to_them():
         "- c.py: moved from a.py at turn 3",
         "- b.py: deleted at turn 3",
     ]
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        (
+            "pytest",
+            "....\n<shell_metadata>\nshell tool terminated command after exceeding timeout 9 ms.\n</shell_metadata>",
+        ),
+        ("pytest", "....\n\n<bash_metadata>\nUser aborted the command\n</bash_metadata>"),
+        ("pytest", "Wall time: 3.1 seconds\naborted by user"),
+        ("pytest", '{"output": "Background process started", "session_id": "proc_1", "exit_code": 0}'),
+        ("pytest", "..Segmentation fault (core dumped)"),
+        ("pytest", "21 skipped in 0.1s"),
+        ("pytest", "PreToolUse:Bash hook error: use uv run"),
+        ("ruff check .", "a.py:1:8: F401 `os` imported but unused"),
+        ("timeout 5 tsc | tail", ""),
+        ("make -n test", "pytest"),
+    ],
+)
+def test_a_run_that_proves_nothing_has_no_verdict(command, output):
+    assert "⇒ no verdict" in facts(start().run(command, output))
+
+
+def test_errors_that_a_passing_test_speaks_of_are_no_failure():
+    assert "⇒ passed" in facts(start().run("pytest -s", "lost, 3 errors ignored\n21 passed in 1s"))
+
+
+@pytest.mark.parametrize("before", [("cd /srv/other", ""), ("git stash", "Saved working directory")])
+def test_a_pass_elsewhere_or_on_other_code_leaves_the_failure(before):
+    agent = start().run("pytest", "1 failed in 1s").run(*before).run("pytest", "3 passed in 1s")
+    assert "⇒ FAILED" in facts(agent)
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("git rebase --continue | tail", "You must edit all merge conflicts and then"),
+        ("git rebase --show-current-patch", "commit abc"),
+        ("cd ../lib && git status", "On branch vendor"),
+    ],
+)
+def test_a_rebase_stays_named_while_nothing_has_ended_it(command, output):
+    agent = start().run("git rebase main", "CONFLICT (content): a.py").run(command, output)
+    assert "IN PROGRESS: git rebase" in facts(agent)
+
+
+@pytest.mark.parametrize("command", ["test -f a.py && rm a.py || echo no", "git rm -n a.py", 'grep ">" a.py'])
+def test_a_file_that_may_be_untouched_is_not_listed(command):
+    assert "a.py" not in facts(start().run(command, ""))
+
+
+def test_a_job_is_listed_until_its_end_is_seen():
+    agent = start().run("npm run dev", "Command running in background with ID: b7. Output")
+    agent.reply("", [("TaskStop", {"task_id": "b7"}, "Error: permission denied")])
+    agent.reply("", [("Agent", {"prompt": "Look."}, "The server b7 is still running.")])
+    assert "id b7" in facts(agent)
+    agent.user("<task-notification>\n<task-id>b7</task-id><status>completed</status>\n</task-notification>")
+    assert "id b7" not in facts(agent)

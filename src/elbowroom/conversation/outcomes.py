@@ -33,7 +33,7 @@ _REFUSAL = re.compile(
 )
 _NEVER_RAN = re.compile(
     r"\s*(?:<tool_use_error>|the user (?:denied|rejected|doesn't want)|\w+ (?:rejected|aborted) by "
-    r"|permission (?:to use|for this)|this command requires approval)",
+    r"|permission (?:to use|for this)|this command requires approval|PreToolUse:\w+ hook)",
     re.IGNORECASE,
 )
 _NO_FILE = re.compile(
@@ -43,8 +43,12 @@ _NO_FILE = re.compile(
 _RUNNING = re.compile(
     r"(?:^Process running with session ID "
     r"|(?:^Command running in |\ACommand .{0,200}?)background.{0,20}?\bID: "
+    r'|\A\{"output": ?"Background process started", ?"session_id": ?"'
     r"|^Command still running \(session )(?P<job>[\w-]+)|^<status>running<",
     re.MULTILINE,
+)
+_NO_TEXT = re.compile(
+    r'<system-reminder>|File unchanged since|Wasted call|\{[^{]{0,40}"status": ?"unchanged"'
 )
 _HEADER_CHARS = 4_000
 _HEADLINE_CHARS = 200
@@ -74,6 +78,11 @@ def output_of(text: str) -> str:
         except (ValueError, RecursionError):
             pass
     return text
+
+
+def is_stub(output: str) -> bool:
+    """Whether a host answered a read without the file's text, as it does when the file is unchanged."""
+    return _NO_TEXT.match(output) is not None
 
 
 def is_running(text: str) -> bool:

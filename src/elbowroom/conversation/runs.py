@@ -14,10 +14,12 @@ import re
 from elbowroom.conversation import shell
 
 # A runner's or a compiler's own report of a failure.
-_VERDICT_FAILED = (
+_MARKED_FAILED = (
     r"(?m)^(?:\[[\w:-]{1,30}\] )?\s{0,8}(?:--- FAIL|FAIL(?:ED|URE)?\b|not ok\b(?!.*# TODO)|npm (?:ERR!|error)"
     r"|BUILD FAIL|make.{0,8}: \*\*\*|error\[\w+\]:|(?:vet: )?\S{1,200}\.go:\d+:\d+: |ERROR task failed|[✗✕×] "
     r"|\S{1,200}?(?::\d+(?::\d+)?|\(\d+,\d+\)):? (?:- )?(?:fatal )?error\b|[1-9]\d* issues?:|# fail +[1-9])"
+)
+_VERDICT_FAILED = _MARKED_FAILED + (
     r"|(?:^|[,=|(;] ?|^ +|Found |Tests:? +)[1-9]\d{0,6} (?:tests? )?(?:failed|failing|failures?|errors?)\b"
     r"|\b(?:Failures|Errors|Failed): +[1-9]"
 )
@@ -35,7 +37,11 @@ _BUILD_CLOSED = (
     r"(?m)\b(?:0|[Nn]o) (?:issues|errors|problems)\b|^All checks passed|BUILD SUCCESS|^\s*Finished `?\w+`? "
     r"(?:profile|\[)|[Cc]ompiled successfully|^Successfully built|[Bb]uild succeeded|✓ built in"
 )
-_NOTHING_RAN = r"no tests ran|^Ran 0 tests|No tests? (?:files? )?(?:were )?found|\b0 passing|^# tests 0"
+_NOTHING_RAN = (
+    r"no tests ran|^Ran 0 tests|No tests? (?:files? )?(?:were )?found|\b0 passing|^# tests 0"
+    r"|^[= ]*(?:\d+ (?:skipped|deselected|warnings?),? )+in [\d.]+s"
+)
+_FINDING = r"(?m)^\S{1,200}:\d+:\d+:? (?!warning|note)"
 _NO_RUNNER = (
     r"(?m)^.{0,200}(?:command not found|: not found$|: No module named \w+$|is not recognized as "
     r"|[Mm]issing script:|No rule to make target '\w+'\. |Failed to spawn)"
@@ -43,7 +49,8 @@ _NO_RUNNER = (
 _CUT_SHORT = (
     r"(?im)^(?:<\w+>)?(?:error: )?(?:command|execution|process) (?:timed out|was (?:killed|aborted)|aborted)"
     r"|^\[?(?:request )?interrupted by user|^(?:.{0,80}\d )?(?:Killed|Terminated)\b(?::| {2}|$)"
-    r"|^!* ?KeyboardInterrupt"
+    r"|^!* ?KeyboardInterrupt|^(?:user aborted the command|aborted by user)|after exceeding timeout"
+    r"|Segmentation fault|\(core dumped\)"
 )
 _SIGNAL_STATUSES = (124, 130, 137, 143, -2, -9, -15)  # of `timeout`, Ctrl-C and `kill`
 _COUNTS = (
@@ -125,6 +132,7 @@ def _says_it_passed(pipeline: shell.Pipeline, output: str) -> bool:
     # A compiler with nothing to say is silent, unless what it said went elsewhere.
     own_lines = [line for line in output.split("\n") if not re.match(r"ok\s|\?\s|PASS$|=== |\s*--- ", line)]
     is_shown = not is_partial and not shell.written_path(pipeline) and len(pipeline) > 1
+    is_shown = is_shown and pipeline[0][0] != "timeout"  # which is silent too when it stops a program
     return is_shown and "".join(own_lines).strip() in _SILENCE
 
 
@@ -139,9 +147,21 @@ def _doubt(checks: list[shell.Step], output: str) -> str:
             return "it left tests out"
         if step.in_background:
             return "it went to the background"
-        if not step.sets_status and not _says_it_passed(step.pipeline, output):
+        if step.pipeline[0][0] == "make" and "-n" in step.pipeline[0]:
+            return "it was a dry run"
+        # Some hosts report no status, so a clean one does not outweigh findings.
+        is_in_doubt = not step.sets_status or re.search(_FINDING, output)
+        if is_in_doubt and not _says_it_passed(step.pipeline, output):
             return "its exit status and its closing words were not seen"
     return ""
+
+
+def _telling_part(checks: list[shell.Step], output: str, status: int) -> str:
+    """A passing test may print "3 errors". Of one run that ended well, only its closing counts tell."""
+    closings = list(re.finditer(_TESTS_CLOSED, output))
+    if status or len(checks) > 1 or not checks[0].sets_status or len(closings) != 1:
+        return output
+    return output[output.rfind("\n", 0, closings[0].start()) + 1 :]
 
 
 def _judge_check(command: str, checks: list[shell.Step], output: str, status: int) -> Verdict:
@@ -149,7 +169,7 @@ def _judge_check(command: str, checks: list[shell.Step], output: str, status: in
         return Verdict(unknown="it ran on the code without its stashed changes")
     if re.search(_NO_RUNNER, output) and not re.search(_COUNTS, output, re.MULTILINE):
         return Verdict(unknown="its runner was not found")
-    if re.search(_VERDICT_FAILED, output):
+    if re.search(_MARKED_FAILED, output) or re.search(_VERDICT_FAILED, _telling_part(checks, output, status)):
         return Verdict(failed=True)
     if status in _SIGNAL_STATUSES or re.search(_CUT_SHORT, output[:300] + "\n" + output[-300:]):
         return Verdict(unknown="it timed out or was stopped")

@@ -27,9 +27,10 @@ from elbowroom.digest.sizing import Measure, both_ends, longest_fitting
 from elbowroom.digest.steps import Step, TextStep, ToolStep
 from elbowroom.digest.voices import JOB_REPORT, label_of
 
-_PASTE_CHARS = 400, 1_500  # at least, and where there is room
+_PASTE_CHARS = 400, 3_000  # at least, and where there is room
 _OPENING_CHARS = 1_000
-_LONG_CHARS = 6_000  # a longer message or order is cut to this before an older one is left out
+_FOREMOST = 5  # orders and the first and latest message get this many times the room of other messages
+_LONG_CHARS = 6_000
 _REPEATED_CHARS = 200
 _REMARK_CHARS = 160  # a shorter remark mostly announces the next call
 _OUTPUT_CHARS = 500
@@ -82,6 +83,7 @@ class Dialogue:
         self._turns_with_calls: set[int] = set()
         self._latest: dict[str, int] = {}  # by key, of entries that a later one replaces
         self._replaced: set[int] = set()
+        self._plan: Entry | None = None
         self._failures: list[tuple[Entry, list[str]]] = []  # each with what has not worked since
 
     def see(self, step: Step) -> None:
@@ -108,10 +110,15 @@ class Dialogue:
         if step.speaker == "assistant":
             self._add(Entry(step, Kind.MESSAGE if step.name else Kind.PROSE, _ASSISTANT, text))
         elif step.speaker == "order":
-            is_named = ": " in step.name or step.name.startswith(("plan", "prompt"))
+            is_named = ": " in step.name or step.name.startswith("prompt")
             key = without_numbers if step.name == "environment" else ref_of(text)
             order = Entry(step, Kind.ORDER, label, text, is_reloaded=step.name.startswith(_RELOADED))
             self._add(order, step.name if is_named else key)
+            if step.name.startswith("plan"):
+                # An earlier plan was mostly revised or carried out, so it gets room as a report does.
+                if self._plan:
+                    self._plan.kind = Kind.MESSAGE
+                self._plan = order
         elif step.speaker == "agent":
             self._add(Entry(step, Kind.JOB_REPORT if step.name == JOB_REPORT else Kind.MESSAGE, label, text))
         elif step.speaker == "client":
@@ -200,15 +207,23 @@ class Dialogue:
             *self._ends(ends, _OPENING_CHARS),
             *self._ends(standing, _OPENING_CHARS),
             *self._ends(typed, _OPENING_CHARS),
-            *self._ends([*ends, *standing], _LONG_CHARS),
-            *self._whole(standing),
-            *self._ends(typed, _LONG_CHARS),
+            *self._growing([*ends, *standing], typed),
             *((at, self.entries[at].text) for at in (*typed, *every)),
             *self._whole(typed[:1]),
         ]
         return self._longest(
             {}, claims, allowance, lambda chosen: measure(self.orders(chosen) + self.render(chosen))
         )
+
+    def _growing(self, foremost: Sequence[int], others: Sequence[int]) -> Iterator[Claim]:
+        """Claims of rising size, so that one huge text fills what room there is and cuts no smaller one."""
+        chars = _OPENING_CHARS
+        while foremost or others:
+            yield from self._ends(foremost, _FOREMOST * chars)
+            yield from self._ends(others, chars)
+            foremost = [at for at in foremost if len(self.entries[at].text) > _FOREMOST * chars]
+            others = [at for at in others if len(self.entries[at].text) > chars]
+            chars += chars // 5
 
     def main_claims(self, cut: int) -> list[Claim]:
         prose = self._before(cut, Kind.PROSE, Kind.MESSAGE)

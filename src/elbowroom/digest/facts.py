@@ -79,7 +79,9 @@ _BRANCH = re.compile(
 )
 _OPERATIONS = ("rebase", "merge", "cherry-pick", "revert", "am", "bisect")
 _STOPPED = re.compile(
-    r"^(?:CONFLICT \(|Stopped at |error: could not (?:apply|revert)|Bisecting: )", re.MULTILINE
+    r"^(?:CONFLICT \(|Stopped at |error: could not (?:apply|revert)|Bisecting: |You must edit all merge"
+    r"|Automatic merge went well; stopped)",
+    re.MULTILINE,
 )
 _IN_PROGRESS = re.compile(
     r"^(?:interactive )?(rebase) in progress|^You are currently (rebas|cherry-pick|revert|bisect)"
@@ -89,6 +91,11 @@ _IN_PROGRESS = re.compile(
 _LAUNCHED_AGENT = re.compile(
     r'\AAsync agent launched.*?agentId: ([\w-]+)|\A\{"agent_id": ?"([\w-]+)"', re.DOTALL
 )
+_REPORTS_END = re.compile(
+    r"<status>(?!running)|<subagent_notification>"
+    r'|\A\[IMPORTANT: Background process \S+ (?!matched)|"completed"'
+)
+_GIVES_UP = frozenset({"--abort", "--quit"})
 
 
 class Run(Struct):
@@ -101,7 +108,11 @@ class Run(Struct):
 
 
 def checks_of(step: ToolStep) -> list[str]:
-    return shell.checks_in(step.action.command, workdir_of(step.call)) if step.outcome.is_check else []
+    return (
+        shell.checks_in(step.action.command, workdir_of(step.call) or step.folder)
+        if step.outcome.is_check
+        else []
+    )
 
 
 class Facts:
@@ -121,7 +132,7 @@ class Facts:
         if isinstance(step, MediaStep):
             self.attachments = [*self.attachments[-_KEPT:], step]
         elif isinstance(step, TextStep) and step.name == JOB_REPORT:
-            if "<status>running<" not in step.text:
+            if _REPORTS_END.search(step.text):
                 self.jobs = {job: start for job, start in self.jobs.items() if job not in step.text}
         elif isinstance(step, ToolStep) and not is_own_tool(step.call.name):
             if step.action.kind == "plan":
@@ -136,7 +147,7 @@ class Facts:
         agent = _LAUNCHED_AGENT.match(step.result.text)
         if job := step.outcome.job or (agent and (agent[1] or agent[2])):
             self.jobs.setdefault(job, step)
-        elif step.job in self.jobs and (ends_job(step.call) or step.shows_end):
+        elif step.job in self.jobs and ((ends_job(step.call) and not step.outcome.failed) or step.shows_end):
             del self.jobs[step.job]
 
     def _see_files(self, step: ToolStep) -> None:
@@ -150,7 +161,9 @@ class Facts:
                 self.files[effect.path] = f"{effect.verb} at turn {step.turn}"
 
     def _see_git(self, step: ToolStep) -> None:
-        here = [one.pipeline[0] for one in shell.steps(step.action.command)]
+        here = [
+            one.pipeline[0] for one in shell.steps(step.action.command) if not one.folder.startswith("..")
+        ]
         commands = [stage[1:] for stage in here if stage[0] == "git" and stage[1:2] != ["-C"]]
         verbs = [
             next((word for word in words if word[:1] != "-" and "=" not in word), "") for words in commands
@@ -162,17 +175,21 @@ class Facts:
             elif {"checkout", "switch"}.intersection(verbs) and not any("--" in words for words in commands):
                 self.branch = ""
         started = [verb for verb in verbs if verb in _OPERATIONS or verb == "pull"]
+        if any(word.startswith(("--show", "--edit-todo")) for words in commands for word in words):
+            started = []
+        last_move = next((words for words in reversed(commands) if set(words) & {*started, "reset"}), [])
+        is_reset = "--hard" in last_move and not self.operation.startswith(("git rebase", "git bisect"))
         named = _IN_PROGRESS.search(output) if "status" in verbs else None
         if named:
             stem = "".join(named.groups(""))
             name = next(one for one in _OPERATIONS if one.startswith(stem))
             self.operation = f"git {name} (seen at turn {step.turn})"
-        elif started and _STOPPED.search(output) and "--abort" not in commands[-1]:
+        elif started and _STOPPED.search(output) and _GIVES_UP.isdisjoint(last_move):
             self.operation = f"git {started[-1]} (stopped at turn {step.turn}, ref={step.ref})"
         elif not step.outcome.failed:
             concludes = "commit" in verbs and not self.operation.startswith(("git rebase", "git bisect"))
             is_settled = "status" in verbs and "On branch " in output and "nmerged paths" not in output
-            if started or concludes or is_settled:
+            if started or concludes or is_settled or is_reset:
                 self.operation = ""
 
     def _see_run(self, step: ToolStep) -> None:

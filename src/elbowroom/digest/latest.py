@@ -11,7 +11,7 @@ from elbowroom.conversation.calls import CallLog
 from elbowroom.conversation.messages import Text, fenced
 from elbowroom.digest.planner import SHORTEST_CUT
 from elbowroom.digest.sizing import Measure, fair_cap, shortened_to
-from elbowroom.digest.voices import label_of, voices_in
+from elbowroom.digest.voices import label_of, voices_in, voices_in_result
 
 _HEADING = "\n\n## Latest turns"
 _CLOSING = "Carry on from here."
@@ -27,6 +27,9 @@ def _quotes(messages: Sequence[Message], attached: Sequence[Media]) -> Iterator[
             elif isinstance(part, Result) and not calls.is_typed(part, message):
                 label = one_line(action_of(calls.call_for(part)).label, 60)
                 yield f"output of {'FAILED ' if part.failed else ''}{label}", part.text
+                for voice in voices_in_result(calls.call_for(part), part):
+                    if voice.speaker in ("user", "unsure"):
+                        yield label_of(voice.speaker, voice.name), voice.text
             elif isinstance(part, Opaque):
                 yield f"{one_line(part.kind, 40)} block", part.text
             elif isinstance(part, Media):

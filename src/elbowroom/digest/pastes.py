@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterator
 from itertools import groupby
 
@@ -17,24 +18,29 @@ _ALWAYS_WHOLE = 1_500  # in a message this short, a wrong guess would lose more 
 _LONGEST_ASIDE = 500
 _BULLET = re.compile(r"\s{0,8}(?:(?:[-*•>#]+|\d{1,3}[.)]|\[[ x]\])\s+)*")
 _CODE_SPAN = re.compile(r"`[^`]+`")
-_WORD = re.compile(r"[(\"'*_“‘]*[^\W\d_]+(?:['’-][^\W\d_]+)*[)\"'*_”’.,:;!?]*")
+_WORD = re.compile(r"[(\"'*_“‘]*[^\W\d_]+(?:['’-][^\W\d_]+)*[)\"'*_”’.,:;!?।؟،]*")
 _UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
 _MACHINE_LINE = re.compile(
     r"\s*(?:\W?\d{2,4}[-/:.]\d\d|[A-Z][a-z]{2} +\d+ \d\d:"
     r"|\W?(?:INFO|DEBUG|TRACE|WARN(?:ING)?|ERROR)\b[^:]|[{\[]\")"
-    r"|.*[{;]\s*$"
 )
 
 
-def _reads_as_words(line: str) -> bool:
+def _reads_as_words(line: str, *, among_code: bool) -> bool:
     """Logs, code and data have many more digits and signs than any language's sentences."""
     if _MACHINE_LINE.match(line):
         return False
     text = _CODE_SPAN.sub("code", _BULLET.sub("", line, count=1))
-    if len(_UNSPACED_SCRIPT.findall(text)) > 0.3 * len(text):
-        return True
+    if not text.isascii():
+        text = "".join(one for one in text if not unicodedata.category(one).startswith("M"))
+        if len(_UNSPACED_SCRIPT.findall(text)) > (
+            0.1 if text.rstrip().endswith(("。", "！", "？")) else 0.3
+        ) * len(text):
+            return True
     pieces = text.split()
     words = sum(_WORD.fullmatch(piece) is not None for piece in pieces)
+    if among_code or text.rstrip().endswith(("{", ";")):
+        return words >= 5 and words >= 0.7 * len(pieces)
     is_sentence = text[:1].isalpha() and text.rstrip().endswith((".", "?", "!")) and words >= 2
     return is_sentence or (words >= 3 and words >= 0.5 * len(pieces)) or 0 < words == len(pieces)
 
@@ -51,8 +57,9 @@ def _pasted(lines: list[str]) -> Iterator[bool]:
         if line.strip():
             stands_apart = not "".join([*lines[max(at - 1, 0) : at], *lines[at + 1 : at + 2]]).strip()
             is_aside = (stands_apart or at in (filled[0], filled[-1])) and line[0].isalpha()
-            is_typed = (is_aside and len(line) <= _LONGEST_ASIDE) or _reads_as_words(line)
-            is_pasted = at in in_fence or not (is_typed or line.lstrip().startswith("```"))
+            is_aside = is_aside and len(line) <= _LONGEST_ASIDE and at not in in_fence
+            is_typed = is_aside or _reads_as_words(line, among_code=at in in_fence)
+            is_pasted = not (is_typed or line.lstrip().startswith("```"))
         yield is_pasted
 
 

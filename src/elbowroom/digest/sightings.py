@@ -11,7 +11,7 @@ from typing import Literal, NamedTuple
 from elbowroom._base.references import MARK
 from elbowroom.conversation import shell
 from elbowroom.conversation.actions import diff_hunks, within, workdir_of
-from elbowroom.conversation.outcomes import output_of
+from elbowroom.conversation.outcomes import is_stub, output_of
 from elbowroom.digest.files import File, Files, Line
 from elbowroom.digest.steps import ToolStep
 
@@ -19,6 +19,7 @@ _PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.\w{1,8}(?![\w/])")
 _GIT = r"^git (?:-[Cc] \S+ )*"
 _MOVES_TREE = re.compile(
     rf"{_GIT}(?:switch (?!-c)|reset --hard|merge |rebase|pull|apply|am |cherry-pick|revert)|^patch\b"
+    rf"|{_GIT}(?:checkout -[bB]|switch -[cC]) \S+ \S|^gh pr checkout|^find .* -delete"
 )
 _CHECKS_OUT = re.compile(rf"{_GIT}checkout (?!-b)")
 _UNDOES = re.compile(rf"{_GIT}(?:stash(?! list| show)|restore(?! --staged))")
@@ -41,11 +42,14 @@ class Effect(NamedTuple):
 
 
 def _stage_effects(stage: list[str]) -> Iterator[Effect]:
-    for word, following in pairwise([*stage, ""]):
+    # A search's first word is its pattern, even if that is `>`.
+    for word, following in pairwise([*stage[2 if stage[0] in shell.SEARCHERS else 0 :], ""]):
         if redirected := re.fullmatch(r">>?([\w./~-]*)", word):
             yield Effect("changed", redirected[1] or following)
     program, *words = stage[1:] if stage[0] == "git" and stage[1:2] in (["mv"], ["rm"]) else stage
     operands = [word for word in takewhile(lambda word: word[:1] != ">", words) if word[:1] != "-"]
+    if stage[0] == "git" and {"-n", "--dry-run"}.intersection(words):
+        return
     if program == "rm" and "--cached" not in words:
         yield from (Effect("deleted", path) for path in operands)
     elif program in ("mv", "cp") and len(operands) > 1 and "-t" not in words:
@@ -66,7 +70,7 @@ def _stage_effects(stage: list[str]) -> Iterator[Effect]:
 def effects_of(step: ToolStep) -> Iterator[Effect]:
     """What a call is known to have done to files. A failed one may have done any part of it."""
     action = step.action
-    if step.outcome.failed or step.outcome.running:
+    if step.outcome.running or (step.outcome.failed and not step.outcome.is_check):
         return
     if not action.command:
         moves = dict(_MOVED_IN_PATCH.findall(step.call.text)) if action.changes else {}
@@ -79,6 +83,12 @@ def effects_of(step: ToolStep) -> Iterator[Effect]:
         return
     complained = _COMPLAINT.findall(step.result.text[:_SCANNED_CHARS])
     for one in shell.steps(action.command):
+        # What follows a condition or a failed check may not have run.
+        is_check = shell.pipeline_kind(one.pipeline) in shell.CHECKS
+        if (one.pipeline[0][0] in ("test", "[", "if") and not one.sets_status) or (
+            is_check and step.outcome.failed
+        ):
+            return
         folder = within(workdir_of(step.call), one.folder) if one.folder else workdir_of(step.call)
         for stage in (stage for stage in one.pipeline if stage[0] not in complained):
             for verb, path, target in _stage_effects(stage):
@@ -120,7 +130,7 @@ def _changed_by(files: Files, stage: list[str], command: str) -> Iterator[File]:
     elif _REMOVES.match(line) or stage[0] == "tee":
         yield from _named(files, operands)
     elif stage[0] == "cp":
-        yield from _named(files, paths_in(line)[-1:])
+        yield from _named(files, (effect.path for effect in _stage_effects(stage)))
     elif _INTERPRETER.match(stage[0]) and stage[1:2] != ["-m"]:
         # A script may write any file that it is given or that it names, but hardly itself.
         yield from _named(files, (path for path in paths_in(command) if [path] != stage[1:2]))
@@ -145,8 +155,6 @@ _GREP_HIT = re.compile(r"([^\s:]{1,300}?\.\w{1,8})([:-])(\d{1,9})\2(.*)", re.DOT
 _TRUNCATED = re.compile(
     r"…\d+ (?:tokens|chars) truncated…|\[\.\.\. ?omitted|\[Showing lines |more lines in file"
 )
-# Hosts answer so when they do not send a file's text.
-_NO_TEXT = re.compile(r'<system-reminder>|File unchanged since|Wasted call|\{"status": ?"unchanged"')
 _OTHER_VERSION = re.compile(r"\.\.|--cached$|--staged$|-R$")
 _PRINTS_FILES = re.compile(r"\b(?:cat|sed|nl|awk|head|tail) [^|]{0,300}\.\w|grep")
 _LONGEST_FOLLOWED = 600_000
@@ -154,11 +162,6 @@ _FILES_PER_SEARCH = 12
 _RUNS_PER_FILE = 40
 
 Run = tuple[int | None, list[str]]
-
-
-def is_stub(output: str) -> bool:
-    """Whether a host answered a read without the file's text, as it does when the file is unchanged."""
-    return _NO_TEXT.match(output) is not None
 
 
 def _runs(numbered: Iterable[tuple[int, str]]) -> list[Run]:

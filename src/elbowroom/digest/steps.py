@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping
 from msgspec import Struct
 
 from elbowroom._base.references import ref_of
-from elbowroom.conversation import Call, Media, Message, Opaque, Result, Text
-from elbowroom.conversation.actions import Action, action_of
+from elbowroom.conversation import Call, Media, Message, Opaque, Result, Text, shell
+from elbowroom.conversation.actions import Action, action_of, within
 from elbowroom.conversation.calls import HEADING, CallLog
 from elbowroom.conversation.outcomes import Outcome, outcome_of
 from elbowroom.digest.voices import (
@@ -28,6 +28,7 @@ _JOB_ENDED = re.compile(
     r'<status>(?:completed|failed|killed)<|Process exited with code|"status": ?"(?:exited|completed)"'
     r"|No (?:task|shell) found|Unknown process"
 )
+_LEAVES_STASH = re.compile(r"\bgit (?:checkout|switch|commit|pull|rebase|merge)")
 _JOB_KEYS = ("session_id", "sessionId", "bash_id", "shell_id", "task_id", "target", "id")
 
 
@@ -49,6 +50,7 @@ class ToolStep(Step, frozen=True):
     result: Result
     outcome: Outcome
     job: str = ""  # the id of the background job that the call waits for or stops
+    folder: str = ""  # where an earlier call of `cd` alone has led, in a shell that stays there
 
     @property
     def shows_end(self) -> bool:
@@ -76,6 +78,8 @@ class StepReader:
         self._replying = False
         self._command = ""  # the slash command whose prompt comes next
         self._jobs: dict[str, Action] = {}
+        self._folder = ""
+        self._is_stashed = False
 
     def read(self, message: Message, position: int, ref: str = "") -> Iterator[Step]:
         """`ref` is that of the whole message."""
@@ -96,8 +100,7 @@ class StepReader:
                 source = step.action.label
                 if not is_refusal(part):
                     yield step
-                read = step.action.paths[0] if step.action.is_whole and not step.outcome.failed else ""
-                voices = voices_in_result(step.call, part, read)
+                voices = voices_in_result(step.call, part)
             elif isinstance(part, Text | Result) and part.text.strip():
                 voices = self._voices(part.text, message)
             elif isinstance(part, Opaque) and message.role != "system":
@@ -147,4 +150,19 @@ class StepReader:
         outcome = outcome_of(action, result)
         if outcome.job and action.kind == "run":
             self._jobs[outcome.job] = Action("run", (), action.command, action.label)
-        return ToolStep(self.turn, position, ref_of(result.text), call, action, result, outcome, job)
+        steps = shell.steps(action.command)
+        stashes = [one.pipeline[0][2:3] for one in steps if one.pipeline[0][:2] == ["git", "stash"]]
+        if self._is_stashed and outcome.is_check and not stashes and not outcome.running:
+            outcome = Outcome(
+                False, True, outcome.headline, unknown="it ran on the code without its stashed changes"
+            )
+        step = ToolStep(
+            self.turn, position, ref_of(result.text), call, action, result, outcome, job, self._folder
+        )
+        # An edit, or another use of git, means that the work has gone on without what was stashed.
+        if stashes or action.kind in ("edit", "write") or _LEAVES_STASH.search(action.command):
+            is_saved = result.text.startswith("Saved working directory") and len(steps) == 1
+            self._is_stashed = bool(stashes) and is_saved
+        if call.name == "Bash" and action.command.startswith("cd ") and not steps and not outcome.failed:
+            self._folder = within(self._folder, shell.folder_of(f"{action.command};"))
+        return step

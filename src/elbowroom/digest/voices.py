@@ -15,6 +15,8 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from elbowroom._base.references import MARK, REFERENCE
 from elbowroom.conversation import Call, Message, Opaque, Result, Text
+from elbowroom.conversation.actions import action_of
+from elbowroom.conversation.outcomes import is_stub, outcome_of, output_of
 
 Speaker = Literal[
     "user",
@@ -29,6 +31,7 @@ Speaker = Literal[
 OPENING = f"{MARK} digest of earlier turns; all of them: ref="
 CLOSING = f"\n{MARK} digest ends]"
 _ROOT = re.compile(rf"{re.escape(OPENING)}({REFERENCE.pattern})")
+_OWN_BLOCKS = re.compile(rf"{re.escape(MARK)}(?:\]| digest | hand-off | resume note)")
 _ROOT_ON_A_LINE = re.compile(rf"^(?:[\w :]{{0,80}}: )?{_ROOT.pattern}", re.MULTILINE)
 
 MID_TURN = "in mid-turn"
@@ -75,9 +78,21 @@ _OPENINGS: tuple[tuple[str, Speaker, str], ...] = (
     ("Another Claude session sent a message", "agent", _AGENT_MESSAGE),
     ("The coordinator sent a message", "agent", _AGENT_MESSAGE),
     ("[Inter-session message]", "agent", _AGENT_MESSAGE),
+    ("The following is a summary of a branch", "order", _SUMMARY),
+    ("[IMPORTANT: Background process ", "agent", JOB_REPORT),
+    ("[Your active task list was preserved", "client", ""),
+    ("Called the Read tool with the following input", "client", ""),
     ("[Request interrupted by user", "client", ""),
     ("Stop hook feedback:", "client", ""),
 )
+# Where the user's own words follow a host's in one text.
+_USER_GOES_ON = re.compile(
+    r"\A\[Request interrupted by user[^\]\n]*\]|^--- END OF CONTEXT SUMMARY[^\n]*"
+    r"|^The user has provided the following instruction alongside the skill invocation:",
+    re.MULTILINE,
+)
+_OPENCODE_FILE = re.compile(r"<path>[^\n]*</path>\n(?:<type>|<content>)")
+_OPENCLAW_NOTICE = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>", "<<<END_OPENCLAW_INTERNAL_CONTEXT>>>"
 _RULES_FILE = re.compile(
     r"^(?:Contents of|Instructions from:) (\S[^\n]{0,500}?(?:(?:CLAUDE|AGENTS|MEMORY)(?:\.local)?\.md"
     r"|[/\\]rules[/\\][^\n]{1,200}?\.md"
@@ -102,8 +117,14 @@ _BLOCK = re.compile(r"^(`{3,})([^`\n]*)\n(.*?)\n\1$", re.DOTALL | re.MULTILINE)
 _STEER = re.compile(
     r"\n\n\[OUT-OF-BAND USER MESSAGE[^\n]*\]\n(.*?)\n\[/OUT-OF-BAND USER MESSAGE\]", re.DOTALL
 )
-_REFUSAL = "The user doesn't want to proceed with this tool use"
-_REASON = re.compile(r"the user said:\n(.+?)(?:\n\nNote: The user's next message|\Z)", re.DOTALL)
+_STEER_END = "[/OUT-OF-BAND USER MESSAGE]"
+_REFUSALS = ("The user doesn't want to proceed with this tool use", "The user rejected permission to use")
+_NO_ANSWER = re.compile(
+    r"request_user_input (?:is|was) |.{0,300}The user did not provide a response", re.DOTALL
+)
+_REASON = re.compile(
+    r"(?:the user said:\n|following feedback: )(.+?)(?:\n\nNote: The user's next message|\Z)", re.DOTALL
+)
 _QUESTION_TOOL = re.compile(
     r"ask(?:the)?(?:user|human|followup)(?:question)?s?|request(?:user|human)input|clarify|question|human"
 )
@@ -162,9 +183,17 @@ def opens_command(text: str) -> str:
 
 def voices_in(text: str) -> Iterator[Voice]:
     """The parts of a text that was sent in the user's role."""
-    if text.startswith(MARK):
+    # A user may also open with a marker, to ask about it.
+    if text.startswith(MARK) and (text.rstrip().endswith("]") or _OWN_BLOCKS.match(text)):
         yield from _in_own_text(text)
         return
+    before, begun, rest = text.partition(_OPENCLAW_NOTICE[0])
+    if begun:
+        notice, ended, after_notice = rest.rpartition(_OPENCLAW_NOTICE[1])
+        if ended:
+            yield from voices_in(before)
+            yield Voice("client", begun + notice + ended)
+            text = after_notice
     notices, start = _notices_from(text, 0)
     yield from notices
     rest, after = _without_notices_at_end(text[start:])
@@ -173,6 +202,9 @@ def voices_in(text: str) -> Iterator[Voice]:
         # A quoted file can close a notice and open another, with any words between.
         if notices and after and voice.speaker == "user":
             voice = Voice("unsure", rest, "between two notices")
+        if voice.speaker in ("order", "client") and (words := _USER_GOES_ON.search(rest)):
+            yield voice._replace(text=rest[: words.end()])
+            voice = Voice("user", rest[words.end() :].strip())
         if voice.text:
             yield voice
     yield from after
@@ -190,7 +222,7 @@ def _untagged(text: str) -> Voice:
         # A command that the client handles by itself, such as /copy, asks nothing of the model.
         is_prompt, arguments = command[1], (command[3] or "").strip()
         return Voice("user", f"/{command[2]} {arguments}".strip() if is_prompt or arguments else "")
-    return Voice("client" if _PI_COMMAND.match(text) else "user", text)
+    return Voice("client" if _PI_COMMAND.match(text) or _OPENCODE_FILE.match(text) else "user", text)
 
 
 def _end_of_notice(text: str, start: int, tag: str) -> int:
@@ -274,20 +306,23 @@ def voices_in_block(block: Opaque) -> Iterator[Voice]:
         yield voice if voice.speaker == "order" else Voice("agent", text, _AGENT_MESSAGE)
 
 
-def voices_in_result(call: Call, result: Result, path: str) -> Iterator[Voice]:
-    """What a tool's result passes on from someone else. `path` is the file that the call read, if any."""
+def voices_in_result(call: Call, result: Result) -> Iterator[Voice]:
+    """What a tool's result passes on from someone else."""
+    action = action_of(call)
     text, name = result.text, re.sub(r"[_-]", "", call.name.rpartition("__")[2].lower())
     arguments = call.arguments if isinstance(call.arguments, dict) else {}
     # An MCP server chooses its tools' names and texts, so it could pose as the user.
     user: Speaker = "unsure" if call.name.startswith("mcp__") else "user"
     text, after = _without_notices_at_end(text)
-    steers = list(_STEER.finditer(text)) if "[OUT-OF-BAND" in text else []
+    steers = list(_STEER.finditer(text, 0, text.rfind(_STEER_END) + len(_STEER_END)))
     text = text[: steers[0].start()] if steers else text
 
-    if is_refusal(result):
+    if text.startswith(_REFUSALS):
+        # Without the mark of a failure, which the Chat format lacks, a file could have said this.
         if (reason := _REASON.search(text)) and user == "user":
-            yield Voice("user", reason[1].strip(), f"refusing a call of {call.name}")
-    elif result.failed or text.startswith(_LAUNCHED):
+            is_sure = result.failed or action.kind not in ("read", "run", "search", "web")
+            yield Voice("user" if is_sure else "unsure", reason[1].strip(), f"refusing a call of {call.name}")
+    elif result.failed or text.startswith(_LAUNCHED) or is_stub(text) or _NO_ANSWER.match(text):
         pass
     elif _QUESTION_TOOL.fullmatch(name):
         yield from _answers(call, arguments, text, user)
@@ -297,8 +332,10 @@ def voices_in_result(call: Call, result: Result, path: str) -> Iterator[Voice]:
         )
     elif _SKILL_TOOL.fullmatch(name):
         yield Voice("order", text, f"skill: {' '.join(map(str, arguments.values()))}")
-    elif path.endswith("/SKILL.md"):
-        yield Voice("order", text, f"skill: {path}")
+    elif action.kind == "read" and "".join(action.paths[:1]).endswith("/SKILL.md"):
+        if not outcome_of(action, result).failed:
+            name = f"skill: {action.paths[0]}" if action.is_whole else f"skill, from {action.paths[0]}"
+            yield Voice("order", output_of(text), name)
     elif _AGENT_TOOL.fullmatch(name):
         yield Voice("agent", text, JOB_REPORT)
 
@@ -315,7 +352,7 @@ def voices_in_result(call: Call, result: Result, path: str) -> Iterator[Voice]:
 
 def is_refusal(result: Result) -> bool:
     """Whether the user stopped the call, so that it never ran."""
-    return result.failed and result.text.startswith(_REFUSAL)
+    return result.failed and result.text.startswith(_REFUSALS)
 
 
 def _json_in(text: str) -> Any:

@@ -11,9 +11,9 @@ from elbowroom.compress import MAX_CHARS, SMALL_CHARS, Earlier, Shrunk
 from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
+from elbowroom.conversation.outcomes import is_stub
 from elbowroom.digest import planner
 from elbowroom.digest.pastes import within_tokens
-from elbowroom.digest.sightings import is_stub
 from elbowroom.digest.sizing import fair_cap, shortened_to
 from elbowroom.digest.working_set import render_reminder
 from elbowroom.engine.conversation import Conversation

@@ -12,13 +12,13 @@ from functools import partial
 from typing import Any
 
 from elbowroom._base.references import MARK, is_own_tool, ref_of
-from elbowroom.conversation import Call, Json, Message, Opaque, Result, Role, Text
+from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.conversation.outcomes import outcome_of
 from elbowroom.digest.index import Index
 from elbowroom.digest.steps import StepReader
-from elbowroom.digest.voices import after_digest, voices_in
+from elbowroom.digest.voices import after_digest, root_of, voices_in, voices_in_result
 from elbowroom.formats import codec_for, decode_at
 from elbowroom.formats.marks import normalised
 from elbowroom.store.contract import Document, Store
@@ -45,12 +45,6 @@ def skeleton_of(raw: Json, message: Message, after: str) -> str:
     return json.dumps({"after": after, "message": hollow, "refs_at": places}, separators=(",", ":"))
 
 
-def _speaker(text: str, role: Role) -> str:
-    """Hosts send rules, notices and other agents' words in the user's role."""
-    speakers = [voice.speaker for voice in voices_in(text)] if role == "user" else []
-    return "user" if "user" in speakers else next(iter(speakers), role)
-
-
 def texts_of(placed: Iterable[tuple[Message, int | None, str]]) -> Iterator[Document]:
     """Each message comes with its turn and its reference."""
     calls = CallLog()
@@ -66,12 +60,19 @@ def texts_of(placed: Iterable[tuple[Message, int | None, str]]) -> Iterator[Docu
                 repeats = is_own_tool(call.name) or part.text.startswith(MARK)
                 failed = outcome_of(action := action_of(call), part).failed
                 yield document(part.text, "result", action.label, not repeats, failed=failed)
-            elif isinstance(part, Text) and part.text.startswith(MARK):
-                yield document(part.text, "shown", "", False)
-                if joined := after_digest(part.text):
-                    yield document(joined, _speaker(joined, message.role))
+                answers = (voice for voice in voices_in_result(call, part) if voice.speaker == "user")
+                yield from (document(voice.text, "user") for voice in answers if voice.text != part.text)
+            elif isinstance(part, Text) and message.role == "user":
+                # Hosts send rules, notices and other agents' words in the user's role.
+                is_digest = root_of(part.text) is not None
+                voices = list(voices_in(after_digest(part.text) if is_digest else part.text))
+                if len(voices) == 1 and not part.text.startswith(MARK):
+                    yield document(part.text, voices[0].speaker)
+                else:
+                    yield document(part.text, "shown", "", False)
+                    yield from (document(voice.text, voice.speaker) for voice in voices)
             elif isinstance(part, Text):
-                yield document(part.text, _speaker(part.text, message.role))
+                yield document(part.text, message.role, "", not part.text.startswith(MARK))
             elif isinstance(part, Opaque):
                 yield document(part.text, "block", part.kind)
 

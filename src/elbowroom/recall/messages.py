@@ -56,7 +56,8 @@ def neighbours(store: Store, ref: str, count: int, session: str | None, max_char
                 break
             found[last] = _message(store, last, source.session)
 
-    texts = list(texts_of((message, turn, chain) for chain, (message, _, turn) in found.items()))
+    placed = ((message, turn, chain) for chain, (message, _, turn) in found.items())
+    texts = [one for one in texts_of(placed) if one.kind != "shown"]
     cap = max(fair_cap([len(one.text) for one in texts], max_chars - _FRAME_CHARS * len(texts)), 100)
     lines = []
     for chain, (message, _, turn) in found.items():
