@@ -102,7 +102,7 @@ def test_files_are_listed_with_what_last_happened_to_them():
     [
         (
             "pytest",
-            "....\n<shell_metadata>\nshell tool terminated command after exceeding timeout 9 ms.\n</shell_metadata>",
+            "<shell_metadata>\ntool terminated command after exceeding timeout 9 ms.\n</shell_metadata>",
         ),
         ("pytest", "....\n\n<bash_metadata>\nUser aborted the command\n</bash_metadata>"),
         ("pytest", "Wall time: 3.1 seconds\naborted by user"),

@@ -10,7 +10,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import islice
 from textwrap import dedent
 
@@ -162,6 +162,12 @@ def worth(occurrences: float, chars: int, kind: str) -> float:
 class Rating(Struct, frozen=True):
     score: float
     held: frozenset[int]  # the indexes of the clauses that the passage or its label holds
+    terms: bytes
+
+
+@lru_cache(maxsize=1_000)
+def _label_terms(label: str) -> bytes:
+    return b" %b " % index_terms(label)
 
 
 def _folded(text: str) -> str:
@@ -190,9 +196,9 @@ class Ranker:
             self._forms += ((f" {form} ".encode(), index, share) for form in clause.forms[1:])
 
     def rate(self, text: str, label: str, kind: str) -> Rating:
-        terms, labelled = b" %b " % index_terms(text), b" %b " % index_terms(label)
+        terms, labelled = b" %b " % index_terms(text), _label_terms(label)
         counts, in_label = [0.0] * len(self._clauses), set()
-        found = []
+        found, typed = [], set()
         for form, index, share in self._forms:
             if label and form in labelled:
                 in_label.add(index)
@@ -202,6 +208,8 @@ class Ranker:
                     break
                 found.append((position, index))
                 counts[index] += share
+                if share == 1:
+                    typed.add(index)
         score = sum(
             weight * worth(count, len(text), kind)
             for weight, count in zip(self._weights, counts, strict=True)
@@ -211,11 +219,13 @@ class Ranker:
         if len(self._clauses) >= _QUESTION_CLAUSES:
             # A line that shares a question's words mostly announces the work. The answer takes more room.
             score *= min(len(text) / _USUAL_CHARS, 1) ** _BREVITY
+        elif len(typed) == len(self._clauses):
+            score += 1  # who gives a few words wants them all
         if self._literal_in(text) >= 0:
             score += 1
         elif len(self._clauses) != 1 and _folded(self._literal) in _folded(text):
             score += 0.7
-        return Rating(round(score, 3), frozenset(in_label.union(index for _, index in found)))
+        return Rating(round(score, 3), frozenset(in_label.union(index for _, index in found)), terms)
 
     def excerpt(self, text: str, *, mask: bool) -> tuple[str, int]:
         """The part of a passage that shows the most of the query, and its line within the passage, from 0."""
@@ -302,11 +312,11 @@ _SHORTEST_ALIKE = 100  # in a shorter text, the little that differs is probably 
 _WITHOUT_DIGITS = bytes.maketrans(b"0123456789", b" " * 10)
 
 
-def fingerprint(text: str) -> frozenset[bytes]:
+def fingerprint(terms: bytes) -> frozenset[bytes]:
     """Its words without numbers, since line numbers and timings differ between two reads or runs."""
-    if len(text) < _SHORTEST_ALIKE:
+    if len(terms) < _SHORTEST_ALIKE:
         return frozenset()
-    return frozenset(analyse(text)[0].translate(_WITHOUT_DIGITS).split())
+    return frozenset(terms.translate(_WITHOUT_DIGITS).split())
 
 
 def are_alike(one: frozenset[bytes], other: frozenset[bytes]) -> bool:

@@ -38,7 +38,7 @@ from elbowroom.store.ranking import Clause, Ranker, Rating
 MAX_QUERY_CHARS = 10_000
 MAX_HITS = 1000
 
-_SPARE_CANDIDATES = 40  # rated beyond the number of hits wanted
+_SPARE_CANDIDATES = 30  # rated beyond the number of hits wanted
 _PASSAGES_A_DOCUMENT = 3
 _PAGE = 200
 _MOST_PAGES = 50
@@ -329,7 +329,7 @@ class _Search:
             best.setdefault(one.document, one)
         groups: list[tuple[frozenset[bytes], list[_Rated]]] = []
         for one in best.values():
-            words = ranking.fingerprint(one.text)
+            words = ranking.fingerprint(one.rating.terms)
             for first_words, group in groups:
                 if _may_stand_for(group[0], one) and ranking.are_alike(first_words, words):
                     group.append(one)
