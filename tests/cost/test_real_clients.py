@@ -53,10 +53,12 @@ def test_a_client_behind_the_proxy_is_counted_once(box, kind, source):
         agent.run(provider.url, before=[*ELBOWROOM, "run", "--budget", agent.budget, "--"])
     report = cost(box, "--by", "session")
     total = report["grand_total"]
-    assert total["requests"] == len(provider.turns)
-    assert total["input"] + total["cache_read"] + total["cache_write"] == sum(
-        turn.tokens for turn in provider.turns
+    paid = [*provider.turns, *provider.calls_for_notes]
+    assert (
+        total["requests"] == len(paid)
+        and report["why"]["saved"]["notes"] == len(provider.calls_for_notes) > 0
     )
+    assert total["input"] + total["cache_read"] + total["cache_write"] == sum(turn.tokens for turn in paid)
     assert [row["source"] for row in report["rows"]] == [source]
     assert report["why"]["saved"]["folds"] > 0
     assert report["why"]["saved"]["recall_cost"] > 0

@@ -78,7 +78,7 @@ def test_claude_code_resumes_forks_and_compacts_a_folded_session(box, provider):
 def test_a_subagent_of_claude_code_is_a_conversation_of_its_own(box, provider):
     agent = ClaudeCode(box, FILES)
     errand = Errand(agent.read, COUNT)
-    task = {"description": "Read", "prompt": "Find the watchword.", "run_in_background": False}
+    task = {"description": "Read", "prompt": "Read every module.", "run_in_background": False}
     parent = script([Call("Agent", task | {"subagent_type": "general-purpose"})])
     provider.model = lambda seen: (errand if "x-claude-code-agent-id" in seen.headers else parent)(seen)
     agent.run(provider.url, before=[*ELBOWROOM, "run", "--budget", agent.budget, "--"])

@@ -171,7 +171,12 @@ def _outline(file: File, folder: str) -> str:
     lines = [line for region in file.regions for line in region.lines]
     names: dict[str, None] = {}
     for line in sorted(lines, key=lambda line: -line.edited):
-        if DEFINITION.match(line.text[:400].rstrip()) and (found := _DEFINED.search(line.text[:400])):
+        is_comment = line.text.startswith("#") and not file.path.endswith((".md", ".mdx"))
+        if (
+            not is_comment
+            and DEFINITION.match(line.text[:400].rstrip())
+            and (found := _DEFINED.search(line.text[:400]))
+        ):
             names["".join(found.groups(""))] = None
     listed = list(names)[:_NAMES_IN_AN_OUTLINE] + (["…"] if len(names) > _NAMES_IN_AN_OUTLINE else [])
     return f"{_short(file.path, folder)}: {', '.join(listed)}".removesuffix(": ")

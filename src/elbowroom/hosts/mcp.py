@@ -35,8 +35,7 @@ def _tool(name: str, description: str, **kinds: str) -> types.Tool:
 TOOLS = [
     _tool(
         "recall",
-        "Read the original behind an [elbowroom] marker. Narrow it by lines (120-180), grep (regex) or "
-        "JSON path (items[3]). around=2 shows its neighbours.",
+        "Read the original behind an [elbowroom] marker. lines: 120-180; grep: regex; path: items[3].",
         ref="string",
         lines="string",
         grep="string",
@@ -46,8 +45,7 @@ TOOLS = [
     ),
     _tool(
         "search",
-        "Search this project's shortened outputs and compacted history. "
-        "role: user, assistant or tool; since: 2d.",
+        "Search this project's past output and history.",
         query="string",
         limit="integer",
         all_projects="boolean",
@@ -55,7 +53,7 @@ TOOLS = [
         failed="boolean",
         since="string",
     ),
-    _tool("note", "Save a fact or decision that must survive compaction.", text="string"),
+    _tool("note", "Save a fact that must survive compaction.", text="string"),
 ]
 
 

@@ -37,7 +37,8 @@ def world(tmp_path_factory):
 
 @pytest.fixture
 def provider(world):
-    world[1].requests.clear()
+    for seen in (world[1].requests, world[1].turns, world[1].calls_for_notes):
+        seen.clear()
     return world[1]
 
 
@@ -124,7 +125,7 @@ class TestGateway:
         provider.model = errand = Errand(ROUNDS[:2], [])
 
         assert host.turn("broken", TASK) == "I have read those."
-        assert "openclaw.budget in" in host.log
+        assert "[openclaw] in" in host.log
         assert provider.turns[-1].text.count("synced batch") > 200
 
         settings.write_text(good)

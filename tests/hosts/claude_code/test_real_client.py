@@ -224,12 +224,12 @@ def test_the_first_instruction_survives_clear_and_a_second_clear_drops_it(instal
     assert_no_fault(installed)
 
 
-def test_what_is_typed_during_a_turn_survives_clear_and_a_commands_text_is_not_the_goal(installed):
+def test_what_is_typed_during_a_turn_survives_clear_and_a_commands_text_is_not_the_users(installed):
     installed.write(".claude/commands/review.md", "Read every changed file twice.")
     with plain_provider(forgetful(bash("sleep 2"))) as api:
         installed.converse(api, ["Start.", "/review", "/clear", "Go on."], *BASH, meanwhile=INSTRUCTION)
     after = said(api.turns[-1])
-    assert INSTRUCTION in after and "user, latest\\n/review\\n" in after
+    assert INSTRUCTION in after and re.search(r"user, turn \d+\\n/review\\n", after)
 
 
 def test_advice_a_loop_and_a_subagents_budget_reach_the_model(installed):
@@ -268,7 +268,7 @@ def test_all_that_is_resident_stays_under_500_tokens(box):
 
 
 @pytest.mark.parametrize(
-    ("name", "expected"), [("audit", "resident"), ("cost", "tokens"), ("handoff", "# Next action")]
+    ("name", "expected"), [("audit", "resident"), ("cost", "tokens"), ("handoff", "## Dialogue")]
 )
 def test_a_slash_command_brings_its_report(installed, name, expected):
     with plain_provider() as api:

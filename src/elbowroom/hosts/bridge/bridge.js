@@ -1,5 +1,6 @@
 // The JavaScript end of the bridge. `elbowroom install` copies it beside a host's plug-in, with a `launch.json`.
 // Python is started on first use, and again whenever it has died. `__init__.py` describes the lines.
+import { AsyncResource } from "node:async_hooks";
 import { spawn } from "node:child_process";
 import { existsSync, readFileSync } from "node:fs";
 import { createInterface } from "node:readline";
@@ -48,6 +49,8 @@ export class Bridge {
 
   // Gives `{ result }` or `{ error }`, and never throws. `ask(question)` puts a question to the host's model.
   async call(method, params, ask) {
+    // A host may tie its model to the caller's async context, which Python's lines do not arrive in.
+    ask &&= AsyncResource.bind(ask);
     try {
       if (!isInstalled(this.#launch)) return { error: "Elbowroom is no longer installed" };
       // Every method may be repeated safely, so a request that a dying process took with it is sent once more.
