@@ -3,6 +3,7 @@
 import pytest
 
 from tests.digest.test_digest import digest_of, facts, section, start
+from tests.engine.agent import Agent
 
 FAILURE = "--- FAIL: TestSum (0.00s)"
 
@@ -154,3 +155,18 @@ def test_a_job_is_listed_until_its_end_is_seen():
     assert "id b7" in facts(agent)
     agent.user("<task-notification>\n<task-id>b7</task-id><status>completed</status>\n</task-notification>")
     assert "id b7" not in facts(agent)
+
+
+@pytest.mark.parametrize(("output", "verdict"), [("3 passed in 1s", "passed"), ("collecting", "no verdict")])
+def test_a_script_that_makes_one_call_counts_as_that_call_without_its_status(output, verdict):
+    script = 'text((await tools.exec_command({cmd: "pytest -q", workdir: "/repo"})).output)'
+    agent = Agent("responses").user("Go.")
+    agent.history += [
+        {"type": "custom_tool_call", "call_id": "1", "name": "exec", "input": script},
+        {
+            "type": "custom_tool_call_output",
+            "call_id": "1",
+            "output": f"Script completed\nWall time 1 s\nOutput:\n{output}",
+        },
+    ]
+    assert f"$ pytest -q ⇒ {verdict}" in facts(agent)

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import json
 import posixpath
 import re
+from contextlib import suppress
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -128,6 +130,7 @@ _KIND_BY_NAME: tuple[tuple[re.Pattern[str], Kind], ...] = (
         "search",
     ),
 )
+_SCRIPT_STRING = re.compile(r'(?:\b(cmd|workdir)"?: ?|apply_patch\()("(?:[^"\\]|\\.)*")(?=\s*[,})])')
 _LABEL_CHARS = 140
 
 
@@ -253,8 +256,21 @@ def action_of(call: Call) -> Action:
     return kept["action"]
 
 
+def _in_script(script: str) -> dict[str, str]:
+    """In Codex's code mode a call is a script. One that makes a single plain call counts as that call."""
+    if script.count("tools.") != 1 or not re.search(r"tools\.(?:exec_command|apply_patch)\(", script):
+        return {}
+    found = {}
+    for key, literal in _SCRIPT_STRING.findall(script):
+        with suppress(ValueError):
+            found[key or "input"] = json.loads(literal)
+    return found
+
+
 def _work_out(call: Call) -> Action:
-    arguments = call.arguments if isinstance(call.arguments, dict) else {"input": call.arguments}
+    arguments = call.arguments
+    if not isinstance(arguments, dict):
+        arguments = (call.name == "exec" and _in_script(str(arguments))) or {"input": arguments}
     name = call.name.rpartition("__")[2].lower()
     command = _command(arguments)
     patch = _string(arguments, ("input", "patch", "patchText")) or command
@@ -264,7 +280,7 @@ def _work_out(call: Call) -> Action:
     if path and (action := _file_action(name, path, arguments)):
         return action
     if command:
-        return _shell_action(command, workdir_of(call))
+        return _shell_action(command, _string(arguments, _FOLDER_KEYS))
     kinds: list[Kind] = [kind for pattern, kind in _KIND_BY_NAME if pattern.search(name)]
     kind: Kind = kinds[0] if kinds else "other"
     subject = _string(arguments, _SUBJECT_KEYS) or call.text

@@ -19,7 +19,8 @@ _EXIT_STATUS = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 _EXEC_HEADER = re.compile(
-    r"(?:Command|Chunk ID|Exit code|Wall time): .{0,4000}?^Output:\n(?:Total output lines: \d+\n\n)?",
+    r"(?:(?:Command|Chunk ID|Exit code|Wall time): |Script completed\n)"
+    r".{0,4000}?^Output:\n(?:Total output lines: \d+\n\n)?",
     re.DOTALL | re.MULTILINE,
 )
 _TAGGED_OUTPUT = re.compile(r"\s*<returncode>-?\d+</returncode>\s*<output>\n")
@@ -99,6 +100,8 @@ def _run_outcome(command: str, result: Result, output: str, status: int | None) 
     is_check, is_refused = shell.is_check(command), status is None and bool(_REFUSAL.match(output))
     # The host's line with the status says less than the program's last words.
     said = "\n".join(line for line in output.split("\n") if not _EXIT_STATUS.match(line))
+    if status is None and result.text.startswith("Script completed"):
+        command += "\ntrue"  # a script ends well whatever its command's status was
     verdict = runs.judge(command, said, status or int(result.failed or (is_refused and not is_check)))
     headline = said[: 2 * _HEADLINE_CHARS] if is_refused and not is_check else verdict.line
     headline = one_line(headline or output, _HEADLINE_CHARS)
