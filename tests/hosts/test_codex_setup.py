@@ -106,3 +106,15 @@ def test_the_real_client_saves_a_note_and_finds_it_again(box):
         finished = box.execute([*agent.program, *agent.arguments], env=variables)
     assert "port is 8471" in provider.turns[-1].results[-1], finished.stderr
     assert "port is 8471" in box.elbowroom("handoff", env=variables).stdout
+
+
+def test_the_users_hooks_stay_and_the_budget_is_taken_back(config):
+    config.write_text(f"model_auto_compact_token_limit = 200000\n{MINE}")
+    config.with_name("hooks.json").write_text('{"hooks": {"PreCompact": [{"hooks": [{"command": "mine"}]}]}}')
+    before = snapshot(config.parent)
+    lines = setup.install(budget=10_000)
+    assert "under the floor" in lines[-2] and "/hooks" in lines[-1] and "trust" not in config.read_text()
+    assert tomllib.loads(config.read_text())["model_auto_compact_token_limit"] == 32_000
+    assert "already" in setup.install()[-1] and "mine" in config.with_name("hooks.json").read_text()
+    setup.uninstall()
+    assert snapshot(config.parent) == before

@@ -8,6 +8,9 @@ from __future__ import annotations
 import os
 import zlib
 
+# Names a file in which `elbowroom run` keeps its budget and its count of folds, for the status line.
+RUN_VARIABLE = "ELBOWROOM_RUN"
+
 
 def _folder(variable: str, default: str) -> str:
     return os.path.expanduser(os.environ.get(variable) or os.path.join("~", default))

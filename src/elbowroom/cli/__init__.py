@@ -20,7 +20,7 @@ COMMANDS = {
     "install": ("hosts", "set Elbowroom up in a host"),
     "uninstall": ("hosts", "take Elbowroom out of a host"),
     "doctor": ("doctor", "check the set-up end to end"),
-    "hook": ("hosts", "serve one Claude Code hook event from standard input"),
+    "hook": ("hosts", "serve one hook event from standard input"),
     "bridge": ("hosts", "serve a host's JavaScript plug-in on standard input"),
     "statusline": ("hosts", "print Claude Code's status line"),
     "handoff": ("handoff", "print a block that carries the work into a new session"),
@@ -32,9 +32,9 @@ COMMANDS = {
 }
 
 
-def serve_claude_code(name: str) -> int:
+def serve_host(name: str, host: str = "claude-code") -> int:
     """`hook` or `statusline`."""
-    __import__(f"elbowroom.hosts.claude_code.{name}", fromlist=["serve"]).serve(
+    __import__(f"elbowroom.hosts.{host.replace('-', '_')}.{name}", fromlist=["serve"]).serve(
         sys.stdin.buffer, sys.stdout.buffer
     )
     return 0
@@ -43,8 +43,8 @@ def serve_claude_code(name: str) -> int:
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
     # A host starts these at every tool call, so they skip argument parsing and its imports.
-    if arguments in (["hook"], ["statusline"]):
-        return serve_claude_code(arguments[0])
+    if arguments in (["hook"], ["statusline"], ["hook", "codex"]):
+        return serve_host(*arguments)
     if arguments == ["bridge", "claude-code"]:
         from elbowroom.hosts.bridge import serve
 

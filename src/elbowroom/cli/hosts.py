@@ -5,7 +5,7 @@ import os
 from importlib import import_module
 from typing import Protocol, cast
 
-from elbowroom.cli import serve_claude_code
+from elbowroom.cli import serve_host
 from elbowroom.cli.common import add_store_option, positive_int
 
 HOSTS = ("claude-code", "codex", "openclaw", "hermes")
@@ -79,15 +79,16 @@ def run_bridge(args: argparse.Namespace) -> int:
 
 
 def configure_hook(parser: argparse.ArgumentParser) -> None:
-    """There are no options: all that it needs comes on standard input."""
+    parser.add_argument("host", nargs="?", choices=("claude-code", "codex"), default="claude-code")
 
 
 def run_hook(args: argparse.Namespace) -> int:
-    return serve_claude_code("hook")
+    return serve_host("hook", args.host)
 
 
-configure_statusline = configure_hook
+def configure_statusline(parser: argparse.ArgumentParser) -> None:
+    """There are no options: all that it needs comes on standard input."""
 
 
 def run_statusline(args: argparse.Namespace) -> int:
-    return serve_claude_code("statusline")
+    return serve_host("statusline")

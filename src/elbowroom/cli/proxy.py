@@ -1,6 +1,7 @@
 """`proxy` serves until it is stopped. `run` gives one agent a proxy of its own, which ends with it."""
 
 import argparse
+import json
 import logging
 import os
 import secrets
@@ -13,6 +14,7 @@ from collections.abc import Mapping
 from importlib.util import find_spec
 from pathlib import Path
 
+from elbowroom._base.home import RUN_VARIABLE, write_private
 from elbowroom.cli.children import Handler, handling_signals, shell_status
 from elbowroom.cli.common import add_store_option, positive_int, read_input
 from elbowroom.errors import BadInput
@@ -163,6 +165,16 @@ def run_run(args: argparse.Namespace) -> int:
         variables = (
             launch.variables | _bypassing_loopback(os.environ) | ({"ELBOWROOM_STORE": store} if store else {})
         )
+        if not args.observe:
+            variables[RUN_VARIABLE] = os.path.join(scratch, "run.json")
+
+            def tell(folds: int) -> None:
+                write_private(
+                    variables[RUN_VARIABLE], json.dumps({"budget": args.budget or 0, "folds": folds})
+                )
+
+            tell(0)
+            server.metrics.after_fold = tell
         with server.in_background():
             status = _wait_for(launch.command, {**os.environ, **variables})
         if not args.quiet:

@@ -40,7 +40,8 @@ _ENTRIES_CONSIDERED = 2_000
 _LATEST_ENTRIES = 12
 _FRAME_CHARS = 30
 _ASSISTANT = "assistant"
-_RELOADED = ("rules", "skill", "notice", "environment")
+_RELOADED = ("rules", "notice", "environment")
+_RELOADED_SKILL = "Base directory for this skill"  # as Claude Code opens one
 _CHANGES_REPOSITORY = re.compile(
     r"\bgit (?:push|pull|merge |rebase|reset|revert|cherry-pick|stash|checkout|switch|restore|tag|apply)"
     r"|\bgh (?:pr|issue|release) (?:create|edit|merge|close|comment|review|ready)"
@@ -112,7 +113,8 @@ class Dialogue:
         elif step.speaker == "order":
             is_named = ": " in step.name or step.name.startswith("prompt")
             key = without_numbers if step.name == "environment" else ref_of(text)
-            order = Entry(step, Kind.ORDER, label, text, is_reloaded=step.name.startswith(_RELOADED))
+            is_reloaded = step.name.startswith(_RELOADED) or text.startswith(_RELOADED_SKILL)
+            order = Entry(step, Kind.ORDER, label, text, is_reloaded=is_reloaded)
             self._add(order, step.name if is_named else key)
             if step.name.startswith("plan"):
                 # An earlier plan was mostly revised or carried out, so it gets room as a report does.

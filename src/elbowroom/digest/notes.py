@@ -60,6 +60,11 @@ def allows_prose(request: Mapping[str, Any]) -> bool:
     return choice in ("auto", "none") and not is_shaped
 
 
+def focus_note(focus: str | None) -> str:
+    """For the digest, from the words that a user typed after a host's command to compact."""
+    return f"The user asked to keep this in focus: {focus}" if focus else ""
+
+
 def notes_in(digest: str) -> str:
     """The notes that a digest carries."""
     found = _BLOCK.search(digest)

@@ -129,7 +129,12 @@ class StepReader:
                 yield Voice("order", voice.text, f"prompt of /{self._command}")
             elif voice.speaker == "user" and text in self._typed and not voice.name:
                 words = self._typed[text]
-                yield Voice("user", words) if words else Voice("client", voice.text)
+                other = (
+                    Voice("client", voice.text)
+                    if self.turn
+                    else Voice("order", voice.text, "task from another agent")
+                )
+                yield Voice("user", words) if words else other
             elif not self.turn and voice.speaker == "agent":
                 yield Voice("order", voice.text, "task from another agent")
             elif not self.turn and voice.speaker == "client" and voice.text.startswith("<system"):

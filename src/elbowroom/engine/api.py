@@ -248,10 +248,15 @@ class Engine:
         tokens: int,
         notes: str = "",
         with_rules: bool = True,
+        with_latest: bool = True,
+        focus: str = "",
+        typed: Mapping[str, str] | None = None,
     ) -> str:
         """Archive a history and return its digest, of at most `tokens`, for a host that compacts by itself.
 
-        `notes` are the model's. Pass `with_rules=False` if the host sends its rules files and skills again.
+        `notes` are the model's. Pass `with_rules=False` if the host sends its rules files and skills again,
+        and `with_latest=False` if it keeps the newest turns. `focus` is what the user asked it to keep.
+        `typed` gives the user's own words in each text that the host's log shows to be the host's.
         A later call looks through an earlier digest in the history, so nothing is ever summarised twice.
         """
         from elbowroom.engine.conversation import Conversation
@@ -259,15 +264,25 @@ class Engine:
         from elbowroom.engine.journal import Previous
         from elbowroom.formats import codec_for
 
-        _texts(session=session, notes=notes)
+        _texts(session=session, notes=notes, focus=focus)
         _whole(tokens, "tokens", _SMALLEST_DIGEST)
         codec = codec_for(request)
-        conversation = Conversation(self.store, codec, self._tokenizer_for(str(request.get("model") or "")))
+        conversation = Conversation(
+            self.store, codec, self._tokenizer_for(str(request.get("model") or "")), typed
+        )
         with conversation.decoded(request) as history:
             if not history:
                 raise InvalidRequest("the request has no messages to compact")
             batch = conversation.unarchived(Previous(None, None), self._clock())
-            text = compact(conversation, batch, tokens, notes=notes, with_rules=with_rules)
+            text = compact(
+                conversation,
+                batch,
+                tokens,
+                notes=notes,
+                focus=focus,
+                with_rules=with_rules,
+                with_latest=with_latest,
+            )
         batch.commit(self.store, session, self.project)
         return text
 

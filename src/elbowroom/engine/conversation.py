@@ -45,14 +45,17 @@ def _behind(store: Store, root: str) -> list[tuple[str, Message]]:
 
 
 class Conversation:
-    def __init__(self, store: Store, codec: Codec, tokenizer: str) -> None:
+    def __init__(
+        self, store: Store, codec: Codec, tokenizer: str, typed: Mapping[str, str] | None = None
+    ) -> None:
+        self._typed = typed
         counter = TokenCounter(codec, tokenizer)
         self.store = store
         self.fixed = FixedPart(codec, counter)
         self.history = History(codec, counter)
         self.known = 0  # how many messages of this request an earlier one had too
         self.last_view: View | None = None
-        self._state = DigestState()
+        self._state = DigestState(self._typed)
         self._lock = threading.Lock()
 
     @contextmanager
@@ -67,10 +70,10 @@ class Conversation:
                 if self.last_view and self.last_view.length > self.known:
                     self.last_view = None
                 if self._state.read_up_to > self.known:
-                    self._state = DigestState()
+                    self._state = DigestState(self._typed)
                 yield self.history
             except BaseException:
-                self.last_view, self._state = None, DigestState()  # they may be ahead of the store
+                self.last_view, self._state = None, DigestState(self._typed)  # they may be ahead of the store
                 raise
             if self.last_view and self.last_view.fold:
                 self.history.settle(raws, self.last_view.fold.cut)
@@ -112,7 +115,7 @@ class Conversation:
         if previous.own:
             return batch
         # The session is new or was forgotten, so no page of the digest may be taken as archived.
-        self._state = DigestState()
+        self._state = DigestState(self._typed)
         if fold := previous.start.fold:
             # This session must hold the pages too, or they would go when the other one is forgotten.
             for page in (*self.digest_state().pages(fold.told), fold.summary, fold.memory, fold.notes.text):

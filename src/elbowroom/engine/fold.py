@@ -20,7 +20,14 @@ from elbowroom.conversation.messages import copy_json
 from elbowroom.digest import planner
 from elbowroom.digest.digest import Written, write_digest
 from elbowroom.digest.latest import quote_turns
-from elbowroom.digest.notes import QUESTION_TOKENS, Notes, allows_prose, request_for, without_thinking
+from elbowroom.digest.notes import (
+    QUESTION_TOKENS,
+    Notes,
+    allows_prose,
+    focus_note,
+    request_for,
+    without_thinking,
+)
 from elbowroom.digest.planner import SHORTEST_CUT
 from elbowroom.digest.sizing import fair_cap, shortened_to
 from elbowroom.digest.voices import CLOSING, is_typed_meanwhile, typed_text
@@ -129,13 +136,20 @@ def _question(
 
 
 def compact(
-    conversation: Conversation, batch: WriteBatch, tokens: int, *, notes: str, with_rules: bool
+    conversation: Conversation,
+    batch: WriteBatch,
+    tokens: int,
+    *,
+    notes: str,
+    focus: str,
+    with_rules: bool,
+    with_latest: bool,
 ) -> str:
     """The digest of a whole history, newest turns included, for a host that compacts by itself."""
     history, count = conversation.history, conversation.history.counter.count
     length, room = len(history), int(tokens / planner.FOLDED_SHARE)
     cut = planner.choose_cut(history.messages, lambda start: history.tokens_between(start, length), room)
-    if history.messages[cut].role != "assistant":
+    if history.messages[cut].role != "assistant" or not with_latest:
         cut = length
     # The user's words are in no danger in the digest, but would be cut with a long tail.
     if any(map(typed_text, history.messages[cut:])) and history.tokens_between(cut, length) > tokens // 3:
@@ -147,7 +161,7 @@ def compact(
         told=length,
         allowance=tokens - count(latest + CLOSING) - _MESSAGE_TOKENS,
         measure=count,
-        written=Written(notes=Notes(without_thinking(notes), length)),
+        written=Written(notes=Notes(without_thinking(notes), length), memory=focus_note(focus)),
         with_rules=with_rules,
     )
     text = digest.text + latest + CLOSING

@@ -1,4 +1,4 @@
-"""The state of the work in a client's transcripts, as a resume note or as a hand-off to paste."""
+"""The state of the work in a client's transcripts, as a digest, a resume note or a hand-off to paste."""
 
 from __future__ import annotations
 
@@ -12,13 +12,17 @@ from elbowroom.conversation.actions import one_line
 from elbowroom.conversation.messages import fenced
 from elbowroom.digest.digest import resume_note
 from elbowroom.digest.facts import Facts
+from elbowroom.digest.planner import FOLDED_SHARE
 from elbowroom.digest.state import DigestState
 from elbowroom.digest.voices import CLOSING
 from elbowroom.engine import Engine
-from elbowroom.formats import read_messages
+from elbowroom.formats import codec_for, read_messages
 from elbowroom.hosts.notes import saved_notes
-from elbowroom.transcripts import read_recording
+from elbowroom.transcripts import Recording, read_recording
 
+MOST_DIGEST_TOKENS = 40_000
+
+_LEAST_DIGEST_TOKENS = 12_000
 _LINE_CHARS = 300
 _CHECKS = 4
 _COMMAND_CHARS = 300
@@ -74,20 +78,59 @@ def _within(max_chars: int, render: Callable[[int], str]) -> str:
     return text
 
 
+def _recordings(transcripts: Sequence[str]) -> list[Recording]:
+    """The last has to exist."""
+    return [read_recording(path) for path in (*filter(os.path.exists, transcripts[:-1]), transcripts[-1])]
+
+
+def _typed(recordings: Sequence[Recording]) -> dict[str, str]:
+    return {sent: words for one in recordings for sent, words in one.typed.items()}
+
+
+def digest_beside_summary(
+    transcripts: Sequence[str],
+    session: str,
+    project: str,
+    *,
+    free: int,
+    before: int = 0,
+    focus: str = "",
+) -> tuple[str, int]:
+    """The digest to add to a client's own compaction, and its tokens. The transcripts are archived.
+
+    It is sized as a fold of `before` tokens would be, but leaves half of the `free` tokens for the work. By
+    default `before` is the size of the last request in the log.
+    """
+    recordings = _recordings(transcripts)
+    request = recordings[-1].request
+    key = codec_for(request).key
+    whole = {**request, key: [message for one in recordings for message in one.request[key]]}
+    before = before or next(filter(None, reversed(recordings[-1].prompt_tokens)), 0)
+    tokens = min(max(int(FOLDED_SHARE * before), _LEAST_DIGEST_TOKENS), MOST_DIGEST_TOKENS)
+    with Engine(project=project) as engine:
+        text = engine.compact(
+            whole,
+            session,
+            tokens=max(min(tokens, free // 2), _LEAST_DIGEST_TOKENS // 4),
+            focus=focus,
+            with_rules=False,
+            with_latest=False,
+            typed=_typed(recordings),
+        )
+        return text, engine.count(text, recordings[-1].model)
+
+
 class Handoff:
     """One piece of work, which may run through several transcripts, oldest first. The last has to exist."""
 
     def __init__(self, transcripts: Sequence[str], project: str) -> None:
-        paths = [*filter(os.path.exists, transcripts[:-1]), transcripts[-1]]
-        self._recordings = [read_recording(path) for path in paths]
+        self._recordings = _recordings(transcripts)
         self._project = project
         histories = [read_messages(recording.request) for recording in self._recordings]
         messages = [message for history in histories for message in history]
         self.was_continued = any(message.role == "assistant" for message in histories[-1])
         self._notes: list[str] = []
-        self._state = DigestState(
-            {sent: words for one in self._recordings for sent, words in one.typed.items()}
-        )
+        self._state = DigestState(_typed(self._recordings))
         for position, message in enumerate(messages):
             self._state.read(message, position)
         self._references: list[str] = []

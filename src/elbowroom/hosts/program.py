@@ -28,6 +28,18 @@ def program() -> list[str]:
     return [word.replace(os.sep, "/") for word in words]
 
 
+def hook_command(start: Sequence[str], *arguments: str) -> str:
+    """A package manager removes Elbowroom without telling the hosts. The command then does nothing."""
+    import shlex
+
+    needed = (
+        start[0]
+        if len(start) == 1
+        else os.path.join(os.path.dirname(os.path.dirname(__file__)), "__main__.py")
+    )
+    return f"[ ! -e {shlex.quote(needed)} ] || {shlex.join([*start, *arguments])}"
+
+
 def own_start(words: Sequence[object], subcommand: str) -> list[str]:
     """The part of a registered command that runs this installation, or `elbowroom` on the PATH.
 

@@ -1,5 +1,7 @@
 """Prometheus metrics. No label names a tenant, a session or a model, so any token may read them."""
 
+from collections.abc import Callable
+
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, generate_latest
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4 as CONTENT_TYPE
 
@@ -26,6 +28,7 @@ class Metrics:
         self.fit_seconds = self._histogram("fit_seconds", "Time to fit one request")
         self.recall_seconds = self._histogram("recall_seconds", "Time to answer one recall or search")
         self.open = Gauge("elbowroom_open_requests", "Requests being served", registry=self._registry)
+        self.after_fold: Callable[[int], None] | None = None  # is given the number of folds so far
         for kind in _UPSTREAM_ERRORS:
             self.upstream_errors.labels(kind)
 
@@ -34,6 +37,11 @@ class Metrics:
 
     def _histogram(self, name: str, meaning: str) -> Histogram:
         return Histogram(f"elbowroom_{name}", meaning, buckets=_SECONDS, registry=self._registry)
+
+    def count_fold(self) -> None:
+        self.folds.inc()
+        if self.after_fold:
+            self.after_fold(self.total("folds"))
 
     def count_status(self, status: int) -> None:
         if status >= 400:

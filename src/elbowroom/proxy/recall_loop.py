@@ -104,7 +104,8 @@ class RecallLoop:
             # Without the proxy there would have been one request, whatever the rounds and retries.
             metrics.tokens_before.inc(0 if self.replies or self._mended else fitted.tokens_before)
             metrics.tokens_after.inc(fitted.tokens_after)
-            metrics.folds.inc(fitted.folded)
+            if fitted.folded:
+                metrics.count_fold()
             metrics.repairs.inc(fitted.repairs)
             sizes = f"{fitted.tokens_before:,} -> {fitted.tokens_after:,} tokens"
             log.info("%a %.60a: %s%s", self.session, self.model, sizes, ", folded" if fitted.folded else "")

@@ -13,6 +13,7 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 
 from elbowroom._base.fields import table_at, tables_at, text_at
+from elbowroom._base.references import MARK
 from elbowroom.transcripts.ledger import (
     MAX_REQUEST_TOKENS,
     MAX_RUNNING_TOKENS,
@@ -306,7 +307,8 @@ def _node(row: Json) -> _Node:
         )
     if kind == "user":
         blocks = _blocks(message, "content")
-        if row.get("isCompactSummary"):
+        is_digest = row.get("rowSource") == "hook" and text_at(message, "content").startswith(MARK)
+        if row.get("isCompactSummary") or is_digest:
             return _Node("summary", blocks, time)
         is_prompt = not row.get("isMeta") and all(block["type"] != "tool_result" for block in blocks)
         return _Node("user", blocks, time, is_prompt=is_prompt)
@@ -320,14 +322,18 @@ def _node(row: Json) -> _Node:
 
 
 def _typed(row: Json, node: _Node) -> dict[str, str]:
-    """A prompt that comes during a turn is sent inside a notice. A meta row is wholly the client's."""
+    """A prompt that comes during a turn is inside a notice. No user types a meta row or a subagent's task."""
     sent, attachment = [text_at(block, "text") for block in node.blocks], table_at(row, "attachment")
     if attachment.get("type") == "queued_command" and attachment.get("commandMode") == "prompt":
         words = "\n".join(text_at(block, "text") for block in _blocks(attachment, "prompt")).strip()
         is_human = (text_at(attachment.get("origin"), "kind") or "human") == "human"
         if tables_at(row, "rendered") and is_human and not attachment.get("isMeta"):
             return dict.fromkeys(sent[:1], words)
-    return dict.fromkeys(sent, "") if row.get("isMeta") else {}
+    return (
+        dict.fromkeys(sent, "")
+        if row.get("isMeta") or (row.get("isSidechain") and not row.get("parentUuid"))
+        else {}
+    )
 
 
 class ClaudeRecorder:
@@ -358,6 +364,8 @@ class ClaudeRecorder:
         uuid, node = text_at(row, "uuid"), _node(row)
         if uuid in self._positions or not (uuid or node.role):
             return
+        if text_at(row, "copyOf") in self._positions:
+            node = _Node("", [], None)  # what a compaction keeps is logged again
         self._recording.project = self._recording.project or text_at(row, "cwd")
         self._recording.typed.update(_typed(row, node))
         parent = text_at(row, "parentUuid") or text_at(row, "logicalParentUuid")

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from elbowroom._base.fields import count_at, table_at, tables_at, text_at
+from elbowroom._base.references import MARK
 from elbowroom.transcripts.ledger import (
     MADE_UP_ID,
     MAX_REQUEST_TOKENS,
@@ -208,6 +209,10 @@ def _is_answer(item: Json) -> bool:
     return item.get("role") == "assistant" or item["type"] == "reasoning" or item["type"].endswith("_call")
 
 
+def _opening(item: Json) -> str:
+    return "".join(text_at(block, "text") for block in tables_at(item, "content")[:1])
+
+
 class CodexRecorder:
     def __init__(self, transcript: Transcript) -> None:
         self._recording = Recording(transcript.id, "", {}, client=transcript.client)
@@ -233,6 +238,8 @@ class CodexRecorder:
         elif kind == "compacted":
             recording.compactions.append(len(self._items))
             recording.summaries.append(text_at(payload, "message"))
+        elif payload.get("role") == "developer" and _opening(payload).startswith(f"{MARK} digest"):
+            pass  # like Codex's own summary, it only repeats the history
         elif kind == "response_item" and subtype and subtype not in _BOOKKEEPING:
             if _is_answer(payload) and not (self._items and _is_answer(self._items[-1])):
                 self._answer = len(self._items)
@@ -260,8 +267,7 @@ class CodexRecorder:
                 break
             item = self._items[index]
             # What the client adds in the user's name is wrapped in a tag or headed as its instruction file.
-            opening = "".join(text_at(block, "text") for block in tables_at(item, "content")[:1])
-            if item.get("role") == "user" and not opening.startswith(("<", "# AGENTS.md")):
+            if item.get("role") == "user" and not _opening(item).startswith(("<", "# AGENTS.md")):
                 end, turns = index, turns - 1
         del self._items[end:], recording.times[end:], recording.prompt_tokens[end:]
         while recording.compactions and recording.compactions[-1] > end:

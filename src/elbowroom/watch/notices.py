@@ -13,9 +13,10 @@ _HANDOFF_SHARE = 0.9
 
 
 class Window:
-    """`limit` is the size at which the host compacts by itself."""
+    """`limit` is the size at which the host compacts by itself or, if `is_folded`, at which a proxy folds."""
 
-    def __init__(self, size: int, limit: int) -> None:
+    def __init__(self, size: int, limit: int, *, is_folded: bool = False) -> None:
+        self.is_folded = is_folded
         self.size = size
         self.limit = limit
         is_large = size >= _LARGE_TOKENS
@@ -62,7 +63,7 @@ def context_low(tokens: int, window: Window) -> Notice:
 
 def handoff(tokens: int, window: Window) -> Notice:
     text = f"The context holds {_fullness(tokens, window)}."
-    return Notice("handoff", text, f"{text} The task state survives /compact and /clear, so carry on.")
+    return Notice("handoff", text, f"{text} The work so far survives a compaction, so carry on.")
 
 
 def cost(dollars: float) -> Notice:

@@ -199,12 +199,13 @@ class Watcher(Record):
             if reading.tokens < _SHRUNK_SHARE * self.filling.peak_tokens:
                 self.compacted()
             self.filling.peak_tokens = max(self.filling.peak_tokens, reading.tokens)
-        advice = self._advice(boundary, reading, options) if boundary and options.compact_advice else None
-        found = [
-            self._context(reading, options, advised=advice is not None),
-            advice,
-            self._cost(reading, options),
-        ]
+        advice = context = None
+        if not reading.window.is_folded:  # a proxy's folds need nobody's help
+            advice = self._advice(boundary, reading, options) if boundary and options.compact_advice else None
+            context = self._context(reading, options, advised=advice is not None)
+        if context and context.kind == "handoff":
+            advice = None  # one remedy at a time
+        found = [context, advice, self._cost(reading, options)]
         if model_listens:
             found.append(self._budget(reading, options.session_budget_tokens, "session"))
         return found

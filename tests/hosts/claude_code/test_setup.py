@@ -85,7 +85,7 @@ def test_an_installation_elsewhere_is_replaced_not_doubled(home, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(setup, "program", lambda: ["/old place/python", "-P", "-m", "elbowroom"])
         setup.install()
-    assert [passed for passed, _ in setup.check()] == [True, False, False, True, False]
+    assert [passed for passed, _ in setup.check()] == [True, False, False, True, True, False]
     setup.install()
     assert len(own_hooks(read(home / ".claude/settings.json"))) == len(plugin_hooks())
     assert not any(b"old place" in data for data in snapshot(home).values() if data)

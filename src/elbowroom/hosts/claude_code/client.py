@@ -8,7 +8,7 @@ import os
 from elbowroom import __version__
 from elbowroom._base.faults import Guard, record_fault
 from elbowroom._base.fields import count_at, items_at, table_at, text_at
-from elbowroom._base.home import settings_path, state_path, write_private
+from elbowroom._base.home import RUN_VARIABLE, settings_path, state_path, write_private
 from elbowroom.configfiles.claude import Settings, is_true, read_layers
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.session import Session, Totals
@@ -143,7 +143,49 @@ def _compacts_by_itself(settings: Settings) -> bool:
     return not disabled and settings.get("autoCompactEnabled") is not False
 
 
-def window_of(session: Session, tokens: int | None, cached: CachedSettings) -> Window:
+def has_mod() -> bool:
+    """Whether the client that started this process has loaded the mod."""
+    return os.environ.get("ELBOWROOM_MOD") == "1"
+
+
+def window_for_budget(budget: int) -> tuple[int, int]:
+    """The `autoCompactWindow` that makes the client compact at a budget, and where it then really does."""
+    window = max(budget + _OUTPUT_RESERVE + _SUMMARY_RESERVE, _LEAST_COMPACT_WINDOW)
+    return window, compaction_point(window, window, 0, capped=False)
+
+
+def _chosen_window(settings: Settings, model: str) -> int:
+    """`/autocompact` saves its choice for one model."""
+    for layer in reversed(settings.layers):
+        for holder in (table_at(table_at(layer.values, "modelSettings"), model), layer.values):
+            if window := count_at(holder, "autoCompactWindow"):
+                return window
+    return 0
+
+
+def window_of(
+    session: Session, tokens: int | None, cached: CachedSettings, *, behind_proxy: bool = True
+) -> Window:
+    """Under `elbowroom run` the proxy folds at its budget, so the client never gets to compact."""
+    window = _clients_window(session, tokens, cached)
+    if behind_proxy and (run := proxy_run()) is not None:
+        from elbowroom.models import budget_for_window
+
+        budget = run.count("budget") or budget_for_window(window.size)
+        if budget < window.limit:
+            return Window(window.size, budget, is_folded=True)
+    return window
+
+
+def proxy_run() -> Fields | None:
+    """What `elbowroom run` tells of its proxy."""
+    if path := os.environ.get(RUN_VARIABLE):
+        with Guard(None), open(path, "rb") as file:
+            return Fields(json.load(file))
+    return None
+
+
+def _clients_window(session: Session, tokens: int | None, cached: CachedSettings) -> Window:
     settings = read_layers(session.project)
     chosen_model = os.environ.get("ANTHROPIC_MODEL") or str(settings.get("model"))
     model = session.model.lower()
@@ -159,7 +201,7 @@ def window_of(session: Session, tokens: int | None, cached: CachedSettings) -> W
     chosen = (
         int(_variable("CLAUDE_CODE_AUTO_COMPACT_WINDOW"))
         or (0 if percent else session.compact_window_tokens)
-        or next(filter(None, (count_at(one.values, "autoCompactWindow") for one in settings.layers[::-1])), 0)
+        or _chosen_window(settings, model.removesuffix(_LARGE_MARK))
     )
     expected = Window(
         size, compaction_point(size, chosen, percent, capped=usual >= _LARGE_WINDOW or not usual)

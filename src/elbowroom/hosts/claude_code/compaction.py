@@ -16,6 +16,7 @@ from elbowroom._base.home import (
     state_path,
     write_private,
 )
+from elbowroom.hosts.claude_code.client import has_mod
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, read_session, remove_unused
 from elbowroom.hosts.claude_code.watching import locate
@@ -71,7 +72,12 @@ def hand_off(payload: Payload) -> str:
     """Save the state, and return what to tell the user."""
     with Guard("hand-off"):
         path = _save(payload, _work(payload))
-        how = "" if payload.text("agent_id") else " Run /clear to go on from it in an empty window."
+        how = (
+            " Run /compact to go on with the whole digest."
+            if has_mod()
+            else " Run /clear to go on from it in an empty window."
+        )
+        how = "" if payload.text("agent_id") else how
         return f"The hand-off is saved in {path}.{how}"
     return "The hand-off could not be saved; `elbowroom doctor` says why."
 
@@ -139,7 +145,7 @@ def start(payload: Payload, options: Options) -> tuple[str, str]:
         elif source == "resume":
             session.meter.advance(session.transcript, _RESUME_BYTES)
             session.compact_window_tokens = 0
-    if source == "compact" and os.path.exists(payload.transcript):
+    if source == "compact" and not has_mod() and os.path.exists(payload.transcript):
         heading = f"[elbowroom] This is compaction {compactions} of this session.\n"
         return "", heading + _work(payload).resume_note(CONTEXT_CHARS - len(heading))
     if source == "clear" and options.resume_after_clear:

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from elbowroom import __version__
 from elbowroom._base.home import claude_home, claude_state_path
 from elbowroom.configfiles.claude import settings_paths
 from elbowroom.configfiles.editing import ConfigFile, Receipt, receipt_name
@@ -21,6 +22,7 @@ from elbowroom.hosts.claude_code.statusline import (
     shell_words,
     users_status_line,
 )
+from elbowroom.hosts.program import hook_command
 
 # `-p` stops bash from reading BASH_ENV or importing functions, so the environment passes through unchanged.
 # The script needs nothing of Elbowroom's to run a command, so removing the package cannot break the client.
@@ -72,6 +74,19 @@ def commands(program: Sequence[str]) -> dict[str, str]:
     }
 
 
+def mod_files(folder: str, program: Sequence[str], project: str) -> dict[str, str]:
+    """The mod alone, as a plug-in that the client finds by itself. An older client passes it over."""
+    launch = {"command": [*program, "bridge", "claude-code"], "project": project}
+    manifest = {"name": os.path.basename(folder), "version": __version__, "description": "Elbowroom's mod."}
+    texts = {
+        (".claude-plugin", "plugin.json"): json.dumps(manifest),
+        ("hooks", "hooks.json"): json.dumps({"modules": ["./register.js"]}),
+        ("hooks", "launch.js"): f"export default {json.dumps(launch)};",
+        ("hooks", "register.js"): (PLUGIN / "hooks" / "register.js").read_text("utf-8").rstrip(),
+    }
+    return {os.path.join(folder, *names): f"{text}\n" for names, text in texts.items()}
+
+
 def _strip(groups: list[Any]) -> None:
     for group in list(groups):
         if own := own_hooks_in(group):
@@ -82,7 +97,7 @@ def _strip(groups: list[Any]) -> None:
 
 def add_hooks(file: ConfigFile, program: Sequence[str]) -> None:
     for event, (wanted,) in plugin_hooks().items():
-        wanted["hooks"][0]["command"] = shlex.join([*program, "hook"])
+        wanted["hooks"][0]["command"] = hook_command(program, "hook")
         groups = file.container("hooks", event, kind=list)
         if [group for group in groups if own_hooks_in(group)] != [wanted]:
             _strip(groups)
@@ -157,5 +172,6 @@ class InstallPaths:
             self.receipt.learn_from(
                 Receipt(claude_home(), receipt_name("local" if scope == "project" else "project"))
             )
+        self.mod = os.path.join(claude_home(), "skills", f"elbowroom-{receipt_name(scope)}")
         # Outside the project, so that moving the project does not take the prefix away.
         self.prefix = os.path.join(self.receipt.folder, f"shell-{receipt_name(scope)}")

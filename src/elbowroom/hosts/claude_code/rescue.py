@@ -1,7 +1,8 @@
 """Shorten a failed command's output before the client cuts its ending off. The shell prefix runs this.
 
 The client gives each command a file as its output, and reads that file once the command has ended. So the
-command runs untouched, and this program, which inherits the file, replaces what it holds.
+command runs untouched, and this program, which inherits the file, replaces what it holds. The mod sees an
+output only after the cut, so it takes over those that are too short for one.
 """
 
 from __future__ import annotations
@@ -11,7 +12,7 @@ import stat
 import sys
 
 from elbowroom._base.faults import Guard
-from elbowroom.hosts.claude_code.client import CachedSettings
+from elbowroom.hosts.claude_code.client import CachedSettings, has_mod
 from elbowroom.hosts.claude_code.outputs import MAX_FILE_BYTES, SMALL_CHARS, compress
 from elbowroom.hosts.claude_code.session import is_background_output, read_session
 
@@ -60,7 +61,7 @@ def rescue(script: str) -> None:
     status = os.fstat(_OUTPUT)
     if (
         not stat.S_ISREG(status.st_mode)
-        or status.st_size < SMALL_CHARS
+        or status.st_size < (_FITTING_CHARS if has_mod() else SMALL_CHARS)
         or not CachedSettings().options.compress_outputs
     ):
         return

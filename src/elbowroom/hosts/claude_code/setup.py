@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ from elbowroom.configfiles.claude import Settings, read_layers, settings_paths
 from elbowroom.configfiles.editing import ConfigFile
 from elbowroom.errors import BadInput, ElbowroomError
 from elbowroom.hosts.claude_code import registration
-from elbowroom.hosts.claude_code.client import is_own_command, own_hooks
+from elbowroom.hosts.claude_code.client import is_own_command, own_hooks, window_for_budget
 from elbowroom.hosts.claude_code.registration import (
     PREFIX_VARIABLE,
     SCOPES,
@@ -34,6 +35,7 @@ from elbowroom.store import open_store
 Check = tuple[bool, str]
 
 _SECONDS = 60
+_FIRST_WITH_MODS = 2, 1, 287
 _ENDING = "error: the last line of the trial log"
 _LOG = "".join(f"step {number} finished in {number % 7} ms\n" for number in range(900)) + _ENDING
 _REINSTALL = "run `elbowroom install claude-code` again"
@@ -101,6 +103,11 @@ class _Trial:
             return True, "the hook shortens a long output, and its original can be recalled"
         return False, f"`{command}` did not shorten a long output; {_REINSTALL}"
 
+    def client_version(self) -> tuple[int, ...]:
+        """Empty if the client is not on the PATH."""
+        found = re.match(r"(\d+)\.(\d+)\.(\d+)", self._run(["claude", "--version"])[1])
+        return tuple(map(int, found.groups())) if found else ()
+
     def status_line(self, command: str) -> Check:
         if not (start := own_start(shell_words(command), "statusline")):
             return False, f"`{command}` {_FOREIGN}"
@@ -138,6 +145,22 @@ def _registrations(settings: Settings, as_plugin: bool) -> Iterator[Check]:
         yield False, "disableAllHooks is set, so no hook runs"
 
 
+def _mode(settings: Settings, as_plugin: bool, version: tuple[int, ...]) -> Check:
+    """Which of the two a compaction gets: the whole digest from the mod, or a resume note from the hooks."""
+    fallback = "a compaction gets the short resume note"
+    folders = [InstallPaths(scope).mod for scope in SCOPES]
+    mods = [folder for folder in folders if os.path.isfile(os.path.join(folder, "hooks", "register.js"))]
+    if not (mods or as_plugin):
+        return True, f"there is no mod, so {fallback}; {_REINSTALL} for the whole digest"
+    switches = settings.table("enabledPlugins")
+    if not as_plugin and all(switches.get(f"{os.path.basename(one)}@skills-dir") is False for one in mods):
+        return True, f"the mod is disabled, so {fallback}"
+    if version and version < _FIRST_WITH_MODS:
+        return True, f"Claude Code {'.'.join(map(str, version))} loads no mods, so {fallback}"
+    since = "" if version else f", with Claude Code {'.'.join(map(str, _FIRST_WITH_MODS))} or later"
+    return True, f"the mod gives a compaction the whole digest{since}"
+
+
 def _server_entry(as_plugin: bool) -> dict[str, object]:
     for paths in map(InstallPaths, reversed(SCOPES)):
         if text_at(entry := ConfigFile(paths.servers).get(*paths.server_keys), "command"):
@@ -166,6 +189,7 @@ def check() -> list[Check]:
             results.append(trial.status_line(line))
         else:
             results.append((True, "the status line here is not Elbowroom's; `install --scope local` adds it"))
+        results.append(_mode(settings, as_plugin, trial.client_version()))
         if is_own_prefix(prefix):
             results.append(trial.prefix(prefix))
         if server := _server_entry(as_plugin):
@@ -202,10 +226,11 @@ def _why_no_prefix(paths: InstallPaths, settings: Settings, bash: str | None) ->
     return f"the client would read part of {paths.prefix} as an option" if " -" in paths.prefix else ""
 
 
-def _commands(paths: InstallPaths) -> dict[str, str]:
-    return {
-        os.path.join(paths.commands, name): text for name, text in registration.commands(program()).items()
-    }
+def _own_files(paths: InstallPaths) -> dict[str, str]:
+    """With the mod: all that the plug-in would bring as files."""
+    commands = registration.commands(program()).items()
+    mod = registration.mod_files(paths.mod, program(), "" if paths.scope == "user" else paths.project)
+    return {os.path.join(paths.commands, name): text for name, text in commands} | mod
 
 
 def install(scope: str = "user", budget: int | None = None) -> list[str]:
@@ -214,12 +239,12 @@ def install(scope: str = "user", budget: int | None = None) -> list[str]:
     receipt, settings = paths.receipt, read_layers(paths.project)
     file = receipt.edit(paths.settings)
     if _plugin_is_enabled(read_layers(None) if scope == "user" else settings):
-        lines.append("The plug-in is enabled and brings the hooks, the MCP server and the commands.")
+        lines.append("The plug-in is enabled and brings the mod, the hooks, the MCP server and the commands.")
     else:
         registration.add_hooks(file, program())
         # What the user has added to the entry, such as `env`, stays.
         receipt.edit(paths.servers).container(*paths.server_keys).update(registration.server_entry(program()))
-        own_files |= _commands(paths)
+        own_files |= _own_files(paths)
 
     inherited = "" if users_status_line(file.value) else _weaker_status_line(paths, settings)
     if inherited or not registration.has_own_status_line(file.value):
@@ -232,6 +257,14 @@ def install(scope: str = "user", budget: int | None = None) -> list[str]:
     else:
         receipt.edit(paths.private_settings).container("env")[PREFIX_VARIABLE] = paths.prefix
         own_files[paths.prefix] = prefix_script(bash or "", sys.executable)
+
+    if budget is not None:
+        window, point = window_for_budget(budget)
+        receipt.choose(file, "autoCompactWindow", value=window)
+        floor = f"{budget:,} is under Claude Code's floor. " if point > budget else ""
+        lines.append(
+            f"{floor}It will compact at {point:,} tokens, or sooner if the model's window is smaller."
+        )
 
     if not (changed := receipt.save(own_files)):
         return [*lines, f"Elbowroom is already installed at {scope} scope."]
@@ -256,7 +289,7 @@ def uninstall(scope: str = "user") -> list[str]:
     if is_own_prefix(text_at(private.get("env"), PREFIX_VARIABLE)):
         private.remove("env", PREFIX_VARIABLE)
 
-    own_files = list(_commands(paths))
+    own_files = list(_own_files(paths))
     # Inside a client, the script is needed for every command until that client ends.
     if os.environ.get(PREFIX_VARIABLE) != paths.prefix:
         own_files.append(paths.prefix)

@@ -10,7 +10,7 @@ import time
 
 from elbowroom._base.faults import Guard
 from elbowroom.configfiles.claude import read_layers
-from elbowroom.hosts.claude_code.client import CachedSettings, is_own_command, window_of
+from elbowroom.hosts.claude_code.client import CachedSettings, is_own_command, proxy_run, window_of
 from elbowroom.hosts.claude_code.payload import Fields, Payload, parse_payload, read_bytes
 from elbowroom.hosts.claude_code.session import Editing, Session
 from elbowroom.hosts.claude_code.watching import locate
@@ -92,7 +92,9 @@ def _context(tokens: int | None, window: Window, session: Session, cached: Cache
         return [f"{'░' * _CELLS} context ?"]
     advice_at = window.advice_at if cached.options.advice_tokens is None else cached.options.advice_tokens
     stage, colour = "", _GREEN
-    if tokens >= window.handoff_at:
+    if window.is_folded:
+        pass  # nothing is due, as the proxy folds by itself
+    elif tokens >= window.handoff_at:
         stage, colour = "hand-off saved" if session.watcher.filling.handed_off else "hand-off due", _RED
     elif 0 < advice_at <= tokens:
         stage, colour = "compact soon", _YELLOW
@@ -125,6 +127,7 @@ def render(payload: Payload) -> str:
     parts = [
         *_context(tokens, window_of(session, tokens, cached), session, cached),
         f"compacted {session.compactions}×" if session.compactions else "",
+        f"folded {folds}×" if (run := proxy_run()) and (folds := run.count("folds")) else "",
         "cost ?" if dollars is None else f"${dollars:,.2f}",
         _cache(payload.table("prompt_cache")),
         f"saved {short_count(session.saved_tokens)}" if session.saved_tokens > 0 else "",

@@ -1,22 +1,32 @@
-"""Register the MCP server in Codex's `config.toml`, and leave every other byte of that file alone."""
+"""Register the MCP server and the hooks with Codex, and leave every other byte of its files alone."""
 
 from __future__ import annotations
 
 import os
 from typing import Any
 
-from elbowroom._base.fields import items_at
+from elbowroom._base.fields import items_at, table_at, text_at
 from elbowroom._base.home import codex_home
 from elbowroom.configfiles.editing import ConfigFile, Receipt, read_file, receipt_name
 from elbowroom.configfiles.syntax import TOML
 from elbowroom.errors import BadInput
-from elbowroom.hosts.program import check_server, program
+from elbowroom.hosts.codex.hook import LIMIT_KEY
+from elbowroom.hosts.program import check_server, hook_command, program
 
 SCOPES = ("user", "project")
 
 _SERVER = "mcp_servers", "elbowroom"
 # How release 0.1.0, which kept no receipt here, marked a file of its own making.
 _NEW_FILE = "# Created by `elbowroom install codex`.\n"
+# Under this, what Codex keeps of a compaction leaves no room to work.
+_LEAST_BUDGET = 32_000
+# Each event's matcher, and what else its hook needs. Codex cuts added context at 2,500 tokens by default.
+_HOOKS: dict[str, tuple[str, dict[str, int]]] = {
+    "PostToolUse": ("^Bash$", {}),
+    "PreCompact": ("", {}),
+    "SessionStart": ("compact", {"additionalContextLimit": 80_000}),
+}
+_TRUST = "Codex runs a hook only once you trust it: start Codex, type /hooks, and review Elbowroom's three."
 
 
 def _path(scope: str) -> str:
@@ -35,6 +45,37 @@ def _entry() -> dict[str, Any]:
     }
 
 
+def _hooks_path(scope: str) -> str:
+    return os.path.join(os.path.dirname(_path(scope)), "hooks.json")
+
+
+def _is_own(group: object) -> bool:
+    commands = [text_at(hook, "command") for hook in items_at(group, "hooks")]
+    return len(commands) == 1 and "elbowroom" in commands[0] and commands[0].endswith(" hook codex")
+
+
+def _add_hooks(file: ConfigFile) -> None:
+    """Codex knows a trusted hook by its place and content, so neither changes without need."""
+    for event, (matcher, more) in _HOOKS.items():
+        hook = {
+            "type": "command",
+            "command": hook_command(program(), "hook", "codex"),
+            "timeout": 120,
+            **more,
+        }
+        wanted = {**({"matcher": matcher} if matcher else {}), "hooks": [hook]}
+        groups = file.container("hooks", event, kind=list)
+        at = next((at for at, group in enumerate(groups) if _is_own(group)), len(groups))
+        groups[at : at + 1] = [wanted]
+
+
+def _remove_hooks(file: ConfigFile) -> None:
+    for event in _HOOKS:
+        if any(map(_is_own, groups := items_at(table_at(file.value, "hooks"), event))):
+            groups[:] = [group for group in groups if not _is_own(group)]
+            file.prune("hooks", event)
+
+
 def install(scope: str = "user", budget: int | None = None) -> list[str]:
     receipt, entry = Receipt(codex_home(), receipt_name(scope)), _entry()
     file = receipt.edit(_path(scope), TOML)
@@ -42,10 +83,16 @@ def install(scope: str = "user", budget: int | None = None) -> list[str]:
         before.update(command=entry["command"], args=entry["args"] + arguments[arguments.index("mcp") + 1 :])
     else:
         file.container(_SERVER[0])[_SERVER[1]] = entry
-    if not receipt.save():
-        return [f"The MCP server is already registered in {file.path}."]
-    trust = ["Codex reads a project's file once you trust the project."] if scope == "project" else []
-    return [f"Registered the MCP server in {file.path}.", *trust]
+    _add_hooks(receipt.edit(_hooks_path(scope)))
+    lines = []
+    if budget is not None:
+        receipt.choose(file, LIMIT_KEY, value=max(budget, _LEAST_BUDGET))
+        floor = f"{budget:,} is under the floor for Codex. " if budget < _LEAST_BUDGET else ""
+        lines.append(f"{floor}It will compact at {max(budget, _LEAST_BUDGET):,} tokens.")
+    if not (changed := receipt.save()):
+        return [*lines, f"Elbowroom is already registered in {file.path}."]
+    trust = ["Codex reads a project's files once you trust the project."] if scope == "project" else []
+    return [*(f"Wrote {path}" for path in changed), *lines, *trust, _TRUST]
 
 
 def uninstall(scope: str = "user") -> list[str]:
@@ -56,9 +103,17 @@ def uninstall(scope: str = "user") -> list[str]:
         receipt.notes.setdefault("new_folders", []).append(os.path.dirname(file.path))
         file.load((file.found or b"").removeprefix(_NEW_FILE.encode()))
     file.remove(*_SERVER)
-    if not receipt.restore():
-        return [f"The MCP server is not registered in {file.path}."]
-    return [f"Removed the MCP server from {file.path}."]
+    _remove_hooks(receipt.undo(_hooks_path(scope)))
+    if not (changed := receipt.restore()):
+        return [f"Elbowroom is not registered in {file.path}."]
+    return [f"Removed Elbowroom from {path}." for path in changed]
+
+
+def _check_hooks(path: str) -> tuple[bool, str]:
+    hooks = table_at(ConfigFile(os.path.join(os.path.dirname(path), "hooks.json")).value, "hooks")
+    if all(any(map(_is_own, items_at(hooks, event))) for event in _HOOKS):
+        return True, "the hooks are registered; once they are trusted in /hooks, a compaction gets the digest"
+    return True, "there are no hooks, so a compaction gets no digest; run `elbowroom install codex` again"
 
 
 def check() -> list[tuple[bool, str]]:
@@ -72,5 +127,5 @@ def check() -> list[tuple[bool, str]]:
             results.append(
                 (enabled, f"the MCP server is {'registered' if enabled else 'disabled'} in {path}")
             )
-            results.append(check_server(entry))
+            results += [check_server(entry), _check_hooks(path)]
     return results

@@ -8,6 +8,7 @@ from typing import Any
 from agent.context_engine import ContextEngine  # type: ignore[import-not-found]
 
 from elbowroom.conversation import Json
+from elbowroom.digest.notes import focus_note
 from elbowroom.digest.planner import COLD_CACHE_SHARE
 from elbowroom.hosts.adapter import answer_tool
 from elbowroom.hosts.hermes import NAME
@@ -58,8 +59,7 @@ class ElbowroomEngine(ContextEngine):  # type: ignore[misc]
         force: bool = False,
         memory_context: str = "",
     ) -> list[Json]:
-        focus = f"The user asked to keep this in focus: {focus_topic}" if focus_topic else ""
-        memory = "\n\n".join(filter(None, (memory_context, focus)))
+        memory = "\n\n".join(filter(None, (memory_context, focus_note(focus_topic))))
         folded = self._conversations.fold(messages, self._session, self._model, memory)
         if folded is None:
             return messages

@@ -9,6 +9,7 @@ from elbowroom._base.references import from_bytes, is_own_tool, to_bytes
 from elbowroom.conversation import Call, Json, Message
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.messages import compact_json
+from elbowroom.digest.notes import focus_note
 from elbowroom.engine import AskInText, Engine, Fitted
 from elbowroom.hosts.adapter import answer_tool, budgets_for, configured_budget, within_first
 from elbowroom.hosts.translation import (
@@ -204,4 +205,4 @@ class Service:
 
     def _focus(self, session: str, _: list[Message]) -> str | None:
         focus = self.engine.store.state(_fold_key(session))
-        return f"The user asked to keep this in focus: {from_bytes(focus)}" if focus else None
+        return focus_note(from_bytes(focus or b""))

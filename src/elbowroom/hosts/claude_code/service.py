@@ -1,0 +1,79 @@
+"""What the mod may ask of Python. Each method of `Service` is one request.
+
+The client loads a mod unasked only from the user's own folder. So the mod of a project's install is there
+too, and names that project as its `scope`.
+"""
+
+from __future__ import annotations
+
+import os
+from typing import Any
+
+from elbowroom.hosts.claude_code.client import CachedSettings, window_of
+from elbowroom.hosts.claude_code.outputs import SMALL_CHARS, compress
+from elbowroom.hosts.claude_code.payload import Payload
+from elbowroom.hosts.claude_code.session import read_session
+from elbowroom.hosts.claude_code.watching import SHELLS
+
+_CUT_BY_CLIENT = "characters truncated] ..."
+
+
+class Service:
+    METHODS = ("serves", "digest", "shrink")
+
+    def serves(self, session: str, project: str, scope: str) -> bool:
+        return scope in ("", os.path.realpath(project))
+
+    def digest(
+        self,
+        session: str,
+        project: str,
+        scope: str,
+        *,
+        transcript: str,
+        agent: str,
+        focus: str,
+        before: int,
+        after: int,
+    ) -> dict[str, Any] | None:
+        """`before` and `after` are the context's tokens around the client's own compaction."""
+        from elbowroom.hosts.handoff import digest_beside_summary
+
+        if not self.serves(session, project, scope):
+            return None
+        state = read_session(session)
+        own = Payload({"transcript_path": transcript, "agent_id": agent}).transcript
+        text, tokens = digest_beside_summary(
+            [own] if agent else [*state.earlier, own],
+            session,
+            os.path.realpath(project),
+            before=before,
+            free=window_of(state, None, CachedSettings(), behind_proxy=False).limit - after,
+            focus=focus,
+        )
+        return {"text": text, "tokens": tokens}
+
+    def shrink(self, session: str, project: str, scope: str, *, text: str, tool: str) -> str | None:
+        """The short form of a failed command's output. One that the client has cut would mislead."""
+        if not self.serves(session, project, scope) or not CachedSettings().options.compress_outputs:
+            return None
+        status, _, output = text.partition("\n")
+        is_whole = _CUT_BY_CLIENT not in output and "[elbowroom" not in output
+        if (
+            tool not in SHELLS
+            or not status.startswith("Exit code ")
+            or not is_whole
+            or len(output) < SMALL_CHARS
+        ):
+            return None
+        short = compress(
+            output,
+            session=session,
+            project=os.path.realpath(project),
+            tool=tool,
+            command="",
+            failed=True,
+            cap=len(output),
+            shown=len(output),
+        )
+        return short and f"{status}\n{short}"
