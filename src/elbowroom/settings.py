@@ -96,6 +96,8 @@ class Settings(_Table, frozen=True):
     models: dict[str, ModelSettings] = {}
     notes: NotesSettings = NotesSettings()
     openclaw: HostSettings = HostSettings()
+    opencode: HostSettings = HostSettings()
+    pi: HostSettings = HostSettings()
     summaries: SummarySettings | None = None
 
 

@@ -35,6 +35,18 @@ def codex_home() -> str:
     return _folder("CODEX_HOME", ".codex")
 
 
+def pi_home() -> str:
+    return _folder("PI_CODING_AGENT_DIR", os.path.join(".pi", "agent"))
+
+
+def opencode_home() -> str:
+    return os.path.join(_folder("XDG_CONFIG_HOME", ".config"), "opencode")
+
+
+def opencode_data() -> str:
+    return os.path.join(_folder("XDG_DATA_HOME", os.path.join(".local", "share")), "opencode")
+
+
 def settings_path() -> str:
     return os.path.join(elbowroom_home(), "settings.toml")
 

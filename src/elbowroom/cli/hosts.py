@@ -8,7 +8,7 @@ from typing import Protocol, cast
 from elbowroom.cli import serve_host
 from elbowroom.cli.common import add_store_option, positive_int
 
-HOSTS = ("claude-code", "codex", "openclaw", "hermes")
+HOSTS = ("claude-code", "codex", "pi", "opencode", "openclaw", "hermes")
 
 
 class Setup(Protocol):

@@ -32,17 +32,9 @@ from elbowroom.engine import Engine
 from elbowroom.engine.fold import from_thread
 from elbowroom.errors import BudgetError
 from elbowroom.formats.media import File
+from elbowroom.formats.readings import Attachment, Reading, ToolCall, tool
 from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults
-from elbowroom.hosts.translation import (
-    Attachment,
-    Dialect,
-    Reading,
-    Revision,
-    ToolCall,
-    Translation,
-    tool,
-    with_text,
-)
+from elbowroom.hosts.translation import Dialect, Revision, Translation, with_text
 from elbowroom.recall.definitions import NEWEST, definitions
 
 __all__ = ["ElbowroomMiddleware"]

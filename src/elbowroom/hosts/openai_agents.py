@@ -31,8 +31,8 @@ from agents.tool_context import ToolContext
 from elbowroom.conversation import Json
 from elbowroom.engine import Engine
 from elbowroom.errors import BudgetError
+from elbowroom.formats.readings import tool
 from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults
-from elbowroom.hosts.translation import tool
 from elbowroom.recall.definitions import definitions
 
 __all__ = ["ElbowroomFilter"]

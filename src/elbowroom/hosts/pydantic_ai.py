@@ -18,18 +18,10 @@ from elbowroom.conversation.messages import compact_json
 from elbowroom.engine import Engine
 from elbowroom.engine.fold import from_thread
 from elbowroom.errors import BudgetError
+from elbowroom.formats.readings import Attachment, Reading, ToolCall, image, tool
 from elbowroom.formats.replies import OWN_TOOLS
 from elbowroom.hosts.adapter import answer_tool, engine_for, passing_faults
-from elbowroom.hosts.translation import (
-    Attachment,
-    Dialect,
-    Reading,
-    Revision,
-    ToolCall,
-    Translation,
-    image,
-    tool,
-)
+from elbowroom.hosts.translation import Dialect, Revision, Translation
 from elbowroom.recall.definitions import NEWEST, schema_of
 
 __all__ = ["ElbowroomCapability"]

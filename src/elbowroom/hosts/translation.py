@@ -10,8 +10,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
-from elbowroom.conversation import Json, Role
+from elbowroom.conversation import Json
 from elbowroom.conversation.messages import parse_arguments
+from elbowroom.formats.readings import Attachment, Reading, ToolCall, chat_message
 
 if TYPE_CHECKING:
     from elbowroom.engine import Engine, Fitted
@@ -19,31 +20,6 @@ if TYPE_CHECKING:
 M = TypeVar("M")
 
 _ORIGIN = "origin"
-
-
-class Attachment(NamedTuple):
-    """Content other than text: its Chat spelling, which is counted and archived, and the host's object."""
-
-    block: Json
-    native: Any
-
-
-class ToolCall(NamedTuple):
-    id: str
-    name: str
-    arguments: str
-
-
-class Reading(NamedTuple):
-    """What the model reads in one of the host's messages."""
-
-    role: Role
-    content: Sequence[str | Attachment]
-    calls: Sequence[ToolCall] = ()
-    thinking: str = ""  # its text or, if that is hidden, its encrypted form
-    signed: bool = False  # whether the provider wants the thinking back while its tool round is open
-    call_id: str = ""
-    failed: bool = False
 
 
 class Revision(NamedTuple):
@@ -76,15 +52,6 @@ class Dialect(ABC, Generic[M]):
         """The result for a call that has none."""
 
 
-def image(url: str, native: Any) -> Attachment:
-    return Attachment({"type": "image_url", "image_url": {"url": url}}, native)
-
-
-def tool(name: str, description: str | None, parameters: Any) -> Json:
-    function = {"name": name, "description": description or "", "parameters": parameters}
-    return {"type": "function", "function": function}
-
-
 def with_text(blocks: Iterable[Json], text: str) -> list[Json]:
     """A reply's blocks with `text` in the first text block, and no other text blocks."""
     blocks = list(blocks)
@@ -99,26 +66,10 @@ def with_text(blocks: Iterable[Json], text: str) -> list[Json]:
 
 
 def _spelled(position: int, reading: Reading) -> Json:
-    blocks = [
-        {"type": "text", "text": piece}
-        if isinstance(piece, str)
-        else {**piece.block, _ORIGIN: [position, index]}
-        for index, piece in enumerate(reading.content)
-    ]
-    plain = len(blocks) <= 1 and all(isinstance(piece, str) for piece in reading.content)
-    content = "".join(block["text"] for block in blocks) if plain else blocks
-    message: Json = {"role": reading.role, "content": content, _ORIGIN: position}
-    if reading.calls:
-        message["tool_calls"] = [
-            {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": call.arguments}}
-            for call in reading.calls
-        ]
-    if reading.thinking:
-        message["reasoning_content"] = reading.thinking
-    if reading.role == "tool":
-        message["tool_call_id"] = reading.call_id
-    if reading.failed:
-        message["is_error"] = True
+    message = {**chat_message(reading), _ORIGIN: position}
+    for index, piece in enumerate(reading.content):
+        if isinstance(piece, Attachment):
+            message["content"][index][_ORIGIN] = [position, index]
     return message
 
 
@@ -142,6 +93,9 @@ class Translation(Generic[M]):
         self.request: Json = {"model": model, "messages": [*self._head, *self._spelled], "tools": list(tools)}
         if any(reading.signed for reading in self._readings):
             self.request["thinking"] = {"type": "enabled"}
+
+    def __len__(self) -> int:
+        return len(self._messages)
 
     def fit(
         self,

@@ -68,6 +68,12 @@ export class Bridge {
     return result ?? `[elbowroom: the call failed: ${error}.]`;
   }
 
+  // The same as content blocks of pi and OpenClaw, which may hold images.
+  async toolContent(session, name, args) {
+    const { result, error } = await this.call("tool_content", { session, name, arguments: args });
+    return result ?? [{ type: "text", text: `[elbowroom: the call failed: ${error}.]` }];
+  }
+
   // Python finishes what it was asked, and ends.
   close() {
     this.#running?.child.stdin.end();

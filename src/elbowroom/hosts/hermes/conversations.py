@@ -19,8 +19,9 @@ from elbowroom.conversation.messages import compact_json
 from elbowroom.digest import planner
 from elbowroom.engine import AskInText, Engine, Fitted
 from elbowroom.formats import codec_for
+from elbowroom.formats.readings import Attachment, Reading, ToolCall
 from elbowroom.hosts.adapter import budgets_for, configured_budget, passing_faults, within_first
-from elbowroom.hosts.translation import Attachment, Dialect, Reading, Revision, ToolCall, Translation
+from elbowroom.hosts.translation import Dialect, Revision, Translation
 
 _SIGNED = ("reasoning_details", "anthropic_content_blocks")
 _THINKING = ("reasoning", "reasoning_content", "codex_reasoning_items", *_SIGNED)

@@ -4,7 +4,6 @@ import { recent, resolved } from "./bridge.js";
 const MOST_SESSIONS = 64;
 const UNKNOWN_WINDOW = 128_000;
 
-const text = (value) => ({ type: "text", text: value });
 const sameMessages = (a, b) =>
   a.length === b.length && a.every((one, at) => one === b[at] || JSON.stringify(one) === JSON.stringify(b[at]));
 
@@ -69,9 +68,7 @@ export class Engine {
   }
 
   async answer(sessionId, name, args) {
-    const call = { session: sessionId ?? "default", name, arguments: args };
-    const { result, error } = await this.#bridge.call("tool_content", call);
-    return { content: result ?? [text(`[elbowroom: the call failed: ${error}.]`)], details: {} };
+    return { content: await this.#bridge.toolContent(sessionId ?? "default", name, args), details: {} };
   }
 
   async #assemble({ sessionId, messages, tokenBudget, availableTools, model, runtimeSettings }) {

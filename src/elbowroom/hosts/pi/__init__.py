@@ -1,0 +1,1 @@
+"""pi: an extension in `plugin/`, and the service that it reaches over the bridge."""
