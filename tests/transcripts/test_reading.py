@@ -110,7 +110,7 @@ def test_other_files_are_refused_by_name(tmp_path, monkeypatch):
         read_recording(path)
     path.write_text('{"role": "user"}\n')
     assert not is_transcript(path)
-    with pytest.raises(BadInput, match="not a Claude Code or Codex transcript"):
+    with pytest.raises(BadInput, match="not a transcript of"):
         read_recording(path)
     monkeypatch.setattr(reading, "MAX_RECORDING_BYTES", 5)
     with pytest.raises(BadInput, match="larger than the limit"):

@@ -31,7 +31,7 @@ def _newest_here() -> Transcript:
         is_root = os.path.exists(os.path.join(folder, ".git")) or os.path.dirname(folder) == folder
         folder = os.path.dirname(folder)
         if is_root or folder == os.path.expanduser("~"):
-            raise BadInput(f"no Claude Code or Codex session was found for {os.getcwd()}; name one")
+            raise BadInput(f"no session was found for {os.getcwd()}; name one")
     return found[0]
 
 

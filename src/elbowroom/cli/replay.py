@@ -40,7 +40,7 @@ def configure_replay(parser: argparse.ArgumentParser) -> None:
         "files",
         nargs="*",
         metavar="FILE",
-        help="a request, a recording, a Claude Code or Codex transcript, a folder of them, or - for stdin",
+        help="a request, a recording, a host's transcript, a folder of them, or - for stdin",
     )
     parser.add_argument("--example", action="store_true", help="replay the bundled, scripted example")
     parser.add_argument("--latest", action="store_true", help="replay this directory's newest transcript")
@@ -74,7 +74,7 @@ def _paths(args: argparse.Namespace) -> list[tuple[str, bool]]:
     if args.latest:
         transcripts = find_transcripts(project=os.getcwd(), subagents=False)
         if not transcripts:
-            raise BadInput(f"neither Claude Code nor Codex has a transcript for {os.getcwd()}")
+            raise BadInput(f"no host has a transcript for {os.getcwd()}")
         paths.append((transcripts[0].path, True))
     if not (args.files or paths or args.example):
         raise BadInput("name a file to replay, or use --latest or --example")
@@ -84,7 +84,9 @@ def _paths(args: argparse.Namespace) -> list[tuple[str, bool]]:
 def _check_page_path(page: str, paths: Sequence[tuple[str, bool]]) -> None:
     if os.path.isdir(page) or not os.path.isdir(os.path.dirname(page) or "."):
         raise BadInput(f"cannot write {page}: give a file's name in a folder that exists")
-    if os.path.exists(page) and any(path != "-" and os.path.samefile(path, page) for path, _ in paths):
+    if os.path.exists(page) and any(
+        os.path.exists(path) and os.path.samefile(path, page) for path, _ in paths
+    ):
         raise BadInput(f"--html would overwrite {page}, which is being replayed")
 
 

@@ -31,6 +31,8 @@ from elbowroom.cost.pricing import cache_file
 from elbowroom.cost.summary import Summary, fullest, fullness, summarize
 from elbowroom.transcripts.ledger import Ledger, Skipped
 from elbowroom.transcripts.locations import Transcript, log_folders, walk_logs
+from elbowroom.transcripts.opencode_database import SessionStat
+from elbowroom.transcripts.reading import readers_of
 
 # Below this, starting processes takes longer than it saves.
 PARALLEL_BYTES = 32 << 20
@@ -64,7 +66,7 @@ class Reading(NamedTuple):
     unreadable: list[str]
 
 
-def _stamp(stat: os.stat_result, now: int) -> str:
+def _stamp(stat: os.stat_result | SessionStat, now: int) -> str:
     # A second write within one tick of the file system's clock would leave the same times behind.
     changed = max(stat.st_mtime_ns, stat.st_ctime_ns)
     tick = 2_000_000_000 if changed % 10_000_000 == 0 else 20_000_000
@@ -98,13 +100,8 @@ def printable(path: bytes | str) -> str:
 def _read_log(client: str, log: Log) -> Ledger:
     path = os.fsdecode(log.path)
     session = printable(Transcript(path, client, 0, 0).id)
-    if client == "codex":
-        from elbowroom.transcripts.codex import CodexBookkeeper
-
-        return CodexBookkeeper(path, session, log.modified).read()
-    from elbowroom.transcripts.claude_code import ClaudeBookkeeper
-
-    return ClaudeBookkeeper(path, session, log.modified).read()
+    keeper, _ = readers_of(client)
+    return keeper(path, session, log.modified).read()
 
 
 def encoded_summary(

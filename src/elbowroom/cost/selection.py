@@ -8,9 +8,10 @@ from functools import cache
 
 from elbowroom.cost.summary import BUCKET_SECONDS
 from elbowroom.errors import BadInput
+from elbowroom.transcripts.locations import CLIENTS
 
 GROUPS = ("day", "week", "month", "model", "project", "session")
-SOURCES = ("claude-code", "codex", "proxy")
+SOURCES = (*CLIENTS, "proxy")
 
 
 def time_zone(name: str | None) -> tzinfo | None:

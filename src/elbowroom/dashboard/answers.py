@@ -10,6 +10,7 @@ from typing import Any
 
 from elbowroom._base.home import default_store, store_exists
 from elbowroom.audit import audit_json
+from elbowroom.audit.components import CLIENTS
 from elbowroom.cost import cost_report
 from elbowroom.dashboard import catalog
 from elbowroom.dashboard.server import Question
@@ -27,7 +28,6 @@ from elbowroom.replay.scores import report_of
 from elbowroom.settings import model_table
 from elbowroom.store import Store, open_store
 from elbowroom.transcripts import read_recording
-from elbowroom.transcripts.locations import CLIENTS
 
 Parameters = Mapping[str, str]
 

@@ -19,6 +19,7 @@ from elbowroom.engine import Engine
 from elbowroom.formats import codec_for, read_messages
 from elbowroom.hosts.notes import saved_notes
 from elbowroom.transcripts import Recording, read_recording
+from elbowroom.transcripts.paths import is_log
 
 MOST_DIGEST_TOKENS = 40_000
 
@@ -80,7 +81,7 @@ def _within(max_chars: int, render: Callable[[int], str]) -> str:
 
 def _recordings(transcripts: Sequence[str]) -> list[Recording]:
     """The last has to exist."""
-    return [read_recording(path) for path in (*filter(os.path.exists, transcripts[:-1]), transcripts[-1])]
+    return [read_recording(path) for path in (*filter(is_log, transcripts[:-1]), transcripts[-1])]
 
 
 def _typed(recordings: Sequence[Recording]) -> dict[str, str]:

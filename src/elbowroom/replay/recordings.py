@@ -17,6 +17,7 @@ from elbowroom.conversation import Json
 from elbowroom.conversation.messages import MAX_NESTING
 from elbowroom.errors import BadInput
 from elbowroom.transcripts import Recording, is_transcript, read_recording
+from elbowroom.transcripts.paths import in_database
 
 MAX_BYTES = 512 << 20
 
@@ -38,6 +39,8 @@ def example() -> Recording:
 
 
 def load(path: str) -> Recording:
+    if in_database(path):
+        return read_recording(path)
     with open(path, "rb") as file:
         # A pipe can be read only once, and a transcript is never packed.
         if os.path.isfile(path) and file.peek(2)[:2] != _GZIP_MAGIC and is_transcript(path):

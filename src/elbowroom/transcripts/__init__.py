@@ -1,4 +1,4 @@
-"""Readers for the logs that Claude Code and Codex keep.
+"""Readers for the logs that Claude Code, Codex, pi and OpenCode keep.
 
 Names load on first use, because a hook imports `tail` at every tool call.
 """

@@ -24,7 +24,7 @@ MAX_RUNNING_TOKENS = 10**15
 
 NO_WINDOW = -1
 
-# Starts the id of a request for which Codex logged none.
+# Starts the id of a request for which the client logged none.
 MADE_UP_ID = "codex:"
 
 
@@ -108,7 +108,7 @@ Row = TypeVar("Row")
 LARGEST_A_DAY = 10
 
 _NAME_CHARS = 200
-_SHELL_TOOLS = frozenset(("Bash", "exec_command", "shell", "shell_command"))
+_SHELL_TOOLS = frozenset(("Bash", "bash", "exec_command", "shell", "shell_command"))
 _SHELL_READERS = ("cat ", "sed ", "head ", "nl ")
 # No window holds more text than this, so a read from further back is no longer in it.
 _WINDOW_BYTES = 16 << 20
@@ -117,6 +117,7 @@ _SMALLEST_REPEAT_BYTES = 200
 
 class _Arguments(Struct, gc=False):
     file_path: Any = None
+    file: Any = msgspec.field(default=None, name="filePath")
     command: Any = None
     cmd: Any = None
     pattern: Any = None
@@ -143,7 +144,7 @@ def _subject(arguments: Raw | str) -> str:
 
 
 def _path_read(tool: str, arguments: Raw | str) -> str:
-    if tool == "Read":
+    if tool in ("Read", "read"):
         return _subject(arguments)
     if tool in _SHELL_TOOLS and (command := _subject(arguments)).startswith(_SHELL_READERS):
         action = action_of(Call("", tool, {"command": command}, command))
@@ -253,6 +254,13 @@ class Bookkeeper(Generic[Row]):
         elif (request.output, request.prompt) > (requests[position].output, requests[position].prompt):
             earlier, requests[position] = requests[position], request
             request.window, request.change = earlier.window, request.change or earlier.change
+
+    def note_counted(self, request: Request) -> None:
+        """Add a request, unless its counts are empty or beyond belief."""
+        if max(request.prompt, request.output) > MAX_REQUEST_TOKENS:
+            self.ledger.skipped.corrupt += 1
+        elif request.prompt or request.output:
+            self.note_request(request)
 
     def note_setting(self, name: str, value: object) -> None:
         """`name` is the change that a new value stands for."""

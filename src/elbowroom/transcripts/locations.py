@@ -6,12 +6,17 @@ import os
 import re
 from collections.abc import Iterator
 from itertools import islice
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from elbowroom._base.fields import table_at, text_at
-from elbowroom._base.home import claude_home, codex_home
+from elbowroom._base.home import claude_home, codex_home, opencode_data, pi_home
+from elbowroom.transcripts.paths import DATABASE
 
-CLIENTS = ("claude-code", "codex")
+if TYPE_CHECKING:
+    from elbowroom.transcripts.opencode_database import SessionStat
+
+TITLES = {"claude-code": "Claude Code", "codex": "Codex", "pi": "pi", "opencode": "OpenCode"}
+CLIENTS = tuple(TITLES)
 
 _PACKED = (".jsonl.zst", ".jsonl.gz")
 _LONGEST_SLUG = 200
@@ -31,12 +36,17 @@ class Transcript(NamedTuple):
     @property
     def id(self) -> str:
         name = os.path.basename(self.path).removesuffix(".jsonl")
-        return re.sub(r"^rollout-\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-", "", name)
+        return re.sub(r"^(?:rollout-)?\d{4}-\d\d-\d\dT\d\d-\d\d-\d\d-(?:\d{3}Z_)?", "", name)
 
 
 def log_folders(client: str) -> list[str]:
     if client == "codex":
         return [os.path.join(codex_home(), name) for name in ("sessions", "archived_sessions")]
+    if client == "pi":
+        moved = os.environ.get("PI_CODING_AGENT_SESSION_DIR")
+        return [os.path.expanduser(moved) if moved else os.path.join(pi_home(), "sessions")]
+    if client == "opencode":
+        return [os.path.join(opencode_data(), DATABASE)]
     homes = [claude_home()]
     if not os.environ.get("CLAUDE_CONFIG_DIR"):
         # Some 1.0 releases kept their logs here.
@@ -45,8 +55,24 @@ def log_folders(client: str) -> list[str]:
     return [os.path.join(home, "projects") for home in homes]
 
 
-def walk_logs(folder: str, unreadable: list[str] | None = None) -> Iterator[tuple[str, os.stat_result]]:
-    """Every `.jsonl` file below a folder. Links are followed, each folder once."""
+def walk_logs(
+    folder: str, unreadable: list[str] | None = None
+) -> Iterator[tuple[str, os.stat_result | SessionStat]]:
+    """Every `.jsonl` file below a folder, or every session in OpenCode's database."""
+    if os.path.basename(folder) != DATABASE:
+        yield from _walk_files(folder, unreadable)
+    elif os.path.isfile(folder):
+        from elbowroom.transcripts.opencode_database import sessions_in
+
+        try:
+            yield from sessions_in(folder)
+        except OSError:
+            if unreadable is not None:
+                unreadable.append(folder)
+
+
+def _walk_files(folder: str, unreadable: list[str] | None) -> Iterator[tuple[str, os.stat_result]]:
+    """Links are followed, each folder once."""
     pending, linked = [folder], {os.path.realpath(folder)}
     while pending:
         current = pending.pop()
@@ -89,10 +115,10 @@ def _project_folders(root: str, project: str) -> list[str]:
 
 def project_of(path: str | os.PathLike[str]) -> str:
     """The directory that a session started in, or "" if its first rows do not say."""
-    from elbowroom.transcripts.rows import Lines, parse_row
+    from elbowroom.transcripts.rows import Lines, open_log, parse_row
 
     try:
-        with open(path, "rb") as file:
+        with open_log(path) as file:
             for line in islice(Lines(file), _ROWS_TO_FIND_PROJECT):
                 row = parse_row(line) if b'"cwd"' in line else None
                 if directory := text_at(row, "cwd") or text_at(table_at(row, "payload"), "cwd"):
@@ -112,7 +138,7 @@ def find_transcripts(
         if project is not None and name == "claude-code":
             folders = [each for root in folders for each in _project_folders(root, os.fspath(project))]
         for path, stat in (log for folder in folders for log in walk_logs(folder)):
-            if project is not None and name == "codex":
+            if project is not None and name != "claude-code":
                 started_in = project_of(path)
                 if not started_in or os.path.normpath(started_in) != os.path.abspath(project):
                     continue

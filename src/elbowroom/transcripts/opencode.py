@@ -5,11 +5,16 @@ A message is `{"info", "parts"}`. A reply holds each call with its result, as a 
 
 from __future__ import annotations
 
-from elbowroom._base.fields import count_at, table_at
+import msgspec
+
+from elbowroom._base.fields import count_at, table_at, tables_at, text_at
 from elbowroom._base.references import MARK
 from elbowroom.conversation import Json
 from elbowroom.conversation.messages import compact_json
 from elbowroom.formats.readings import HOST_SUMMARY, Attachment, Reading, ToolCall, image, notice
+from elbowroom.transcripts.ledger import MADE_UP_ID, Bookkeeper, Part, Request, name_of
+from elbowroom.transcripts.locations import Transcript
+from elbowroom.transcripts.rows import ChatRecording, Recording, seconds
 
 # The title of a child session in which the plug-in has asked for notes.
 NOTES_TITLE = "Notes for Elbowroom"
@@ -102,3 +107,88 @@ def prompt_tokens(message: Json) -> int:
     tokens = table_at(message["info"], "tokens")
     cache = table_at(tokens, "cache")
     return count_at(tokens, "input") + count_at(cache, "read") + count_at(cache, "write")
+
+
+class OpenCodeBookkeeper(Bookkeeper[Json]):
+    """Reads the rows that `opencode_database` makes of a session."""
+
+    decoder = msgspec.json.Decoder(Json)
+    used_kinds = frozenset(("opencode_session", "opencode_message"))
+    passed_kinds: frozenset[str] = frozenset()
+
+    def __init__(self, path: str, session: str, modified: float) -> None:
+        super().__init__(path, session, modified)
+        self._part: Part = "conversation"
+
+    def add(self, row: Json) -> None:
+        info, parts = table_at(row, "info"), tables_at(row, "parts")
+        self.timestamp = text_at(row, "timestamp") or self.timestamp
+        if row.get("type") == "opencode_session":
+            self.ledger.project, self.ledger.session = text_at(row, "cwd"), name_of(row.get("root"))
+            if row.get("id") != row.get("root"):
+                self._part = "compaction" if row.get("title") == NOTES_TITLE else "subagents"
+        elif info.get("role") == "user":
+            self.note_prompt("\n".join(text_at(part, "text") for part in parts))
+        else:
+            self._add_reply(info, parts)
+
+    def _add_reply(self, info: Json, parts: list[Json]) -> None:
+        is_compaction = info.get("summary") is True
+        # Older releases made several requests for one message, and kept only the last one's count on it.
+        for step in [part for part in parts if part.get("type") == "step-finish"] or [info]:
+            tokens = table_at(step, "tokens")
+            request = Request(
+                "",
+                self.now(),
+                name_of(info.get("modelID")) or "unknown",
+                "compaction" if is_compaction else self._part,
+                self.window,
+                input=count_at(tokens, "input"),
+                output=count_at(tokens, "output") + count_at(tokens, "reasoning"),
+                cache_read=count_at(tokens.get("cache"), "read"),
+                cache_write=count_at(tokens.get("cache"), "write"),
+            )
+            # A fork copies a message under a new id, but keeps its time.
+            request.id = f"{MADE_UP_ID}opencode:{self.timestamp}:{request.prompt}:{request.output}"
+            self.note_counted(request)
+        for part in (part for part in parts if part.get("type") == "tool"):
+            state, call = table_at(part, "state"), text_at(part, "callID")
+            self.calls[call] = name_of(part.get("tool")), compact_json(table_at(state, "input"))
+            self.note_result(call, text_at(state, "output"))
+        if is_compaction:
+            self.note_compaction()
+
+
+class OpenCodeRecorder:
+    def __init__(self, transcript: Transcript) -> None:
+        self._chat = ChatRecording(transcript.id, transcript.client)
+        self._undone_from = ""  # what /undo took back stays in the database until the next prompt
+        self._is_undone = False
+
+    @staticmethod
+    def lacks_content(row: Json) -> bool:
+        return False
+
+    def add(self, row: Json) -> None:
+        if row.get("type") == "opencode_session":
+            self._chat.recording.project = text_at(row, "cwd")
+            self._undone_from = text_at(row.get("revert"), "messageID")
+            return
+        self._is_undone |= row.get("id") == self._undone_from
+        with self._chat.skipping_damage():
+            if not self._is_undone and is_conversation(row):
+                self._add_message(row)
+
+    def _add_message(self, message: Json) -> None:
+        chat, time = self._chat, seconds(message.get("timestamp"))
+        if is_summary(message):
+            chat.add_compaction("\n\n".join(part["text"] for part in parts_of(message, "text")))
+            return
+        results = [read_result(part) for part in parts_of(message, "tool")]
+        chat.add(read_message(message), time, prompt_tokens(message))
+        for result in results:
+            chat.add(result, time)
+        chat.recording.model = text_at(message["info"], "modelID") or chat.recording.model
+
+    def finish(self) -> Recording:
+        return self._chat.finish()

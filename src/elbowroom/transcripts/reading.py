@@ -1,16 +1,17 @@
-"""Read a transcript of either client as a recording."""
+"""Read a transcript of any client as a recording or a ledger."""
 
 from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Callable
 from itertools import islice
+from typing import Any, Protocol
 
 from elbowroom._base.fields import text_at
 from elbowroom._base.plurals import counted
 from elbowroom.errors import BadInput
-from elbowroom.transcripts.claude_code import ClaudeBookkeeper, ClaudeRecorder
-from elbowroom.transcripts.codex import CodexBookkeeper, CodexRecorder
+from elbowroom.transcripts.ledger import Bookkeeper
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.rows import Lines, Path, Recording, client_of, open_log, parse_row
 
@@ -18,6 +19,31 @@ MAX_RECORDING_BYTES = 2 << 30
 
 _ROWS_TO_DETECT = 200
 _NAMED_TYPES = 3
+
+
+class Recorder(Protocol):
+    def add(self, row: dict[str, Any]) -> None: ...
+    def lacks_content(self, row: dict[str, Any]) -> bool: ...
+    def finish(self) -> Recording: ...
+
+
+def readers_of(client: str) -> tuple[type[Bookkeeper[Any]], Callable[[Transcript], Recorder]]:
+    """Each client's module is loaded only when one of its logs is read."""
+    if client == "codex":
+        from elbowroom.transcripts.codex import CodexBookkeeper, CodexRecorder
+
+        return CodexBookkeeper, CodexRecorder
+    if client == "pi":
+        from elbowroom.transcripts.pi import PiBookkeeper, PiRecorder
+
+        return PiBookkeeper, PiRecorder
+    if client == "opencode":
+        from elbowroom.transcripts.opencode import OpenCodeBookkeeper, OpenCodeRecorder
+
+        return OpenCodeBookkeeper, OpenCodeRecorder
+    from elbowroom.transcripts.claude_code import ClaudeBookkeeper, ClaudeRecorder
+
+    return ClaudeBookkeeper, ClaudeRecorder
 
 
 def detect_client(path: Path) -> str | None:
@@ -31,20 +57,19 @@ def is_transcript(path: Path) -> bool:
 
 
 def read_recording(path: Path) -> Recording:
-    """Claude Code's log becomes an Anthropic Messages request, and Codex's an OpenAI Responses request.
+    """Claude Code's log becomes a Messages request, Codex's a Responses request, and others a Chat request.
 
     Compactions are undone: the history runs through them, and their summaries stand beside it.
     """
     name = os.fspath(path)
     try:
-        if os.path.getsize(path) > MAX_RECORDING_BYTES:
+        if os.path.isfile(path) and os.path.getsize(path) > MAX_RECORDING_BYTES:
             raise BadInput(f"{name} is larger than the limit of {MAX_RECORDING_BYTES:,} bytes")
         client = detect_client(path)
         if client is None:
-            raise BadInput(f"{name} is not a Claude Code or Codex transcript")
-        transcript = Transcript(name, client, 0, 0)
-        recorder = (CodexRecorder if client == "codex" else ClaudeRecorder)(transcript)
-        keeper = CodexBookkeeper if client == "codex" else ClaudeBookkeeper
+            raise BadInput(f"{name} is not a transcript of Claude Code, Codex, pi or OpenCode")
+        keeper, new_recorder = readers_of(client)
+        recorder = new_recorder(Transcript(name, client, 0, 0))
         known, damaged = keeper.used_kinds | keeper.passed_kinds, 0
         unknown: Counter[str] = Counter()
         with open_log(path) as file:

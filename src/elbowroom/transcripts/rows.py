@@ -7,11 +7,18 @@ import io
 import json
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from datetime import UTC, datetime
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Struct
+
+from elbowroom._base.plurals import counted
+from elbowroom.transcripts.paths import in_database
+
+if TYPE_CHECKING:
+    from elbowroom.formats.readings import Reading
 
 Path = str | os.PathLike[str]
 
@@ -50,6 +57,10 @@ class Lines:
 
 
 def open_log(path: Path) -> IO[bytes]:
+    if within := in_database(path):
+        from elbowroom.transcripts.opencode_database import lines_of
+
+        return io.BytesIO(b"".join(lines_of(*within)))
     return open(path, "rb", buffering=_BUFFER_BYTES)
 
 
@@ -83,6 +94,10 @@ def client_of(row: dict[str, Any]) -> str | None:
     kind = row.get("type")
     if kind in ("session_meta", "response_item", "event_msg", "turn_context") and "payload" in row:
         return "codex"
+    if kind == "opencode_session":
+        return "opencode"
+    if (kind == "session" and "cwd" in row) or (kind == "message" and "parentId" in row):
+        return "pi"
     if (kind in ("user", "assistant") and "message" in row) or (kind and "sessionId" in row):
         return "claude-code"
     return None
@@ -102,3 +117,44 @@ class Recording(Struct):
     client: str = ""
     project: str = ""
     typed: dict[str, str] = {}  # for each text that the client wrote, the user's own words in it, or ""
+
+
+class ChatRecording:
+    """A recording under construction, for a host that spells messages in its own way."""
+
+    def __init__(self, session: str, client: str) -> None:
+        self.recording = Recording(session, "", {}, client=client)
+        self.system = ""
+        self._messages: list[dict[str, Any]] = []
+        self._damaged = 0
+
+    @contextmanager
+    def skipping_damage(self) -> Iterator[None]:
+        """The readers of messages trust the host's own types, which a log on disk need not keep."""
+        try:
+            yield
+        except (LookupError, TypeError, AttributeError):
+            self._damaged += 1
+
+    def add(self, reading: Reading, time: float | None, prompt_tokens: int = 0) -> None:
+        from elbowroom.formats.readings import chat_message
+
+        self._messages.append(chat_message(reading))
+        self.recording.times.append(time)
+        self.recording.prompt_tokens.append(prompt_tokens or None)
+
+    def add_compaction(self, summary: str) -> None:
+        self.recording.compactions.append(len(self._messages))
+        self.recording.summaries.append(summary)
+
+    def finish(self) -> Recording:
+        recording = self.recording
+        if self.system:
+            self._messages.insert(0, {"role": "system", "content": self.system})
+            recording.times.insert(0, None)
+            recording.prompt_tokens.insert(0, None)
+            recording.compactions = [at + 1 for at in recording.compactions]
+        if self._damaged:
+            recording.warnings.append(f"skipped {counted(self._damaged, 'message')} of an unknown shape")
+        recording.request = {"model": recording.model, "messages": self._messages}
+        return recording

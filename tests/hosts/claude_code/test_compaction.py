@@ -260,4 +260,4 @@ def test_the_command_prints_the_digest_and_the_checks(client, capsys, monkeypatc
 def test_the_command_says_when_there_is_no_session(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     assert main(["handoff"]) == main(["handoff", "absent"]) == 2
-    assert "no Claude Code or Codex session" in capsys.readouterr().err
+    assert "no session" in capsys.readouterr().err
