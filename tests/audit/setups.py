@@ -215,6 +215,23 @@ def generated(seed):
     return build
 
 
+def nested_worktree(tree="project/.claude/worktrees/fix", main="project"):
+    """The two have the same instructions. Only the main checkout has skills, agents and local files."""
+    checked_in = {"CLAUDE.md": Writer(1).page(30), ".claude/rules/style.md": Writer(2).page(20)}
+    records = f"{main}/.git/worktrees/fix"
+    return {
+        **{f"{folder}/{name}": text for folder in (main, tree) for name, text in checked_in.items()},
+        **Writer(3).library(f"{main}/.claude", 2, 2, 2),
+        **agent("denied", root=f"{main}/.claude"),
+        f"{main}/CLAUDE.local.md": Writer(4).page(10),
+        f"{main}/.claude/settings.local.json": {"permissions": {"deny": ["Agent(denied)"]}},
+        f"{main}/.git/HEAD": "ref: refs/heads/main\n",
+        f"{records}/commondir": "../..\n",
+        f"{records}/gitdir": f"$HOME/{tree}/.git\n",
+        f"{tree}/.git": f"gitdir: $HOME/{records}\n",
+    }
+
+
 def kit(folder):
     """The Markdown of a published kit's agents, skills, commands and rules. Its hooks are left behind."""
 

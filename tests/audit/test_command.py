@@ -12,6 +12,7 @@ from elbowroom.cli import main
 from tests.audit import setups
 from tests.audit.scratch import call
 from tests.audit.setups import SETTINGS, Writer, agent, server, skill
+from tests.transcripts.logs import DAY, ClaudeLog
 
 HEAVY = {f"project/.claude/rules/{n}.md": Writer(n).page(200) for n in range(8)}
 
@@ -50,7 +51,7 @@ def test_the_function_gives_what_the_command_prints(project):
     assert audit_json(project.path) == project.audit()
 
 
-def test_the_score_depends_on_the_projects_own_files_alone(project, monkeypatch):
+def test_the_projects_score_depends_on_the_projects_own_files_alone(project, monkeypatch):
     project.write(HEAVY, setups.small(project.home), {SETTINGS: {"autoMemoryEnabled": False}})
     first = project.audit("--project-only")
     assert 0 < first["score"] < 80
@@ -64,8 +65,41 @@ def test_the_score_depends_on_the_projects_own_files_alone(project, monkeypatch)
     project.log_session(call("Skill", skill="craft-0"))
     monkeypatch.setenv("SLASH_COMMAND_TOOL_CHAR_BUDGET", "10")
     project.path = shutil.copytree(project.path, project.home / "another and much longer path")
-    assert project.audit("--threshold", "rule_lines=999")["score_checks"] == first["score_checks"]
+    whole = project.audit("--threshold", "rule_lines=999")
+    assert whole["score"] < whole["project_score"] == first["score"]
+    assert project.run("--min-score", first["score"])[0] == 0
+    project.write({"from-0.1.0.json": {"resident_tokens": 10**6, "score": first["score"]}})
+    assert project.run("--baseline", project.home / "from-0.1.0.json")[0] == 0
     assert project.audit("--project-only")["resident_tokens"] == first["resident_tokens"]
+
+
+def test_the_score_follows_the_size_however_large_and_after_a_fix(project):
+    points = []
+    for n in range(4):
+        project.write({f".claude/rules/java-{n}.md": Writer(n).page(1200), "project/app.py": ""})
+        report = project.audit()
+        points.append(report["score_checks"][0]["points"])
+    assert report["resident_tokens"] > 60_000 and points == sorted(set(points), reverse=True)
+    project.audit("--fix", "--yes")
+    assert report["score"] < report["fix"]["score_after"] == project.audit()["score"]
+
+
+def test_savings_are_priced_at_the_users_own_rate_of_use(project):
+    project.write({"project/app.py": "", "project/.claude/rules/java.md": Writer(1).page(90)})
+    assert project.audit()["fix"]["saves_usd"] is None
+    ClaudeLog("elsewhere", "/other").prompt().answer(write=10_000).save()
+    assert project.audit()["rate"]["in_this_project"] is False
+
+    log = ClaudeLog(project=str(project.path)).prompt().answer(write=10_000).wait(60 * DAY)
+    log.answer(write=10_000).answer(read=10_000, write=50).wait(29 * DAY).answer(write_1h=10_050).save()
+    report = project.audit()
+    fix, a_token = report["fix"], (6.25 + 0.5 + 10) / 1e6
+    assert report["rate"]["requests"] == 3
+    assert fix["saves_usd"] == pytest.approx(fix["saves_tokens"] * a_token, rel=1e-3)
+    assert fix["saves_usd"] == fix["saves_usd_a_month"] == report["findings"][0]["saves_usd"]
+    assert f"about ${fix['saves_usd']:.4f} a month" in (text := project.run()[1])
+    assert "over your 3 requests here" in text
+    assert project.audit("--project-only")["rate"] is None
 
 
 def test_limits_fail_the_run_only_when_passed(project):
@@ -152,4 +186,4 @@ def test_a_declared_model_gives_the_window_and_the_tokenizer(project, client):
     after = project.audit(*arguments)
     assert after["window"] == 32_768
     assert after["resident_tokens"] > before["resident_tokens"]
-    assert after["score_checks"] == before["score_checks"]
+    assert after["project_score"] == before["project_score"]

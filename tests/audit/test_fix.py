@@ -63,6 +63,62 @@ def test_a_rule_is_excluded_only_if_none_of_it_is_lost(project):
     assert [path.rpartition("/")[2] for path in fixed(project)["claudeMdExcludes"]] == ["same.md"]
 
 
+PAGE = setups.Writer(0).page(20)
+RULES = "project/.claude/rules"
+
+
+@pytest.mark.parametrize(
+    ("files", "excluded", "reason"),
+    [
+        ({f"{RULES}/java.md": PAGE, f"{RULES}/python.md": PAGE}, ["java.md"], "no other copy"),
+        ({f"{RULES}/java.md": "See @../../team.md", "project/team.md": PAGE}, [], "team.md would be lost"),
+        ({f"{RULES}/java(1).md": "Use tabs.", f"{RULES}/java-1-.md": PAGE}, [], "java-1-.md would be lost"),
+        (skill("twin", body=PAGE) | agent("spare", body=PAGE), [], "no other copy"),
+    ],
+    ids=[
+        "a copy of a foreign rule",
+        "an import",
+        "a pattern that matches more",
+        "a skill like a denied agent",
+    ],
+)
+def test_a_switch_that_would_lose_something_else_is_left_out(project, files, excluded, reason):
+    project.write({"project/app.py": ""}, files)
+    keep = "--keep", "*java-1-*"
+    [spared] = project.audit(*keep)["fix"]["spared"]
+    assert reason in spared["detail"] and reason in project.run("--fix", "--dry-run", *keep)[1]
+    settings = fixed(project, *keep)
+    assert [path.rpartition("/")[2] for path in settings.get("claudeMdExcludes", [])] == excluded
+    assert "skillOverrides" not in settings
+
+
+def test_the_same_lines_under_another_heading_are_no_copy(project):
+    lines = "- run the migrations on the shared database\n- push straight to the release branch"
+    project.write({"project/CLAUDE.md": f"## In staging\n{lines}", f"{RULES}/a.md": f"## Never\n{lines}"})
+    assert fixed(project) == {}
+
+
+def test_a_fix_pushes_no_description_out_of_a_full_list(project, monkeypatch):
+    project.write(skill("m-long", "word " * 100), skill("z-short", "word " * 10))
+    project.write(skill("idle", "word " * 20))
+    keep, spared = ("--keep", "*-*"), 0
+    for budget in range(5000, 7400, 40):
+        monkeypatch.setenv("SLASH_COMMAND_TOOL_CHAR_BUDGET", str(budget))
+        fix = project.audit(*keep)["fix"]
+        assert fix["descriptions_lost"] == 0
+        spared += len(fix["spared"])
+    assert spared
+
+
+def test_a_nested_worktree_keeps_its_only_copy_of_a_rule(project):
+    outer = project.path
+    project.write(setups.nested_worktree())
+    size = project.audit()["resident_chars"]
+    project.path = outer / ".claude/worktrees/fix"
+    assert project.audit()["resident_chars"] == pytest.approx(size, abs=100)
+    assert "claudeMdExcludes" not in project.audit("--fix", "--dry-run")["diff"]
+
+
 def test_a_plugin_with_hooks_stays_on(project):
     hooks = {"Stop": [{"hooks": [{"type": "command", "command": "guard"}]}]}
     project.write(marketplace("kit"), skill("s", root=plugin_root("kit")))

@@ -18,6 +18,7 @@ from tests.audit.first_request import (
 )
 from tests.audit.setups import SETTINGS, Writer, agent, front, server, skill
 from tests.provider import Reply, call, plain_provider, script
+from tests.rig.sandbox import Sandbox
 
 pytestmark = pytest.mark.slow
 
@@ -32,6 +33,23 @@ def test_the_size_and_the_promised_saving_hold(box, name, arguments):
     modelled, real, promised, saved = compare(box, SETUPS[name], *arguments)
     assert modelled == pytest.approx(real, rel=0.01)
     assert saved > 0 and promised == pytest.approx(saved, rel=0.02)
+
+
+class InWorktree(Sandbox):
+    @property
+    def project(self):
+        return self.home / "project/.claude/worktrees/fix"
+
+
+def test_a_nested_worktree_is_counted_as_the_client_loads_it(box):
+    box, files = InWorktree(box.binary, box.root), setups.nested_worktree()
+    repository = {name: text for name, text in files.items() if ".git" in name}
+    write_files(box.home, repository)
+    empty = empty_request_chars(box)
+    write_files(box.home, files)
+    assert audit(box)["resident_chars"] == pytest.approx(request_chars(box) - empty, rel=0.01)
+    assert audit(box, "--fix", "--yes")["applied"]
+    assert "".join(first_request(box)).count(files["project/.claude/rules/style.md"].strip()) == 1
 
 
 def test_undo_gives_the_same_request_back(box):

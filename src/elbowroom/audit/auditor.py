@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import heapq
 import os
-from collections.abc import Iterator
-from functools import partial
+from collections.abc import Iterator, Sequence
+from functools import cached_property, partial
 from itertools import islice
 
 from elbowroom import tokens
 from elbowroom._base.home import codex_home
 from elbowroom.audit import claude, codex, markdown
-from elbowroom.audit.checks import Problem, run_checks, score_checks
+from elbowroom.audit.checks import Problem, run_checks, score_checks, score_of
 from elbowroom.audit.claude.place import Place, fatal_flaw
 from elbowroom.audit.components import (
     CLIENTS,
@@ -24,6 +24,7 @@ from elbowroom.audit.components import (
     Server,
     Setup,
     State,
+    Switch,
     after_compaction,
     assume_all,
     saving,
@@ -31,8 +32,9 @@ from elbowroom.audit.components import (
 )
 from elbowroom.audit.files import Files, Json
 from elbowroom.audit.fix import switched
+from elbowroom.audit.guard import Guard
 from elbowroom.audit.history import PastSessions, read_past_sessions
-from elbowroom.audit.needs import find_surplus, sort_into_buckets
+from elbowroom.audit.needs import Bucket, Ground, Need, find_surplus, sort_into_buckets
 from elbowroom.audit.overlap import OverlapFinder
 from elbowroom.audit.project import survey
 from elbowroom.audit.report import (
@@ -46,6 +48,7 @@ from elbowroom.audit.report import (
     Subject,
 )
 from elbowroom.configfiles.claude import settings_paths
+from elbowroom.cost.rate import Rate, rate_of_use
 from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable
 
@@ -67,7 +70,11 @@ def _actions(findings: list[Finding]) -> Iterator[Action]:
             first = finding.subjects[0].name if subjects else finding.path
             lead = "Start with" if len(subjects) > 1 else "See"
             where = f" {lead} {first}." if first and first not in finding.advice else ""
-            yield Action(finding.advice + where, finding.saves_tokens)
+            yield Action(finding.advice + where, finding.saves_tokens, finding.saves_usd)
+
+
+def _switches(problems: list[Problem]) -> list[Switch]:
+    return [switch for problem in problems for switch in problem.switches]
 
 
 class Audit:
@@ -93,11 +100,48 @@ class Audit:
         self._finder = OverlapFinder()
         self._overlaps = self._finder.find(setup, options.thresholds.overlap_percent)
         self._needs = sort_into_buckets(setup, self._survey, self._past, self._overlaps, options)
+        self._spared: list[Subject] = []
+        self._last_switched: tuple[Json, Setup] | None = None
         self._problems = [
-            *find_surplus(setup, self._needs, self._overlaps, self._past, options),
+            *self._safe_surplus(),
             *run_checks(setup, self._weights, self._overlaps, options.thresholds),
         ]
-        self.switches = [switch for problem in self._problems for switch in problem.switches]
+        self.switches = _switches(self._problems)
+
+    def _safe_surplus(self) -> list[Problem]:
+        """What can go. A component whose removal would lose something else counts as needed."""
+        while True:
+            problems = find_surplus(self._setup, self._needs, self._overlaps, self._past, self.options)
+            if self.options.project_only:
+                return problems
+            switches = _switches(problems)
+            subjects = (subject for switch in switches for subject in switch.subjects)
+            unwanted = {each for each in subjects if self._needs[each].ground is not Ground.REPEATS}
+            guard = Guard(self._setup, unwanted, self._overlaps, self._setup_with)
+            changes = {each: load for one in problems if one.switches for each, load in one.changes.items()}
+            held = guard.harmful(switches) or guard.displacing(switches, changes)
+            spared = {each: reason for switch, reason in held for each in switch.subjects}
+            if not spared:
+                return problems
+            for component, reason in spared.items():
+                self._needs[component] = Need(Bucket.SOMETIMES, [reason])
+                self._spared.append(Subject(component.name, component.path, reason))
+
+    def _setup_with(self, switches: Sequence[Switch]) -> Setup:
+        local = self._files.json(settings_paths(self.directory)["local"]) or {}
+        settings = switched({} if fatal_flaw(local) else local, switches)[0]
+        if self._last_switched is None or self._last_switched[0] != settings:
+            self._last_switched = settings, self._read(settings)
+        return self._last_switched[1]
+
+    @cached_property
+    def rate(self) -> Rate | None:
+        if self.options.project_only:
+            return None
+        return rate_of_use(self.options.client, self.directory, self.options.models)
+
+    def _usd(self, tokens: int) -> float | None:
+        return self.rate.usd(tokens) if self.rate else None
 
     def _catalogues(self, servers: list[Server]) -> list[Catalogue]:
         if not self.options.probe:
@@ -142,18 +186,29 @@ class Audit:
     def promise(self) -> FixPromise:
         """The set-up is modelled again under the new settings, so knock-on effects are included."""
         if not self.switches or self.options.project_only:
-            return FixPromise()
-        local = self._files.json(settings_paths(self.directory)["local"]) or {}
-        after = weigh(self._read(switched({} if fatal_flaw(local) else local, self.switches)[0]))
+            return FixPromise(spared=self._spared)
+        setup = self._setup_with(self.switches)
+        after = weigh(setup)
         saved = saving(self._resident, self._own_scales.total(after.loads.values()))
-        bare = {each.path for each in self._weights.undescribed} - {each.path for each in after.undescribed}
-        restored = sum(each.path in bare and each.state is State.LISTED for each in after.loads)
-        return FixPromise(len(self.switches), *saved, restored)
+        bare_before, bare_after = ({each.key for each in one.undescribed} for one in (self._weights, after))
+        listed = {each.key for each in after.loads if each.state is State.LISTED}
+        return FixPromise(
+            switches=len(self.switches),
+            saves_chars=saved.chars,
+            saves_tokens=saved.tokens,
+            descriptions_restored=len((bare_before - bare_after) & listed),
+            descriptions_lost=len(bare_after - bare_before),
+            saves_usd=self._usd(saved.tokens),
+            saves_usd_a_month=self.rate.usd_a_month(saved.tokens) if self.rate else None,
+            score_after=score_of(score_checks(setup, self._own_scales, self._finder)),
+            spared=self._spared,
+        )
 
     def _finding(self, problem: Problem) -> Finding:
         scales = self._own_scales
         after = scales.resident(self._setup, problem.changes) if problem.changes else self._resident
         saved, built_in = saving(self._resident, after), scales.size(Load(framing=problem.built_in_chars))
+        saved_tokens = max(saved.tokens + built_in.tokens, 0)
         heaviest_first = sorted(problem.subjects, key=lambda each: (-each.load.chars, -each.lines))
         subjects = [Subject(each.name, each.path, problem.subjects[each]) for each in heaviest_first]
         return Finding(
@@ -163,9 +218,10 @@ class Audit:
             path=problem.path or (subjects[0].path if len(subjects) == 1 else ""),
             subjects=subjects,
             saves_chars=max(saved.chars + built_in.chars, 0),
-            saves_tokens=max(saved.tokens + built_in.tokens, 0),
+            saves_tokens=saved_tokens,
             saves_on_use_tokens=sum(map(scales.sampled, problem.excess)),
             fixable=bool(problem.switches),
+            saves_usd=self._usd(saved_tokens),
         )
 
     def _parts(self, component: Component, with_sections: bool) -> list[Part]:
@@ -230,7 +286,9 @@ class Audit:
             key=lambda each: (-each.saves_tokens, -each.saves_on_use_tokens),
         )
         project = self._read_project_alone()
-        checks = score_checks(project, self._scales_for(project, ModelTable()), self._finder)
+        checks = project_checks = score_checks(project, self._scales_for(project, ModelTable()), self._finder)
+        if not self.options.project_only:
+            checks = score_checks(self._setup, self._own_scales, self._finder)
         # Identical copies under other names count once.
         on_use = {(each.body, each.deferred): size for each, size in self._on_use.items() if size}
         return Report(
@@ -244,7 +302,7 @@ class Audit:
             on_use_tokens=sum(on_use.values()),
             estimated=any(each.estimated for each in components),
             sessions_read=self._past.sessions,
-            score=round(sum(check.points for check in checks)),
+            score=score_of(checks),
             score_checks=checks,
             components=components,
             findings=findings,
@@ -252,4 +310,7 @@ class Audit:
             fix=self.promise(),
             advice=[*self._setup.advice, *self._other_clients()],
             warnings=self.warnings,
+            project_score=score_of(project_checks),
+            rate=self.rate,
+            resident_usd=self._usd(self._resident.tokens),
         )

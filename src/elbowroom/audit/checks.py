@@ -214,7 +214,15 @@ def run_checks(
 
 
 _LEAN_TOKENS = 3_000
-_BLOATED_TOKENS = 30_000
+_HEAVY_TOKENS = 15_000
+_POINTS_KEPT_WHEN_HEAVY = 5 / 9
+
+
+def _lost_for_size(tokens: int) -> float:
+    """Points fall evenly up to a heavy set-up, then halve with each doubling. So any size can get worse."""
+    if tokens > _HEAVY_TOKENS:
+        return 1 - _POINTS_KEPT_WHEN_HEAVY * _HEAVY_TOKENS / tokens
+    return (1 - _POINTS_KEPT_WHEN_HEAVY) * (tokens - _LEAN_TOKENS) / (_HEAVY_TOKENS - _LEAN_TOKENS)
 
 
 def _check(name: str, out_of: int, lost_share: float, detail: str) -> ScoreCheck:
@@ -222,7 +230,7 @@ def _check(name: str, out_of: int, lost_share: float, detail: str) -> ScoreCheck
 
 
 def score_checks(setup: Setup, scales: Scales, finder: OverlapFinder) -> list[ScoreCheck]:
-    """`setup` must hold the project's own files alone. Thresholds are always the defaults."""
+    """The thresholds are always the defaults, so that scores can be compared."""
     thresholds, weights = Thresholds(), weigh(setup)
     overlaps = finder.find(setup, thresholds.overlap_percent)
     problems = run_checks(setup, weights, overlaps, thresholds)
@@ -246,12 +254,7 @@ def score_checks(setup: Setup, scales: Scales, finder: OverlapFinder) -> list[Sc
     broken = sum(each.kind is Kind.AGENT and each.state is State.NOT_LOADED for each in setup.components)
     flaws = len(setup.issues) + found("past-the-cut") + broken
     return [
-        _check(
-            "resident size",
-            40,
-            (tokens - _LEAN_TOKENS) / (_BLOATED_TOKENS - _LEAN_TOKENS),
-            f"{tokens:,} tokens",
-        ),
+        _check("resident size", 40, _lost_for_size(tokens), f"{tokens:,} tokens"),
         _check("instruction chain", 10, (lines / thresholds.instruction_lines - 1) / 2, f"{lines:,} lines"),
         share("descriptions", 10, found("long-description"), len(listed), "too long"),
         share("skill list", 10, len(weights.undescribed), len(skills), "lose their description"),
@@ -260,3 +263,7 @@ def score_checks(setup: Setup, scales: Scales, finder: OverlapFinder) -> list[Sc
         _check("MCP servers", 5, server_flaws / 5, f"{server_flaws:,} past ten or wrapping a CLI"),
         _check("settings", 5, flaws / 5, f"{flaws:,} ineffective, doubled or broken"),
     ]
+
+
+def score_of(checks: list[ScoreCheck]) -> int:
+    return round(sum(check.points for check in checks))

@@ -122,6 +122,11 @@ class Component:
     def is_active(self) -> bool:
         return self.state not in (State.OFF, State.NOT_LOADED)
 
+    @property
+    def key(self) -> tuple[Kind, str, str]:
+        """The same in every reading of a set-up."""
+        return self.kind, self.name, self.path
+
 
 class Switch(NamedTuple):
     """A change to the settings: a value to set, or an item to add to a list."""
@@ -129,6 +134,7 @@ class Switch(NamedTuple):
     keys: tuple[str, ...]
     value: object
     appends: bool = False
+    subjects: tuple[Component, ...] = ()  # what it is meant to take out
 
 
 class Issue(NamedTuple):

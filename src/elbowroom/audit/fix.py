@@ -35,7 +35,7 @@ class Applied(Struct):
 def switched(settings: Json, switches: Iterable[Switch]) -> tuple[Json, list[Applied]]:
     settings, applied = copy.deepcopy(settings), []
     members: dict[tuple[str, ...], set[str]] = {}
-    for keys, value, appends in switches:
+    for keys, value, appends, _ in switches:
         holder = settings
         for key in keys[:-1]:
             holder = holder.setdefault(key, {})

@@ -247,7 +247,7 @@ def _idle_plugins(setup: Setup, needs: dict[Component, Need]) -> Iterator[Proble
                 f"Switch off the plugin {plugin}.",
                 {each: "; ".join(needs[each].evidence) for each in components},
                 dict.fromkeys(components),
-                switches=[Switch(("enabledPlugins", plugin), False)],
+                switches=[Switch(("enabledPlugins", plugin), False, subjects=tuple(components))],
             )
 
 
@@ -285,7 +285,8 @@ def find_surplus(
         problem = groups.setdefault((component.kind, bool(switch)), Problem("rarely-needed", "", ""))
         problem.subjects[component] = "; ".join(need.evidence)
         problem.changes[component] = load
-        problem.switches += [switch] if switch else []
+        if switch:
+            problem.switches.append(switch._replace(subjects=(component,)))
     for (kind, is_fixable), problem in groups.items():
         number = len(problem.subjects)
         things = counted(number, "MCP server" if kind is Kind.SERVER else kind)

@@ -34,6 +34,11 @@ def _plain_lines(body: str) -> list[str]:
     return [line.strip(_MARKS) for line in plain.split("\n")[1:]]
 
 
+def lines_said(body: str) -> set[str]:
+    """All but the title. A lower heading such as "Never" changes what the lines under it mean."""
+    return {line for line in _plain_lines(body) if line and not line.startswith("# ")}
+
+
 def _statements(body: str) -> list[str]:
     """The distinct lines that are long enough to say something."""
     shortest = _SHORTEST_LINE_BYTES
@@ -66,7 +71,7 @@ def _repeated_instructions(setup: Setup) -> dict[Component, Overlap]:
     overlaps = {}
     for component in sorted(resident, key=lambda each: each.kind is Kind.RULE):
         statements = _statements(component.body)
-        everything = {line for line in _plain_lines(component.body) if line and line[0] != "#"}
+        everything = lines_said(component.body)
         if commonest := _commonest(statements, owners):
             lines = _as_written(component.body, {line for line in statements if line in owners})
             percent = 100 * len(lines) // len(statements)

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import msgspec
 from msgspec import Struct
 
+from elbowroom.cost.rate import Rate
 from elbowroom.errors import BadInput
 
 VERSION = 1
@@ -57,11 +58,13 @@ class Finding(Struct):
     saves_tokens: int
     saves_on_use_tokens: int
     fixable: bool
+    saves_usd: float | None = None  # over the requests of `Report.rate`, like every sum in dollars here
 
 
 class Action(Struct):
     text: str
     saves_tokens: int
+    saves_usd: float | None = None
 
 
 class ScoreCheck(Struct):
@@ -78,6 +81,11 @@ class FixPromise(Struct):
     saves_chars: int = 0
     saves_tokens: int = 0
     descriptions_restored: int = 0
+    descriptions_lost: int = 0
+    saves_usd: float | None = None
+    saves_usd_a_month: float | None = None
+    score_after: int | None = None
+    spared: list[Subject] = []  # left on, because something else would be lost
 
 
 class Report(Struct):
@@ -99,6 +107,9 @@ class Report(Struct):
     fix: FixPromise
     advice: list[str]
     warnings: list[str]
+    project_score: int  # from the project's own files alone, so the same on every machine
+    rate: Rate | None
+    resident_usd: float | None
 
 
 _CULPRITS = 3
@@ -117,6 +128,7 @@ class Baseline(msgspec.Struct):
     score: int
     version: int = VERSION
     components: list[_Weighed] = []
+    project_score: int | None = None
 
 
 def parse_baseline(data: bytes, path: str) -> Baseline:
@@ -143,10 +155,13 @@ def failures(
 ) -> Iterator[str]:
     if max_tokens is not None and report.resident_tokens > max_tokens:
         yield f"{report.resident_tokens:,} resident tokens are over the limit of {max_tokens:,}"
-    if min_score is not None and report.score < min_score:
-        yield f"the score of {report.score} is under the minimum of {min_score}"
+    if min_score is not None and report.project_score < min_score:
+        yield f"the project's score of {report.project_score} is under the minimum of {min_score}"
     if baseline and report.resident_tokens > baseline.resident_tokens:
         change = f"from {baseline.resident_tokens:,} to {report.resident_tokens:,}"
         yield f"resident tokens grew {change} ({_grown(report, baseline)})"
-    if baseline and report.score < baseline.score:
-        yield f"the score fell from {baseline.score} to {report.score}"
+    if baseline:
+        # In a baseline from release 0.1.0, `score` is the project's.
+        score = report.project_score if baseline.project_score is None else report.score
+        if score < baseline.score:
+            yield f"the score fell from {baseline.score} to {score}"

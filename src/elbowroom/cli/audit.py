@@ -14,6 +14,7 @@ import msgspec
 from rich.console import Console
 from rich.text import Text
 
+from elbowroom._base.plurals import counted
 from elbowroom.audit.auditor import Audit
 from elbowroom.audit.components import (
     CLIENTS,
@@ -24,7 +25,8 @@ from elbowroom.audit.components import (
     configured_options,
 )
 from elbowroom.audit.report import ComponentReport, FixPromise, Report, failures, parse_baseline
-from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input, table
+from elbowroom.cli.common import add_json_option, money, positive_int, print_json, read_input, table
+from elbowroom.cost.rate import Rate
 from elbowroom.errors import BadInput
 
 _LIMIT_BASELINE_BYTES = 256 << 20
@@ -83,7 +85,7 @@ def configure_audit(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("checks for CI (exit status 1)").add_argument
     add("--max-tokens", type=positive_int, metavar="N", help="fail over this many resident tokens")
-    add("--min-score", type=_score, metavar="N", help="fail under this score")
+    add("--min-score", type=_score, metavar="N", help="fail if the project's own files score less")
     add("--baseline", metavar="FILE", help="fail if larger or scoring lower than this earlier --json report")
 
     add = parser.add_argument_group("fixing").add_argument
@@ -120,31 +122,29 @@ def _edit(args: argparse.Namespace) -> int:
     if args.undo:
         if not os.path.isdir(args.directory):
             raise BadInput(f"{args.directory} is not a directory")
-        edit, promise = fix.plan_undo(os.path.realpath(args.directory)), FixPromise()
+        edit, promise, rate = fix.plan_undo(os.path.realpath(args.directory)), FixPromise(), None
     else:
         audit = Audit(args.directory, _options(args))
-        edit, promise = fix.plan_fix(audit.directory, audit.switches), audit.promise()
+        edit, promise, rate = fix.plan_fix(audit.directory, audit.switches), audit.promise(), audit.rate
         print_warnings(audit.warnings, args.verbose)
     # With --json, standard output is for the result alone.
     screen = sys.stderr if args.json else sys.stdout
     applied = False
     if edit is None:
         print("Nothing to undo." if args.undo else "Nothing to fix.", file=screen)
+        _print(_spared(promise), screen)
     else:
         print_diff(edit.diff(), screen)
         if not args.undo:
-            print(
-                f"\nThis {describe_promise(promise)}. --keep NAME spares a component.",
-                file=screen,
-                flush=True,
-            )
+            _print(_promise("This", promise, rate), screen)
+            print("--keep NAME spares a component.", file=screen, flush=True)
         if applied := not args.dry_run and (args.yes or args.undo or _agrees()):
             fix.apply(edit)
         done = "Undone." if args.undo else "Applied from the next session on. --undo takes it back."
         print(done if applied else "Nothing was changed.", file=screen)
     if args.json:
         changes = {"applied": applied, "path": edit and str(edit.path), "diff": edit.diff() if edit else ""}
-        print_json(changes if args.undo else changes | msgspec.structs.asdict(promise))
+        print_json(changes if args.undo else changes | msgspec.to_builtins(promise))
     return 0
 
 
@@ -316,11 +316,32 @@ def print_warnings(warnings: list[str], verbose: bool) -> None:
     _print(_warnings(warnings, verbose), sys.stderr)
 
 
-def describe_promise(promise: FixPromise) -> str:
-    saves = f"saves {promise.saves_tokens:,} tokens ({promise.saves_chars:,} characters) in every request"
+def _period(rate: Rate) -> str:
+    where = "here" if rate.in_this_project else "in other projects"
+    when = f"on {rate.last_day}" if rate.days == 1 else f"from {rate.first_day} to {rate.last_day}"
+    return f"over your {counted(rate.requests, 'request')} {where} {when}, at list prices"
+
+
+def _spared(promise: FixPromise) -> Iterator[Line]:
+    yield from ((f"{each.name} stays, because {each.detail}.", "dim") for each in promise.spared)
+
+
+def _promise(subject: str, promise: FixPromise, rate: Rate | None) -> Iterator[Line]:
+    size = f"{promise.saves_tokens:,} tokens ({promise.saves_chars:,} characters)"
+    yield from (
+        "",
+        (f"{subject} saves {size} in every request. The score becomes {promise.score_after}.", "bold"),
+    )
+    if rate and promise.saves_tokens > 0:
+        if promise.saves_usd_a_month:
+            yield f"At your rate of use, that is about {money(promise.saves_usd_a_month)} a month."
+        else:
+            yield f"That is {money(promise.saves_usd)} {_period(rate)}."
     if promise.descriptions_restored:
-        return f"{saves}, and gives {promise.descriptions_restored:,} skills their description back"
-    return saves
+        yield f"The skill list gains {counted(promise.descriptions_restored, 'description')}."
+    if promise.descriptions_lost:
+        yield f"The skill list is still full, and loses {counted(promise.descriptions_lost, 'description')}."
+    yield from _spared(promise)
 
 
 def _report(report: Report, verbose: bool) -> Iterator[Line]:
@@ -332,7 +353,14 @@ def _report(report: Report, verbose: bool) -> Iterator[Line]:
         "bold",
     )
     yield f"On use:   {report.on_use_tokens:,} tokens more, if everything were used"
-    yield f"Score:    {report.score} of 100, from the project's own files"
+    own = (
+        f" ({report.project_score} for the project's own files)"
+        if report.project_score != report.score
+        else ""
+    )
+    yield f"Score:    {report.score} of 100{own}"
+    if report.rate and report.resident_tokens > 0:
+        yield f"Cost:     {money(report.resident_usd)} {_period(report.rate)}"
     yield from _breakdown(report, "kind", "kind")
     yield from _breakdown(report, "bucket", "needed")
     for note in dict.fromkeys(f"{each.kind}: {each.note}" for each in report.components if each.estimated):
@@ -348,10 +376,11 @@ def _report(report: Report, verbose: bool) -> Iterator[Line]:
     if report.actions:
         yield from _heading("Do these first")
     for number, action in enumerate(report.actions, 1):
-        saves = f" Saves {action.saves_tokens:,} tokens." if action.saves_tokens else ""
+        worth = f" ({money(action.saves_usd)})" if action.saves_usd else ""
+        saves = f" Saves {action.saves_tokens:,} tokens{worth}." if action.saves_tokens else ""
         yield f"  {number}. {action.text}{saves}"
     if report.fix.switches:
-        yield from ("", f"`elbowroom audit --fix` {describe_promise(report.fix)}.")
+        yield from _promise("`elbowroom audit --fix`", report.fix, report.rate)
 
 
 def print_report(report: Report, verbose: bool) -> None:

@@ -76,3 +76,13 @@ def table(rows: Sequence[Sequence[str]], aligns: str, indent: str = "", widest: 
             padding = " " * (width - _width(cell))
             cells.append(cell + padding if align == "<" else padding + cell)
         yield indent + "  ".join(cells).rstrip()
+
+
+def money(cost: float | None) -> str:
+    if cost is None:
+        return "unpriced"
+    if 0 < cost < 5e-5:
+        return "<$0.0001"
+    if cost < 0:
+        return f"-{money(-cost)}"
+    return f"${cost:,.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"

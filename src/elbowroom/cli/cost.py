@@ -17,7 +17,7 @@ import msgspec
 
 from elbowroom._base.home import store_exists
 from elbowroom._base.plurals import counted
-from elbowroom.cli.common import add_store_option, shown, table
+from elbowroom.cli.common import add_store_option, money, shown, table
 from elbowroom.cost import GROUPS, SOURCES, cost_report
 from elbowroom.cost.pricing import Json
 from elbowroom.cost.selection import time_zone
@@ -100,16 +100,6 @@ def _subject(text: str) -> str:
     return text if len(text) <= 56 else f"{text[:53]}..."
 
 
-def _money(cost: float | None) -> str:
-    if cost is None:
-        return "unpriced"
-    if 0 < cost < 5e-5:
-        return "<$0.0001"
-    if cost < 0:
-        return f"-{_money(-cost)}"
-    return f"${cost:,.4f}" if 0 < cost < 0.1 else f"${cost:,.2f}"
-
-
 def _is_used(usage: Json) -> bool:
     return any(usage[count] for count in _COUNTS)
 
@@ -122,7 +112,7 @@ def _usage_table(report: Json) -> Iterator[str]:
     ]
 
     def line(usage: Json, *labels: str) -> list[str]:
-        cost = _money(usage["cost"])
+        cost = money(usage["cost"])
         if usage["unpriced_requests"] and usage["cost"] is not None:
             cost += "+"
         blanks = [""] * (len(headings) - len(labels))
@@ -151,7 +141,7 @@ def _usage_table(report: Json) -> Iterator[str]:
 
 
 def _sum(found: Json) -> list[str]:
-    return [_money(found["cost"]), counted(found["tokens"], "token")]
+    return [money(found["cost"]), counted(found["tokens"], "token")]
 
 
 def _when(found: Json) -> str:
@@ -162,7 +152,7 @@ def _misses(misses: Json, in_full: bool) -> Iterator[str]:
     if not misses["count"]:
         yield "Cache misses: none"
         return
-    yield f"Cache misses: {misses['count']:,}, which cost {_money(misses['cost'])} more than hits would have"
+    yield f"Cache misses: {misses['count']:,}, which cost {money(misses['cost'])} more than hits would have"
     rows = [[*_sum(cause), f"{cause['count']:,}x", cause["explanation"]] for cause in misses["causes"]]
     yield from table(rows, ">>><", "  ")
     if in_full:
@@ -175,7 +165,7 @@ def _misses(misses: Json, in_full: bool) -> Iterator[str]:
 def _saved(saved: Json) -> Iterator[str]:
     net = saved["net_cost"]
     verb = "cost" if net is not None and net < 0 else "saved"
-    amount = "an unpriced amount" if net is None else _money(abs(net))
+    amount = "an unpriced amount" if net is None else money(abs(net))
     yield f"Elbowroom {verb} {amount}, net. Tokens left out, less those recalled: {saved['net_tokens']:,}"
     cuts = (
         f"left out by {counted(saved['compressions'], 'compression')} and {counted(saved['folds'], 'fold')}"
@@ -194,11 +184,11 @@ def _saved(saved: Json) -> Iterator[str]:
             (saved["notes_cost"], saved["notes_tokens"], f"{counted(saved['notes'], 'call')} for notes")
         )
     rows = [
-        [_money(cost and (-cost if index else cost)), counted(tokens, "token"), label]
+        [money(cost and (-cost if index else cost)), counted(tokens, "token"), label]
         for index, (cost, tokens, label) in enumerate(lines)
     ]
     if (cost := saved["summary_cost"]) != 0:
-        rows.append([_money(cost and -cost), "", "model-written summaries"])
+        rows.append([money(cost and -cost), "", "model-written summaries"])
     yield from table(rows, ">><", "  ")
 
 
@@ -220,7 +210,7 @@ def _why(why: Json, in_full: bool) -> Iterator[Iterator[str] | list[str]]:
             [*_sum(file), f"{file['count']:,}x", _path(file["path"], 56)] for file in reads["files"][:listed]
         ]
         heading = (
-            f"Repeated reads: {reads['count']:,}, of lines still in the window, for {_money(reads['cost'])}"
+            f"Repeated reads: {reads['count']:,}, of lines still in the window, for {money(reads['cost'])}"
         )
         yield [heading, *table(rows, ">>><", "  ")]
     if (resident := why["resident"])["share"] is not None:
@@ -228,7 +218,7 @@ def _why(why: Json, in_full: bool) -> Iterator[Iterator[str] | list[str]]:
             f"about {resident['typical_tokens']:,} tokens a request; " if resident["typical_tokens"] else ""
         )
         yield [
-            f"Resident share: {resident['share']:.0%} of prompt tokens, for {_money(resident['cost'])}",
+            f"Resident share: {resident['share']:.0%} of prompt tokens, for {money(resident['cost'])}",
             f"  System prompt, tools and instructions: {typical}`elbowroom audit` breaks it down.",
         ]
     if why["saved"]:

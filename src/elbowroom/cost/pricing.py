@@ -112,6 +112,14 @@ def fresh_cost(bucket: Bucket, prices: Prices) -> float:
     return (bucket.input * prices.input + short * prices.cache_write_5m + long * prices.cache_write_1h) / 1e6
 
 
+def resident_cost(bucket: Bucket, prices: Prices, tokens: int, read: int) -> float:
+    """Dollars for some of a bucket's prompt tokens, of which the cache served `read`."""
+    cost = read * prices.cache_read / 1e6
+    if fresh := tokens - read:
+        cost += fresh_cost(bucket, prices) * fresh / (bucket.input + bucket.cache_write)
+    return cost
+
+
 class Total(Counts):
     requests: int = 0
     cost: float = 0.0

@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from operator import attrgetter
 
-from elbowroom.cost.pricing import Json, PriceList, dollars, fresh_cost
+from elbowroom.cost.pricing import Json, PriceList, dollars, resident_cost
 from elbowroom.cost.selection import Selection
 from elbowroom.cost.summary import CAUSES, Finding, Summary
 
@@ -111,11 +111,7 @@ class Reasons:
                 tokens += bucket.resident
                 measured += bucket.measured
                 prices = self._prices[bucket.tariff]
-                cost = prices and bucket.resident_read * prices.cache_read / 1e6
-                if prices and (fresh := bucket.resident - bucket.resident_read):
-                    share = fresh / (bucket.input + bucket.cache_write)
-                    cost = (cost or 0.0) + share * fresh_cost(bucket, prices)
-                costs.append(cost)
+                costs.append(prices and resident_cost(bucket, prices, bucket.resident, bucket.resident_read))
         return {
             "tokens": tokens,
             "share": round(tokens / measured, 4) if measured else None,

@@ -226,13 +226,15 @@ def read_instructions(place: Place, nested: Iterable[str]) -> list[Component]:
         chain.add(join(place.config, "CLAUDE.md"), kind, Scope.USER)
         chain.add_rules(join(place.config, "rules"), Scope.USER)
     has_own = False
+    checked_in = [folder for folder in place.chain() if not place.is_in_outer_checkout(folder)]
     for folder in place.chain():
         scope = place.scope_of(folder)
-        has_own |= chain.add(join(folder, "CLAUDE.md"), kind, scope)
-        has_own |= chain.add(join(folder, ".claude", "CLAUDE.md"), kind, scope)
-        chain.add_rules(join(folder, ".claude", "rules"), scope)
+        if folder in checked_in:
+            has_own |= chain.add(join(folder, "CLAUDE.md"), kind, scope)
+            has_own |= chain.add(join(folder, ".claude", "CLAUDE.md"), kind, scope)
+            chain.add_rules(join(folder, ".claude", "rules"), scope)
         has_own |= place.personal and chain.add(join(folder, "CLAUDE.local.md"), kind, Scope.LOCAL)
-    for folder in place.chain():
+    for folder in checked_in:
         for path in (join(folder, "AGENTS.md"), join(folder, ".claude", "AGENTS.md")):
             if has_own:
                 chain.add_unloaded(

@@ -12,7 +12,7 @@ import msgspec
 from elbowroom._base.fields import items_at, table_at, text_at
 from elbowroom._base.home import claude_home, claude_state_path
 from elbowroom.audit.components import Issue, Options, Scope
-from elbowroom.audit.files import Files, Json, ancestry, repository_root
+from elbowroom.audit.files import Files, Json, ancestry, is_inside, repository_root
 from elbowroom.configfiles import claude
 from elbowroom.configfiles.claude import Layer, Settings, is_true, settings_paths
 from elbowroom.models import ModelTable, canonical_name
@@ -64,7 +64,7 @@ def fatal_flaw(values: Json) -> str:
 
 
 def _main_checkout(root: str, files: Files) -> str:
-    """A linked worktree shares its memory with the checkout that it was made from."""
+    """The checkout that a linked worktree was made from. The two share memory and local settings."""
     marker = os.path.join(root, ".git")
     text = os.fsdecode(files.read(marker, 4096) or b"") if os.path.isfile(marker) else ""
     linked = re.match(r"gitdir: (.+)[/\\]\.git[/\\]worktrees[/\\]", text)
@@ -101,12 +101,15 @@ class Place:
             self.assumed_window, self.window = _SMALL_WINDOW, min(self.window, _SMALL_WINDOW)
 
     def _layers(self, local: Json | None) -> Iterator[Layer]:
-        seen = set()
-        for scope, path in settings_paths(self.directory).items():
+        paths, seen = settings_paths(self.directory), set()
+        # The main checkout's local settings hold in its subfolders and worktrees too, and win there.
+        shared = ("local", settings_paths(self.checkout)["local"])
+        *weaker, managed = paths.items()
+        for scope, path in (*weaker, shared, managed):
             if (scope != Scope.PROJECT and not self.personal) or path in seen:
                 continue
             seen.add(path)
-            values = local if scope == Scope.LOCAL and local is not None else self.files.json(path)
+            values = local if path == paths["local"] and local is not None else self.files.json(path)
             flaw = fatal_flaw(values) if values else ""
             if flaw:
                 self.files.warn(path, f"is ignored as a whole: {flaw}")
@@ -123,6 +126,12 @@ class Place:
         """The folders whose instructions and servers count, outermost first."""
         return (ancestry(self.directory)[-2::-1] if self.personal else []) or [self.directory]
 
+    def is_in_outer_checkout(self, folder: str) -> bool:
+        """Above a worktree that is nested in its main checkout, the client skips checked-in instructions."""
+        worktree = self.repository or self.checkout
+        is_nested = worktree != self.checkout and is_inside(worktree, self.checkout)
+        return is_nested and is_inside(folder, self.checkout) and not is_inside(folder, worktree)
+
     def roots(self, name: str) -> list[tuple[Scope, str]]:
         """Where `agents`, `skills` and the like are kept. Above the project, a repository or home ends it."""
         found = []
@@ -134,6 +143,10 @@ class Place:
                 break
             found.append((self.scope_of(folder), os.path.join(folder, ".claude")))
             if folder == self.repository:
+                # A worktree that lacks such a folder uses the main checkout's.
+                is_borrowed = folder != self.checkout and not os.path.exists(os.path.join(found[-1][1], name))
+                if is_borrowed and self.personal:
+                    found.append((Scope.PARENT, os.path.join(self.checkout, ".claude")))
                 break
         return [(scope, os.path.join(folder, name)) for scope, folder in found]
 
