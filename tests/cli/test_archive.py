@@ -50,7 +50,7 @@ def test_recall_gives_back_bytes_that_were_not_utf_8(capsysbinary):
 def test_search_states_its_scope_and_prints_no_control_codes(run, tmp_path, monkeypatch):
     status, output = run("search", "nospace")
     assert status == 0 and re.search(
-        rf"{REF}  line 2  result Bash: make, by tool, .*\(session first\)", output
+        rf"{REF}  line 2  result Bash: make, by tool, .*\n  \(project {tmp_path}, session first\)", output
     )
     assert output.endswith("2 hits in all sessions.\n") and "\x1b" not in output
     assert run("search", "disk", "--session", "second") == (0, "No hits in session second.\n")
@@ -59,6 +59,14 @@ def test_search_states_its_scope_and_prints_no_control_codes(run, tmp_path, monk
     monkeypatch.chdir(tmp_path)
     hits = json.loads(run("search", "nospace", "--project", ".", "--json")[1])["hits"]
     assert [hit["ref"] for hit in hits] == [REF]
+
+
+def test_search_counts_near_misses_apart_and_names_what_they_lack(run):
+    output = run("search", "start", "nospace")[1]
+    assert output.endswith("1 hit and 1 near miss in all sessions.\n") and "near miss: lacks start" in output
+    assert run("search", "start", "zebra")[1].endswith("Only 1 near miss in all sessions.\n")
+    (hit,) = json.loads(run("search", "start", "zebra", "--json")[1])["hits"]
+    assert (hit["partial"], hit["missing"]) == (True, ["zebra"])
 
 
 def test_a_tenant_is_named(run):

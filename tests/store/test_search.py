@@ -55,6 +55,28 @@ def test_names_paths_phrases_and_other_scripts_are_found_first(store):
             assert [hit.snippet for hit in store.search(query)][:1] == [text], query
 
 
+def test_a_phrase_in_quotes_is_required(store):
+    apart, together = keep(store, "refused a connection to the peer", "peer: connection closed <=>")
+    for query in ['"connection refused"', 'peer "connection refused"', '"peer left" peer', 'peer "<!>"']:
+        assert found(store, query) == [], query
+    assert found(store, 'refused "connection closed"') == found(store, 'peer "<=>"') == [together]
+    assert found(store, "connection refused")[0] == apart
+
+
+def test_a_chinese_word_is_not_found_by_its_start_or_across_a_full_stop(store):
+    keep(store, "所有文件都已保存", "这就是所有。权限不够")
+    assert found(store, "所有权") == found(store, '"所有权"') == []
+    owned = keep(store, "变量的所有权被移动")
+    assert found(store, "所有权") == owned
+
+
+def test_a_near_miss_names_what_it_lacks(store):
+    keep(store, "the lease expired", "the lease was renewed", "所有文件")
+    hits = store.search("why was the Lease renewed?")
+    assert [(hit.partial, hit.missing) for hit in hits] == [(False, ()), (True, ("renewed",))]
+    assert [hit.missing for hit in store.search("所有权规则")] == [("所有权规则",)]
+
+
 def test_a_query_is_never_syntax(store):
     (ref,) = keep(store, "alpha AND beta NOT gamma")
     for query in [

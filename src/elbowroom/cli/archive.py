@@ -107,14 +107,22 @@ def _show(line: str) -> None:
     print(_CONTROL.sub(" ", line).rstrip())
 
 
+def _known_project(store: Store, given: str) -> str:
+    """A project is a name or a folder. Hosts record a folder with its links resolved."""
+    known = {session.project for session in store.sessions()}
+    folder = os.path.abspath(os.path.expanduser(given))
+    return next((one for one in (given, os.path.realpath(folder)) if one in known), folder)
+
+
 def run_search(args: argparse.Namespace) -> int:
     from elbowroom.recall.tools import describe as describe_hit
+    from elbowroom.recall.tools import tally
 
     query, project = " ".join(args.query), args.project
     filters = {key: getattr(args, key) for key in ("role", "failed", "since", "until")}
     with open_archive(args) as store:
-        if project is not None and all(session.project != project for session in store.sessions()):
-            project = os.path.abspath(project)
+        if project is not None:
+            project = _known_project(store, project)
         hits = store.search(query, session=args.session, project=project, limit=args.limit, **filters)
     scope = "all sessions" if project is None else f"project {project}"
     if args.session is not None:
@@ -123,12 +131,14 @@ def run_search(args: argparse.Namespace) -> int:
         print_json({"query": query, "scope": scope, "hits": hits})
         return 0
     for hit in hits:
-        source = describe_hit(hit)
-        _show(f"{hit.ref}  line {hit.line}  {source}" + (f"  (session {hit.session})" if hit.session else ""))
+        _show(f"{hit.ref}  line {hit.line}  {describe_hit(hit)}")
+        places = {"project": hit.project, "session": hit.session}
+        if place := ", ".join(f"{what} {name}" for what, name in places.items() if name):
+            _show(f"  ({place})")
         for line in filter(str.strip, hit.snippet.splitlines()):
             _show(f"    {line}")
         print()
-    _show(f"{counted(len(hits), 'hit') if hits else 'No hits'} in {scope}.")
+    _show(f"{tally(hits).capitalize()} in {scope}.")
     return 0
 
 

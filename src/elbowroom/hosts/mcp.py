@@ -52,6 +52,7 @@ TOOLS = [
         role="string",
         failed="boolean",
         since="string",
+        until="string",
     ),
     _tool("note", "Save a fact that must survive compaction.", text="string"),
 ]
@@ -77,7 +78,7 @@ class Archive:
         found = tools.answer(
             store, name, arguments, session=self._session or None, project=self._project, with_files=True
         )
-        if found.text.startswith(f"{MARK} search: no hits"):
+        if found.text.startswith((f"{MARK} search: no hits", f"{MARK} search: only")):
             return found._replace(
                 text=f"{found.text}\n{MARK}: all_projects=true searches the other projects too.]"
             )

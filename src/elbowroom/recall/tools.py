@@ -228,11 +228,21 @@ def _search(
         return f"{MARK} search: no hits. Scope: {scope}. Try fewer or other words.]", False
     entries: list[str] = []
     room = PAGE_BYTES
-    for entry in (_hit_text(hit, session) for hit in hits):
+    for entry in (_hit_text(hit, session, project) for hit in hits):
         if (room := room - len(_sendable(entry))) >= 0:
             entries.append(entry)
-    header = f"{MARK} search: {counted(len(entries), 'hit')}, best first. Scope: {scope}. {_NARROWING}]"
+    header = f"{MARK} search: {tally(hits[: len(entries)])}, best first. Scope: {scope}. {_NARROWING}]"
     return "\n".join([header, *entries]), True
+
+
+def tally(hits: Sequence[Hit]) -> str:
+    """Such as "2 hits and 1 near miss". A near miss is never counted as a hit."""
+    near = sum(hit.partial for hit in hits)
+    whole = counted(len(hits) - near, "hit") if len(hits) > near else "no hits"
+    if not near:
+        return whole
+    misses = "1 near miss" if near == 1 else f"{near:,} near misses"
+    return f"{whole} and {misses}" if len(hits) > near else f"only {misses}"
 
 
 def describe(hit: Hit) -> str:
@@ -244,11 +254,13 @@ def describe(hit: Hit) -> str:
         "" if hit.turn is None else f"turn {hit.turn}",
         local_minute(hit.time),
         f"{len(hit.similar)} older like it" if hit.similar else "",
-        "lacks part of the query" if hit.partial else "",
+        f"near miss: lacks {' '.join(hit.missing):.80}" if hit.partial else "",
     ]
     return ", ".join(filter(None, details))
 
 
-def _hit_text(hit: Hit, session: str | None) -> str:
+def _hit_text(hit: Hit, session: str | None, project: str | None) -> str:
     elsewhere = ", another conversation" if session is not None and hit.session != session else ""
+    if hit.project and hit.project != project and hit.session != session:
+        elsewhere += f", project {' '.join(hit.project.split())[-120:]}"
     return f"ref={hit.ref} line {hit.line} ({describe(hit)}{elsewhere}){quoted(hit.snippet)}"

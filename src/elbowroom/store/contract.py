@@ -87,8 +87,9 @@ class Hit(Struct, frozen=True):
     time: float = 0.0
     project: str = ""
     failed: bool = False
-    partial: bool = False  # a near miss: it lacks a word or phrase of the query
+    partial: bool = False  # a near miss: it lacks a word of the query
     similar: tuple[str, ...] = ()  # the references of older near-duplicates
+    missing: tuple[str, ...] = ()  # the words of the query that a near miss lacks, as they were typed
 
 
 class Session(Struct, frozen=True):

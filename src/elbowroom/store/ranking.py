@@ -26,6 +26,7 @@ _SHORTEST_PREFIX = 4
 _SHORTEST_STEM = 3
 _LONGEST_UNSPACED_WORD = 3
 _PIECES = re.compile(r'(?<![^\s(])["“]([^"”]+)["”](?=[?.,;:!)]*(?!\S))|(\S+)')
+_AROUND_A_WORD = "?.,;:!()？。，；：！"
 _POSSESSIVE = re.compile(r"(?<=\w)['’]s\b")
 # The words that make a question. They are rare in code and logs, so their frequency would overrate them.
 _FILLERS = frozenset(
@@ -54,6 +55,7 @@ class Clause(Struct, frozen=True):
     terms: tuple[str, ...]
     compounds: tuple[str, ...] = ()  # its compound names, each as one term
     quoted: bool = False
+    typed: str = ""
 
     @property
     def phrase(self) -> Phrase:
@@ -67,6 +69,11 @@ class Clause(Struct, frozen=True):
     def is_word(self) -> bool:
         word = self.phrase
         return not self.quoted and word.isascii() and word.isalpha() and len(word) >= _SHORTEST_STEM
+
+    @property
+    def is_unbroken_run(self) -> bool:
+        """Characters of a script without spaces, typed with nothing between them."""
+        return len(self.terms) > 1 and all(map(is_unspaced, self.terms)) and self.whole == _folded(self.typed)
 
     @property
     def forms(self) -> list[Phrase]:
@@ -108,19 +115,23 @@ class Clause(Struct, frozen=True):
                 found.append((term,))
             elif index and is_unspaced(self.terms[index - 1]):
                 found.append(self.terms[index - 1 : index + 1])
-        return telling([Clause(part) for part in found])
+        return telling([Clause(part, typed="".join(part)) for part in found])
 
 
 def clause_of(text: str, *, quoted: bool = False) -> Clause:
     parts, compounds = analyse(text)
     terms = parts.decode().split()
     whole_names = compounds.decode().split() if len(terms) <= _MOST_TERMS else []
-    return Clause(tuple(terms), tuple(whole_names), quoted)
+    return Clause(tuple(terms), tuple(whole_names), quoted, text.strip(_AROUND_A_WORD))
 
 
 def telling(clauses: Sequence[Clause]) -> list[Clause]:
     """Those worth asking the index for."""
-    distinct = list({clause.terms: clause for clause in clauses if clause.terms}.values())
+    by_terms: dict[tuple[str, ...], Clause] = {}
+    for clause in clauses:
+        if clause.terms and (clause.quoted or clause.terms not in by_terms):
+            by_terms[clause.terms] = clause
+    distinct = list(by_terms.values())
     distinct = [clause for clause in distinct if clause.quoted or clause.phrase not in _FILLERS] or distinct
     # Longer words are rarer, so they are the ones to keep from a long query.
     kept = sorted(distinct, key=lambda clause: (not clause.quoted, -len(clause.whole)))[:_MOST_CLAUSES]
@@ -132,6 +143,12 @@ def clauses_of(query: str) -> list[Clause]:
     return telling(
         [clause_of(phrase or _POSSESSIVE.sub("", word), quoted=bool(phrase)) for phrase, word in pieces]
     )
+
+
+def quoted_signs(query: str) -> list[str]:
+    """The phrases in quotes that have no word, such as "<=>". The index cannot be asked for them."""
+    phrases = (phrase.strip() for phrase, _ in _PIECES.findall(query))
+    return [phrase for phrase in phrases if phrase and not clause_of(phrase).terms]
 
 
 def literal_of(query: str) -> str:
@@ -194,12 +211,21 @@ class Ranker:
             self._forms.append((f" {typed}{'' if index in begun else ' '}".encode(), index, 1.0))
             share = _OTHER_ENDING if clause.is_word else 1.0
             self._forms += ((f" {form} ".encode(), index, share) for form in clause.forms[1:])
+        self._runs = {index: one.whole for index, one in enumerate(clauses) if one.is_unbroken_run}
+
+    def _broken_runs(self, text: str) -> set[int]:
+        """Terms drop punctuation, so they would find 所有权 in 所有。权限, where one sentence ends."""
+        joined = "".join(_folded(text).split()) if self._runs else ""
+        return {index for index, run in self._runs.items() if run not in joined}
 
     def rate(self, text: str, label: str, kind: str) -> Rating:
         terms, labelled = b" %b " % index_terms(text), _label_terms(label)
         counts, in_label = [0.0] * len(self._clauses), set()
         found, typed = [], set()
+        broken = self._broken_runs(f"{text}|{label}")
         for form, index, share in self._forms:
+            if index in broken:
+                continue
             if label and form in labelled:
                 in_label.add(index)
             position = -1

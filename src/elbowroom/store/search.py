@@ -152,7 +152,8 @@ class _Search:
         readings = [self._read(clause) for clause in asked]
         # A name or a sentence that is nowhere is sought by its words.
         words = [word for reading in readings if not reading.entries for word in reading.clause.words()]
-        readings += [self._read(word) for word in ranking.telling(words) if word not in asked]
+        known = {clause.terms for clause in asked}
+        readings += [self._read(word) for word in ranking.telling(words) if word.terms not in known]
         weights = self._weights(readings)
         if len(readings) == 1:
             self._gather_one(readings[0])
@@ -161,11 +162,16 @@ class _Search:
         begun = [index for index, reading in enumerate(readings) if reading.match[0][0].endswith("*")]
         ranker = Ranker(self._query, [reading.clause for reading in readings], weights, begun)
         if not self._candidates:
-            return self._best(ranker, self._scan(ranker), frozenset())
-        rated = [one for one in self._rate(ranker, self._candidates) if one.rating.held]
+            return self._best(ranker, self._scan(ranker), [])
+        # A hit may lack a word, and then says so. It never lacks what is in quotes.
         phrases = {index for index, clause in enumerate(asked) if clause.quoted}
-        with_phrases = [one for one in rated if phrases <= one.rating.held]
-        return self._best(ranker, with_phrases or rated, frozenset(range(len(asked))))
+        signs = ranking.quoted_signs(self._query)
+        rated = [
+            one
+            for one in self._rate(ranker, self._candidates)
+            if one.rating.held and phrases <= one.rating.held and all(sign in one.text for sign in signs)
+        ]
+        return self._best(ranker, rated, asked)
 
     def _read(self, clause: Clause) -> _Reading:
         ways = [clause.loose()] if clause.is_word else [clause.exact(), clause.loose()]
@@ -322,7 +328,7 @@ class _Search:
                     )
         return rated
 
-    def _best(self, ranker: Ranker, rated: list[_Rated], wanted: frozenset[int]) -> list[Hit]:
+    def _best(self, ranker: Ranker, rated: list[_Rated], asked: Sequence[Clause]) -> list[Hit]:
         """One hit for each document, or for each group of near-duplicates, of which the newest is shown."""
         best: dict[int, _Rated] = {}
         for one in sorted(rated, key=lambda one: (-one.rating.score, -one.entry)):
@@ -337,10 +343,10 @@ class _Search:
             else:
                 if len(groups) < self._limit:
                     groups.append((words, [one]))
-        hits = (self._hit(ranker, group, wanted) for _, group in groups)
+        hits = (self._hit(ranker, group, asked) for _, group in groups)
         return [hit for hit in hits if hit]
 
-    def _hit(self, ranker: Ranker, group: list[_Rated], wanted: frozenset[int]) -> Hit | None:
+    def _hit(self, ranker: Ranker, group: list[_Rated], asked: Sequence[Clause]) -> Hit | None:
         condition, values = self._scope.links
         sql = f"{SOURCES} WHERE l.document = ? AND {condition} ORDER BY {TIME} DESC, l.id DESC LIMIT 1"
         found = [
@@ -356,6 +362,7 @@ class _Search:
         snippet, line = ranker.excerpt(shown.text, mask=leaves_its_session)
         if leaves_its_session:
             source = structs.replace(source, label=masked(source.label))
+        missing = tuple(clause.typed for at, clause in enumerate(asked) if at not in shown.rating.held)
         return Hit(
             ref=shown.ref,
             snippet=snippet,
@@ -369,7 +376,8 @@ class _Search:
             time=source.time,
             project=source.project,
             failed=source.failed,
-            partial=not wanted <= shown.rating.held,
+            partial=bool(missing),
+            missing=missing,
             similar=tuple(one.ref for _, one in found[1:]),
         )
 
