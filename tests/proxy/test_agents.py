@@ -76,6 +76,7 @@ def test_settings_on_the_command_line_are_kept(project, tmp_path, spelling):
     [
         ("claude", ".claude/settings.json", "{", "settings.json is not valid JSON"),
         ("claude", ".claude/settings.json", '{"env": {"CLAUDE_CODE_USE_BEDROCK": "1"}}', "BEDROCK is set"),
+        ("claude", ".claude/settings.json", '{"env": {"CLAUDE_CODE_USE_MANTLE": true}}', "MANTLE is set"),
         ("codex", ".codex/config.toml", "[", "config.toml is not valid TOML"),
         ("codex", ".codex/config.toml", 'model_provider = "ollama"', "'ollama' has no"),
     ],
@@ -107,3 +108,14 @@ def test_the_log_in_of_codex_decides_its_default(tmp_path, status, host):
     program.write_text(f"#!/bin/sh\necho Logged in using {status} >&2\n")
     program.chmod(0o700)
     assert agent_for([str(program)], {}).upstreams(None)[OPENAI].startswith(f"https://{host}/")
+
+
+@pytest.mark.parametrize("cloud", ["VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD"])
+def test_the_strongest_setting_decides_on_another_cloud(tmp_path, monkeypatch, cloud):
+    name = f"CLAUDE_CODE_USE_{cloud}"
+    monkeypatch.chdir(tmp_path)
+    write(tmp_path / ".claude/settings.json", json.dumps({"env": {name: "1"}}))
+    with pytest.raises(BadInput, match=name):
+        agent_for(["claude"], {}).upstreams(ONE)
+    write(tmp_path / ".claude/settings.local.json", json.dumps({"env": {name: "0"}}))
+    assert agent_for(["claude"], {name: "1"}).upstreams(ONE) == {"/anthropic": ONE}

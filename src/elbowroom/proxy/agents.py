@@ -7,6 +7,7 @@ import os
 import subprocess
 import tomllib
 from abc import ABC, abstractmethod
+from collections import ChainMap
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from elbowroom._base.home import claude_home, codex_home
+from elbowroom.configfiles.claude import is_true
 from elbowroom.errors import BadInput
 
 ANTHROPIC, OPENAI = "/anthropic", "/openai"
@@ -22,7 +24,8 @@ _ANTHROPIC_VARIABLE, _OPENAI_VARIABLE = "ANTHROPIC_BASE_URL", "OPENAI_BASE_URL"
 _ANTHROPIC_API = "https://api.anthropic.com"
 _OPENAI_API = "https://api.openai.com/v1"
 _CHATGPT_API = "https://chatgpt.com/backend-api/codex"
-_OTHER_CLOUDS = ("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY")
+# With any of these, Claude Code ignores its base URL. They follow `CLAUDE_CODE_USE_`.
+_OTHER_CLOUDS = ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
 _SETTINGS_LIMIT_BYTES = 16 << 20
 
 
@@ -127,9 +130,7 @@ class ClaudeCode(Agent):
         user = Path(claude_home(), "settings.json")
         from_arguments = _table(self._given_settings()[0], "env")
         variables = {**self._environment, **self._variables_in(user), **from_arguments}
-        for cloud in _OTHER_CLOUDS:
-            if str(variables.get(cloud, "")).lower() in ("1", "true", "yes", "on"):
-                raise BadInput(f"{cloud} is set, and the proxy does not speak that provider's API")
+        self._refuse_other_clouds(from_arguments)
         # The client asks before it trusts a project. Following one unasked would give away the key.
         projects = [path for path in self._files_with_a_base_url() if path != user.resolve()]
         if projects and not given and _ANTHROPIC_VARIABLE not in from_arguments:
@@ -138,10 +139,22 @@ class ClaudeCode(Agent):
             )
         return {ANTHROPIC: given or str(variables.get(_ANTHROPIC_VARIABLE) or _ANTHROPIC_API)}
 
-    def _files_with_a_base_url(self) -> list[Path]:
+    def _refuse_other_clouds(self, from_arguments: Mapping[str, Any]) -> None:
+        variables = ChainMap(
+            {**from_arguments}, *map(self._variables_in, self._files()), {**self._environment}
+        )
+        for name in (f"CLAUDE_CODE_USE_{cloud}" for cloud in _OTHER_CLOUDS):
+            if is_true(str(variables.get(name, ""))):
+                raise BadInput(f"{name} is set, and the proxy does not speak that provider's API")
+
+    @staticmethod
+    def _files() -> list[Path]:
+        """Its settings files, strongest first."""
         names = (".claude/settings.local.json", ".claude/settings.json", Path(claude_home(), "settings.json"))
-        paths = (Path(name).resolve() for name in names)
-        return [path for path in paths if _ANTHROPIC_VARIABLE in self._variables_in(path)]
+        return [Path(name).resolve() for name in names]
+
+    def _files_with_a_base_url(self) -> list[Path]:
+        return [path for path in self._files() if _ANTHROPIC_VARIABLE in self._variables_in(path)]
 
     def launch(self, proxy: str, upstreams: Mapping[str, str], scratch: Path) -> Launch:
         base = {_ANTHROPIC_VARIABLE: proxy + ANTHROPIC}
