@@ -9,7 +9,7 @@ from elbowroom import BadInput
 from elbowroom._base.references import MARK, RECALL_TOOL, SEARCH_TOOL, ref_of
 from elbowroom.recall.definitions import definitions
 from elbowroom.recall.tools import PAGE_BYTES, answer, call
-from elbowroom.store import open_store, sqlite
+from elbowroom.store import open_store
 from tests.store.saving import keep
 
 TEXT = "one\ntwo\nthree"
@@ -124,7 +124,7 @@ def test_calls_are_recorded(store):
 
 
 def test_a_store_that_cannot_be_written_still_answers(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(sqlite, "LOCK_WAIT_SECONDS", 0.01)
+    monkeypatch.setattr("elbowroom.store.deadlines.WAIT_SECONDS", 0.01)
     with closing(sqlite3.connect(tmp_path / "store.db", isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")
         assert call(store, RECALL_TOOL, {"ref": REF}).endswith(TEXT)

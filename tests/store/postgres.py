@@ -3,16 +3,23 @@
 import os
 import secrets
 import shutil
+import signal
 import socket
 import subprocess
 import tempfile
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
 import pytest
 
 PROGRAMS = Path(__file__).parents[2] / ".tools" / "postgres" / "bin"
+
+
+def _signal(processes, number):
+    for process in processes:
+        with suppress(ProcessLookupError):
+            os.kill(int(process), number)
 
 
 class Server:
@@ -47,6 +54,19 @@ class Server:
     def stop(self):
         """Without a clean shutdown, as in a crash."""
         self._run("pg_ctl", "stop", "--wait", "-m", "immediate")
+
+    @contextmanager
+    def frozen(self):
+        """Its sockets stay open and nothing answers, as when its machine is paused."""
+        first = (self.folder / "data" / "postmaster.pid").read_text().split()[0]
+        os.kill(int(first), signal.SIGSTOP)
+        listed = subprocess.run(["ps", "-A", "-o", "pid=,ppid="], capture_output=True, text=True).stdout
+        children = [child for child, parent in map(str.split, listed.splitlines()) if parent == first]
+        try:
+            _signal(children, signal.SIGSTOP)
+            yield
+        finally:
+            _signal([*children, first], signal.SIGCONT)
 
     def url(self, database):
         return f"postgresql://tester:{self.password}@127.0.0.1:{self.port}/{database}"

@@ -2,13 +2,13 @@
 
 import traceback
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import psycopg
 import pytest
 
 from elbowroom import BadInput, ElbowroomError, StoreError
-from elbowroom.store import open_store, postgres
+from elbowroom.store import deadlines, open_store, postgres
 from tests.store.saving import found, keep
 
 pytestmark = pytest.mark.slow
@@ -33,6 +33,47 @@ def test_it_outlives_a_crash_of_the_server(postgres_server, store):
     assert store.read(keep(store, "after")[0]) == "after"
 
 
+def test_no_call_hangs_on_a_frozen_server(postgres_server, location, store, monkeypatch):
+    (ref,) = keep(store, "before")
+    monkeypatch.setattr("elbowroom.store.deadlines.WAIT_SECONDS", 0.2)
+    calls = [
+        lambda: store.read(ref),
+        lambda: keep(store, "meanwhile"),
+        lambda: store.search("before"),
+        lambda: store.gc(unused_since=0),
+        lambda: open_store(location),
+    ]
+    with ThreadPoolExecutor(len(calls)) as pool, postgres_server.frozen():
+        for outcome in [pool.submit(call) for call in calls]:
+            assert "cannot be reached" in str(outcome.exception(30))
+    monkeypatch.undo()
+    assert store.read(keep(store, "after")[0]) == "after"
+
+
+def test_a_freeze_in_the_middle_of_a_transaction_ends_it(postgres_server, store):
+    with ExitStack() as thaw, deadlines.at_most(1), pytest.raises(StoreError, match="no answer"):
+        store.update_state("k", lambda _: thaw.enter_context(postgres_server.frozen()) or b"half done")
+    assert store.update_state("k", lambda _: b"done") is None
+
+
+def test_a_freeze_in_the_middle_of_many_rows_ends_it_too(postgres_server, store):
+    with ExitStack() as thaw, deadlines.at_most(1), pytest.raises(StoreError, match="no answer"):  # noqa: SIM117
+        with store._database.writing(b"") as db:
+            thaw.enter_context(postgres_server.frozen())
+            db.run_many(
+                "INSERT INTO state VALUES ('', ?, NULL, ?)", [(b"%d" % n, bytes(99_999)) for n in range(200)]
+            )
+    assert store.state("0") is None
+
+
+def test_upkeep_may_take_longer_than_other_statements(store, monkeypatch):
+    monkeypatch.setattr("elbowroom.store.deadlines.WAIT_SECONDS", 0.2)
+    with deadlines.upkeep(), store._database.reading() as db:
+        assert db.run("SELECT 1 FROM pg_sleep(1)") == [(1,)]
+    with pytest.raises(StoreError, match="no answer"), store._database.reading() as db:
+        db.run("SELECT 1 FROM pg_sleep(5)")
+
+
 def test_no_message_holds_the_password(postgres_server, location, store):
     assert postgres_server.password not in repr(store)
     for wrong in ("hunter2", "hunter2%zz", "hun@ter2", "hunter2/x"):
@@ -42,13 +83,15 @@ def test_no_message_holds_the_password(postgres_server, location, store):
         assert isinstance(caught.value, StoreError if wrong == "hunter2" else BadInput)
 
 
-def test_one_tenant_that_holds_its_lock_stalls_no_other(store, monkeypatch):
-    monkeypatch.setattr(postgres, "LOCK_WAIT_SECONDS", 0.2)
+def test_one_tenant_that_holds_its_lock_stalls_no_other(location, store, monkeypatch):
+    monkeypatch.setattr("elbowroom.store.deadlines.WAIT_SECONDS", 0.2)
 
     def while_locked(_):
         keep(store.for_tenant("other"), "goes through")
         with pytest.raises(StoreError, match="locked by another process"):
             keep(store, "has to wait")
+        with closing(open_store(location)) as replica, pytest.raises(StoreError, match="lock timeout"):
+            keep(replica, "has to wait")
         return b"done"
 
     store.update_state("k", while_locked)

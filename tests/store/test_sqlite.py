@@ -61,7 +61,7 @@ def test_only_the_owner_can_read_it(location):
 
 
 def test_a_locked_store_can_be_read_and_says_why_it_cannot_be_written(location, store, monkeypatch):
-    monkeypatch.setattr(sqlite, "LOCK_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr("elbowroom.store.deadlines.WAIT_SECONDS", 0.05)
     (ref,) = keep(store, "before")
     with closing(sqlite3.connect(location, isolation_level=None)) as other:
         other.execute("BEGIN IMMEDIATE")

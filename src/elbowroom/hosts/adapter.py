@@ -18,6 +18,7 @@ from elbowroom.errors import BadInput, BudgetError, StoreError
 from elbowroom.models import budget_for_window
 from elbowroom.recall import tools
 from elbowroom.settings import HostSettings, read_settings
+from elbowroom.store import deadlines
 from elbowroom.store.contract import Event
 
 
@@ -67,7 +68,7 @@ _log = logging.getLogger("elbowroom")
 
 def record_fault(engine: Engine, session: str, where: str, cause: str) -> None:
     _log.warning("Elbowroom could not handle %s. %s", where, cause)
-    with Guard(None):
+    with Guard(None), deadlines.at_most(1):  # the fault may be that the store has just made the host wait
         engine.store.save(
             session=session, events=[Event("fault", time.time(), {"where": where, "error": cause})]
         )

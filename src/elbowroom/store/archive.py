@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from elbowroom._base.references import from_bytes, ref_of
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
-from elbowroom.store import passages, saving
+from elbowroom.store import deadlines, passages, saving
 from elbowroom.store.contract import Document, Event, Hit, Removed, Session, Source
 from elbowroom.store.database import (
     MAX_TENANT_BYTES,
@@ -246,6 +246,7 @@ class Archive:
         return before
 
     @_reports_damage
+    @deadlines.upkeep()
     def events(
         self, *, kinds: Sequence[str] = (), session: str | None = None, since: float = 0.0
     ) -> list[Event]:
@@ -277,6 +278,7 @@ class Archive:
         ]
 
     @_reports_damage
+    @deadlines.upkeep()
     def forget(self, *, ref: str | None = None, session: str | None = None) -> Removed:
         from elbowroom.store import removal
 
@@ -295,6 +297,7 @@ class Archive:
         return replace(removed, traces_remain=not self._database.scrub(however_long=False))
 
     @_reports_damage
+    @deadlines.upkeep()
     def gc(self, *, unused_since: float, dry_run: bool = False) -> Removed:
         from elbowroom.store import removal
 
@@ -307,6 +310,7 @@ class Archive:
         return replace(removed, traces_remain=not self._database.scrub(however_long=True))
 
     @_reports_damage
+    @deadlines.upkeep()
     def check(self) -> list[str]:
         return _problems(self._database, self._tenant)
 

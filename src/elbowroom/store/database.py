@@ -28,7 +28,6 @@ Match = Sequence[Sequence[Phrase]]
 Condition = tuple[str, Sequence[Any]]
 
 HIGHEST_ID = (1 << 63) - 1
-LOCK_WAIT_SECONDS = 10.0
 
 _BATCH = 500
 

@@ -5,14 +5,17 @@ from __future__ import annotations
 import hashlib
 import logging
 import os
+import threading
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, TypeVar
+from weakref import WeakValueDictionary
 
 from elbowroom.errors import BadInput, StoreError
+from elbowroom.store import deadlines
 from elbowroom.store.database import (
     HIGHEST_ID,
-    LOCK_WAIT_SECONDS,
     Condition,
     Match,
     Row,
@@ -22,6 +25,7 @@ from elbowroom.store.database import (
 
 try:
     import psycopg
+    from psycopg.abc import PQGen
     from psycopg.conninfo import conninfo_to_dict
     from psycopg_pool import ConnectionPool, PoolTimeout
 except ImportError as missing:
@@ -31,6 +35,7 @@ except ImportError as missing:
 
 _MOST_CONNECTIONS = 10
 _PATIENCE_SECONDS = 0.5  # with the pool, before asking why it has no connection
+_REPORT_SECONDS = 0.5  # for the server to say that a lock has timed out
 _NEWEST_ROWS = 500
 _FEW_MATCHES = 5000
 _DEFAULTS = {"connect_timeout": 10, "application_name": "elbowroom", "keepalives_idle": 30}
@@ -56,10 +61,44 @@ _CAUSES = {
     "XX002": "is damaged",
 }
 
-_Pool = ConnectionPool[psycopg.Connection[Row]]
+T = TypeVar("T")
 
-# The pool warns of each failure, which the caller gets as a `StoreError` anyway.
-logging.getLogger("psycopg.pool").addHandler(logging.NullHandler())
+# The driver and its pool warn of each failure, which the caller gets as a `StoreError` anyway.
+logging.getLogger("psycopg").addHandler(logging.NullHandler())
+
+
+class _Silence(psycopg.OperationalError):
+    pass
+
+
+class _Connection(psycopg.Connection[Row]):
+    """Gives up on a silent server. One that is frozen keeps its sockets open, and enforces no timeout."""
+
+    answer_seconds = deadlines.WAIT_SECONDS
+
+    def wait(self, gen: PQGen[T], *args: Any, **kwargs: Any) -> T:
+        return super().wait(self._until_silent(gen), *args, **kwargs)
+
+    def _until_silent(self, steps: PQGen[T]) -> PQGen[T]:
+        """The driver resumes an operation when its socket is ready, and also ten times a second."""
+        try:
+            wanted, heard = next(steps), time.monotonic()
+            while True:
+                if ready := (yield wanted):
+                    wanted, heard = steps.send(ready), time.monotonic()
+                elif time.monotonic() - heard > self.answer_seconds:
+                    self.close()
+                    raise _Silence(f"no answer in {self.answer_seconds:.0f} s")
+        except StopIteration as done:
+            result: T = done.value
+            return result
+
+
+_Pool = ConnectionPool[_Connection]
+
+
+def _left_until(deadline: float) -> float:
+    return max(deadline - time.monotonic(), 0.001)
 
 
 def _lock_key(name: bytes) -> int:
@@ -84,7 +123,7 @@ def _condition(scope: str, match: Match) -> tuple[str, list[Any]]:
 
 
 class _Transaction:
-    def __init__(self, connection: psycopg.Connection[Row]) -> None:
+    def __init__(self, connection: _Connection) -> None:
         self._connection = connection
 
     def run(self, sql: str, values: Sequence[Any] = ()) -> list[Row]:
@@ -162,6 +201,7 @@ class Postgres:
         self.name = f"postgresql://{address}/{options.get('dbname', '')}"
         # One for each process, since a forked child must not speak on its parent's sockets.
         self._pools: dict[int, _Pool] = {}
+        self._turns: WeakValueDictionary[tuple[int, bytes], threading.Lock] = WeakValueDictionary()
         self._closed = False
         try:
             self._migrate()
@@ -174,6 +214,7 @@ class Postgres:
         version = db.run("SELECT version FROM elbowroom.format")[0][0] if exists else 0
         return steps_from(version, self.name, _DIALECT)
 
+    @deadlines.upkeep()
     def _migrate(self) -> None:
         with self.reading() as db:
             if not self._pending_steps(db):
@@ -194,64 +235,91 @@ class Postgres:
         if process not in self._pools:
             # A failed attempt to connect is not repeated in the background: the next call makes its own.
             fresh = _Pool(
-                kwargs=self._options, min_size=0, max_size=_MOST_CONNECTIONS, reconnect_timeout=0, open=False
+                connection_class=_Connection,
+                kwargs=self._options,
+                min_size=0,
+                max_size=_MOST_CONNECTIONS,
+                reconnect_timeout=0,
+                open=False,
             )
             self._pools.setdefault(process, fresh)
         self._pools[process].open()
         return self._pools[process]
 
-    def _borrow(self, pool: _Pool) -> psycopg.Connection[Row]:
+    def _borrow(self, pool: _Pool, deadline: float) -> _Connection:
         with suppress(PoolTimeout):
             return pool.getconn(_PATIENCE_SECONDS)
         # The pool can only time out. Connecting here tells a server that is down from a busy one.
-        psycopg.connect(**self._options).close()
+        options: dict[str, Any] = {**self._options, "connect_timeout": max(int(_left_until(deadline)), 1)}
+        psycopg.connect(**options).close()
         try:
-            return pool.getconn(2 * LOCK_WAIT_SECONDS)
+            return pool.getconn(_left_until(deadline))
         except PoolTimeout:
             raise StoreError(
                 f"the store {self.name} is busy: all {_MOST_CONNECTIONS} connections are in use"
             ) from None
 
-    def _begin(self, pool: _Pool, statement: str, *, may_retry: bool = True) -> psycopg.Connection[Row]:
-        connection = self._borrow(pool)
+    def _begin(
+        self, pool: _Pool, isolation: str, lock: bytes | None, deadline: float, *, may_retry: bool = True
+    ) -> _Connection:
+        connection = self._borrow(pool, deadline)
+        left, answer_seconds = _left_until(deadline), deadlines.current().answer
+        # Settings last for one transaction, so that they also hold behind a pooler.
+        statement = f"""BEGIN ISOLATION LEVEL {isolation};
+            SET LOCAL search_path = elbowroom; SET LOCAL jit = off;
+            SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
+            SET LOCAL lock_timeout = {round(left * 1000)};
+            SET LOCAL idle_in_transaction_session_timeout = '60s';"""
+        if lock is not None:
+            statement += f"SELECT pg_advisory_xact_lock({_lock_key(lock)})"
         try:
+            connection.answer_seconds = left + _REPORT_SECONDS
             connection.execute(statement.encode())
-        except BaseException:
-            was_dead = connection.broken
+            connection.answer_seconds = answer_seconds + _REPORT_SECONDS
+        except BaseException as error:
+            is_silent, was_dead = isinstance(error, _Silence), connection.broken
             self._give_back(pool, connection)
-            if not (was_dead and may_retry):
+            if is_silent or was_dead:
+                pool.drain()  # the server has restarted or moved, so every idle connection is dead too
+            if is_silent or not (was_dead and may_retry):
                 raise
-            # The server has restarted, so every idle connection is dead. Nothing is written yet.
-            pool.drain()
-            return self._begin(pool, statement, may_retry=False)
+            return self._begin(pool, isolation, lock, deadline, may_retry=False)  # nothing is written yet
         return connection
 
     @staticmethod
-    def _give_back(pool: _Pool, connection: psycopg.Connection[Row]) -> None:
+    def _give_back(pool: _Pool, connection: _Connection) -> None:
         with suppress(psycopg.Error):
             connection.rollback()
         pool.putconn(connection)
 
     @contextmanager
+    def _turn(self, lock: bytes | None, deadline: float) -> Iterator[None]:
+        """Writers queue here first. Queueing at the server, they would hold every connection of the pool."""
+        if lock is None:
+            yield
+            return
+        turn = self._turns.setdefault((os.getpid(), lock), threading.Lock())
+        if not turn.acquire(timeout=_left_until(deadline)):
+            raise StoreError(f"the store {self.name} is locked by another process or thread")
+        try:
+            yield
+        finally:
+            turn.release()
+
+    @contextmanager
     def _transaction(self, isolation: str, *, lock: bytes | None = None) -> Iterator[_Transaction]:
         if self._closed:
             raise StoreError(f"the store {self.name} is closed")
-        # Settings last for one transaction, so that they also hold behind a pooler.
-        statement = f"""BEGIN ISOLATION LEVEL {isolation};
-            SET LOCAL search_path = elbowroom; SET LOCAL jit = off;
-            SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
-            SET LOCAL lock_timeout = {round(LOCK_WAIT_SECONDS * 1000)};
-            SET LOCAL idle_in_transaction_session_timeout = '60s';"""
-        if lock is not None:
-            statement += f"SELECT pg_advisory_xact_lock({_lock_key(lock)})"
+        deadline = time.monotonic() + deadlines.current().begin
         try:
-            pool = self._pool()
-            connection = self._begin(pool, statement)
-            try:
-                yield _Transaction(connection)
-                connection.commit()
-            finally:
-                self._give_back(pool, connection)
+            with self._turn(lock, deadline):
+                pool = self._pool()
+                connection = self._begin(pool, isolation, lock, deadline)
+                try:
+                    yield _Transaction(connection)
+                    connection.commit()
+                finally:
+                    self._give_back(pool, connection)
         except psycopg.Error as error:
             cause = _CAUSES.get(error.sqlstate or "", "failed" if error.sqlstate else "cannot be reached")
             detail = error.diag.message_primary or " ".join(str(error).split())

@@ -11,9 +11,9 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 from elbowroom.errors import BadInput, StoreError
+from elbowroom.store import deadlines
 from elbowroom.store.database import (
     HIGHEST_ID,
-    LOCK_WAIT_SECONDS,
     Condition,
     Match,
     Row,
@@ -119,9 +119,9 @@ class _Connection(sqlite3.Connection):
         values = (_expression(scope, match), below, *tested, limit, skip)
         return [entry for (entry,) in self.execute(sql, values)]
 
-    def run_when_free(self, sql: str) -> None:
+    def run_when_free(self, sql: str, deadline: float | None = None) -> None:
         """SQLite's own waiting backs off to a tenth of a second, so busy writers starve a quiet one."""
-        deadline = time.monotonic() + LOCK_WAIT_SECONDS
+        deadline = deadline or time.monotonic() + deadlines.current().begin
         while True:
             try:
                 self.execute(sql)
@@ -254,8 +254,8 @@ class Sqlite:
     @contextmanager
     def _turn(self) -> Iterator[_Connection]:
         writer = self._writer
-        if not writer.acquire(timeout=2 * LOCK_WAIT_SECONDS):
-            raise StoreError(f"the store {self.name} is locked by another thread")
+        if not writer.acquire(timeout=deadlines.current().begin):
+            raise StoreError(f"the store {self.name} is locked by another process or thread")
         try:
             with self._connection() as connection:
                 yield connection
@@ -264,8 +264,9 @@ class Sqlite:
 
     @contextmanager
     def writing(self, tenant: bytes) -> Iterator[_Connection]:
+        deadline = time.monotonic() + deadlines.current().begin  # for both locks together
         with self._turn() as connection:
-            connection.run_when_free("BEGIN IMMEDIATE")
+            connection.run_when_free("BEGIN IMMEDIATE", deadline)
             yield connection
             connection.execute("COMMIT")
 
