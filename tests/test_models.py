@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elbowroom.models import TOKENIZERS, ModelTable, Prices, canonical_name
+from elbowroom.models import TOKENIZERS, ModelTable, Prices, budget_for, canonical_name
 
 TABLE = ModelTable()
 
@@ -37,6 +37,9 @@ def test_each_providers_spelling_is_the_same_model(name):
         ("claude-next", None, "claude-2"),
         ("gpt-5.3-codex", 272_000, "o200k"),
         ("gpt-4o-2024-08-06", 128_000, "o200k"),
+        ("gpt-4-0125-preview", 128_000, "o200k"),
+        ("moonshotai/kimi-k2.5", 262_144, "o200k"),
+        ("gemma-4-31b-it", 262_144, "o200k"),
         ("my-local-model", None, "o200k"),
     ],
 )
@@ -71,7 +74,37 @@ def test_prices_follow_the_prompt_the_date_and_the_speed():
     cut = datetime(2025, 6, 10, tzinfo=UTC).timestamp()
     assert cut in TABLE.price_changes("o3")
     assert [TABLE.tiers("o3", at=at)[0].prices.input for at in (cut - 1, cut)] == [10, 2]
-    assert [TABLE.tiers("claude-opus-4-8", fast=fast)[0].prices.input for fast in (False, True)] == [5, 10]
+    assert [TABLE.tiers("claude-opus-4-8", service=one)[0].prices.input for one in ("", "fast")] == [5, 10]
+
+
+@pytest.mark.parametrize(
+    ("name", "service", "times"),
+    [
+        ("gpt-5.4", "priority", 2),
+        ("gpt-5.4", "fast", 2),
+        ("gpt-5.4", "flex", 0.5),
+        ("claude-opus-5-6", "batch", 0.5),
+        ("claude-opus-5-6", "priority", 1),
+    ],
+)
+def test_each_tier_of_service_has_its_price(name, service, times):
+    assert TABLE.tiers(name, service=service)[0].prices.input == times * TABLE.tiers(name)[0].prices.input
+
+
+@pytest.mark.parametrize(
+    ("name", "budget"),
+    [
+        ("claude-opus-5-6", 250_000),
+        ("claude-sonnet-4-5", 150_000),
+        ("claude-haiku-5-5", 75_000),  # its price steps up at 100,000
+        ("gpt-6.3-astra", 204_000),  # Codex compacts at 244,800
+        ("gpt-6.9-unlisted", 204_000),
+        ("deepseek-chat", 48_000),
+        ("my-local-model", 96_000),
+    ],
+)
+def test_the_default_budget_is_under_the_window_the_price_step_and_the_hosts_compaction(name, budget):
+    assert budget_for({"model": name}, TABLE) == budget
 
 
 def test_overrides_change_only_what_they_name():

@@ -1,7 +1,7 @@
 """Windows, tokenizer generations and prices, in one table that the user can override.
 
-Windows and tokenizers come from rules over a model's name, because every request needs them. Prices come from
-the `genai-prices` package, which takes half a second to import, so it is loaded only when one is asked for.
+Prices, and most windows, come from the `genai-prices` package. It takes a quarter of a second to import, so
+it is loaded at first use. Tokenizers, and the windows of Claude and GPT, come from rules over the name.
 """
 
 from __future__ import annotations
@@ -9,6 +9,8 @@ from __future__ import annotations
 import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
+from functools import lru_cache
+from statistics import median_low
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -71,22 +73,27 @@ _NEWER_PRICES = {
     "claude-sonnet-5-6": Prices(2.0, 10.0, 0.1, 2.5, 4.0),
 }
 
-# The longest prompt, by the start of the name; the first match wins. Where a provider sets part of the
-# context aside for output, as for GPT-5, that part is left out.
+# The longest prompt, by the start of the name; the first match wins. The price package gives these models'
+# whole context, of which a part is set aside for output.
 _WINDOWS = (
     (r"gpt-5(\.\d+)?-chat|gpt-5\.3$|gpt-5\.3-codex-spark", 128_000),
     (r"gpt-5\.4-(mini|nano)", 272_000),
     (r"gpt-5\.[4-9]|gpt-6", 922_000),
     (r"gpt-5", 272_000),
-    (r"gpt-4\.1", _MILLION),
+    (r"gpt-4-\d+-(vision-)?preview", 128_000),
+)
+# For the members of a family that the package lists without a window, or not at all.
+_FAMILY_WINDOWS = (
+    (r"gpt-4\.1|gemini-(1\.5|[2-9])", _MILLION),
     (r"(chat)?gpt-4o|gpt-4-turbo|gpt-4\.5|o1-(mini|preview)", 128_000),
-    (r"gpt-4-32k", 32_768),
     (r"gpt-4($|-0)", 8_192),
     (r"gpt-3\.5", 16_385),
     (r"gpt-oss", 131_072),
     (r"o[134]($|-)|codex-mini", 200_000),
-    (r"gemini-(1\.5|[23])", _MILLION),
 )
+# Codex 0.177 compacts at nine tenths of this, whatever the model could take.
+_CODEX_MODELS = r"gpt-([5-9]|daybreak)|codex"
+_CODEX_WINDOW = 272_000
 
 _LONG_WINDOW = "[1m]"
 _LONGEST_NAME = 300
@@ -104,11 +111,25 @@ def canonical_name(name: str) -> str:
     return _ALIASES.get(name, name)
 
 
+def _by_rule(rules: tuple[tuple[str, int], ...], name: str) -> int | None:
+    return next((window for pattern, window in rules if re.match(pattern, name)), None)
+
+
 def _claude_version(name: str) -> tuple[int, int] | None:
     match = re.match(_CLAUDE_VERSION, name)
     return (int(match[1]), int(match[2] or 0)) if match else None
 
 
+def _price_context(service: str) -> dict[str, str]:
+    """How the price package names a tier of service."""
+    if service == "fast":
+        return {"speed": "fast", "service_tier": "priority"}
+    if service == "batch":
+        return {"processing": "batch"}
+    return {"service_tier": service} if service else {}
+
+
+@lru_cache(maxsize=1024)
 def _listing(like: str) -> ModelInfo | None:
     from genai_prices.data_snapshot import get_snapshot
 
@@ -125,14 +146,27 @@ def _listing(like: str) -> ModelInfo | None:
     return None
 
 
-def _listed_tiers(like: str, at: float | None, fast: bool) -> list[Tier]:
+@lru_cache(maxsize=1024)
+def _listed_window(like: str) -> int | None:
+    from genai_prices.data_snapshot import get_snapshot
+
+    if (model := _listing(like)) and model.context_window:
+        return model.context_window
+    # An open model has many hosts, which do not agree.
+    name = canonical_name(like)
+    hosted = (model for provider in get_snapshot().providers for model in provider.models)
+    windows = [one.context_window for one in hosted if one.context_window and canonical_name(one.id) == name]
+    return median_low(windows) if windows else None
+
+
+def _listed_tiers(like: str, at: float | None, service: str) -> list[Tier]:
     from genai_prices.types import TieredPrices
 
     model = _listing(like)
     if model is None:
         return []
     moment = datetime.now(UTC) if at is None else datetime.fromtimestamp(at, UTC)
-    listed = vars(model.get_prices(moment, {"speed": "fast", "service_tier": "priority"} if fast else None))
+    listed = vars(model.get_prices(moment, _price_context(service)))
     if listed.get("input_mtok") is None or listed.get("output_mtok") is None:
         return []
 
@@ -163,6 +197,7 @@ class ModelTable:
 
     def __init__(self, overrides: Mapping[str, Mapping[str, Any]] | None = None) -> None:
         self.overrides = {name.strip().lower(): entry for name, entry in (overrides or {}).items()}
+        self.default_window = lru_cache(maxsize=1024)(self._default_window)
 
     def _resolve(self, name: str) -> tuple[str, dict[str, Any]]:
         """The name to look up, and what the user has said about it."""
@@ -177,11 +212,23 @@ class ModelTable:
             return int(entry["window"])
         if like.endswith(_LONG_WINDOW) or name.lower().endswith(_LONG_WINDOW):
             return _MILLION
-        like = canonical_name(like)
-        if version := _claude_version(like):
+        canonical = canonical_name(like)
+        if version := _claude_version(canonical):
             # The 4.6 models can take a million, but Claude Code asks for that only with `[1m]`.
             return _MILLION if version >= (4, 7) else 200_000
-        return next((window for pattern, window in _WINDOWS if re.match(pattern, like)), None)
+        return _by_rule(_WINDOWS, canonical) or _listed_window(like) or _by_rule(_FAMILY_WINDOWS, canonical)
+
+    def _default_window(self, name: str) -> int:
+        """The part of the window that a default budget is taken from.
+
+        It ends where the price of the whole prompt steps up, or where the model's usual host thinks it ends.
+        """
+        like, entry = self._resolve(name)
+        limits = [self.window(name) or _UNKNOWN_WINDOW]
+        limits += [tier.above_tokens for tier in self.tiers(name)[1:]]
+        if "window" not in entry and re.match(_CODEX_MODELS, canonical_name(like)):
+            limits.append(_CODEX_WINDOW)
+        return min(limits)
 
     def tokenizer(self, name: str) -> str:
         like, entry = self._resolve(name)
@@ -194,14 +241,17 @@ class ModelTable:
         version = _claude_version(like[like.index("claude") :])
         return "claude-1" if version and version < (4, 7) else "claude-2"
 
-    def tiers(self, name: str, *, at: float | None = None, fast: bool = False) -> list[Tier]:
-        """Prices by prompt length, shortest first, at a time in seconds since the epoch. Empty if unknown."""
+    def tiers(self, name: str, *, at: float | None = None, service: str = "") -> list[Tier]:
+        """Prices by prompt length, shortest first, at a time in seconds since the epoch. Empty if unknown.
+
+        `service` is one of `usage.SERVICES`. A model with no prices for it has the standard ones.
+        """
         like, entry = self._resolve(name)
         own = {key: float(entry[key]) for key in Prices._fields if key in entry}
         if len(own) == len(Prices._fields):
             return [Tier(0, Prices(**own))]
         canonical = canonical_name(like)
-        tiers = _listed_tiers(like, at, fast)
+        tiers = _listed_tiers(like, at, service)
         if not tiers and canonical in _NEWER_PRICES:
             tiers = [Tier(0, _NEWER_PRICES[canonical])]
         if not tiers and "input" in own and "output" in own:
@@ -233,6 +283,12 @@ def budget_for_window(window: int, reply_tokens: int = 0) -> int:
     return max(min(int(_WINDOW_SHARE * window), _LARGEST, max(window - reply_tokens, window // 2)), 1)
 
 
-def budget_for(request: Mapping[str, Any], window: int | None) -> int:
-    reply = next((request[key] for key in _REPLY_LIMITS if isinstance(request.get(key), int)), 0)
-    return budget_for_window(window or _UNKNOWN_WINDOW, reply)
+def reply_limit(request: Mapping[str, Any]) -> int:
+    return next((request[key] for key in _REPLY_LIMITS if isinstance(request.get(key), int)), 0)
+
+
+def budget_for(request: Mapping[str, Any], models: ModelTable) -> int:
+    """The default budget."""
+    name = str(request.get("model") or "")
+    whole = budget_for_window(models.window(name) or _UNKNOWN_WINDOW, reply_limit(request))
+    return min(whole, budget_for_window(models.default_window(name)))

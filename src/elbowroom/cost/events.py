@@ -37,6 +37,7 @@ class Reply(Note):
     cache_read: _Count = 0
     cache_write: _Count = 0
     cache_write_1h: _Count = 0
+    service: str = ""
 
 
 class Fit(Note):
@@ -138,7 +139,7 @@ def root_of(session: str) -> str:
 def _request(reply: Reply, number: int) -> Request:
     counts = {name: getattr(reply, name) for name in COUNTERS}
     # Some servers give every reply the same id, and each record is a request all the same.
-    request = Request(f"proxy:{number}", reply.time, reply.model, window=0, **counts)
+    request = Request(f"proxy:{number}", reply.time, reply.model, window=0, service=reply.service, **counts)
     request.cache_write_1h = min(reply.cache_write_1h, reply.cache_write)
     request.part = "subagents" if "/" in reply.session else "conversation"
     return request

@@ -19,7 +19,7 @@ from elbowroom._base.home import elbowroom_home
 from elbowroom.cost.summary import Bucket, Tariff
 from elbowroom.models import ModelTable, Prices, Tier
 from elbowroom.transcripts.ledger import Counts
-from elbowroom.usage import COUNTERS
+from elbowroom.usage import COUNTERS, SERVICES
 
 
 def cache_file(name: str) -> str:
@@ -42,8 +42,7 @@ _NOON = 43_200
 
 class _Period(Struct):
     start: float
-    standard: list[Tier]
-    fast: list[Tier]
+    by_service: dict[str, list[Tier]]
 
 
 class _Saved(Struct):
@@ -73,7 +72,9 @@ class PriceList:
             if name not in self._saved.periods:
                 self._has_news, tiers = True, self.table.tiers
                 self._saved.periods[name] = [
-                    _Period(start, tiers(name, at=start + _NOON), tiers(name, at=start + _NOON, fast=True))
+                    _Period(
+                        start, {one: tiers(name, at=start + _NOON, service=one) for one in ("", *SERVICES)}
+                    )
                     for start in reversed([0.0, *self.table.price_changes(name)])
                 ]
 
@@ -82,7 +83,7 @@ class PriceList:
             self.learn([tariff.model])
         for period in self._saved.periods[tariff.model]:
             if period.start <= tariff.time:
-                for tier in reversed(period.fast if tariff.fast else period.standard):
+                for tier in reversed(period.by_service.get(tariff.service, period.by_service[""])):
                     if tier.above_tokens <= tariff.step:
                         return tier.prices
                 break

@@ -26,17 +26,17 @@ class Tariff(Struct, frozen=True, array_like=True, gc=False):
 
     time: int  # the start of the quarter hour
     model: str
-    fast: bool
+    service: str
     step: int  # the greatest of `PRICE_STEPS` that the prompt is longer than
 
 
-def tariff_at(time: float, model: str, prompt: int, fast: bool = False) -> Tariff:
+def tariff_at(time: float, model: str, prompt: int, service: str = "") -> Tariff:
     step = PRICE_STEPS[bisect_left(PRICE_STEPS, prompt, 1) - 1]
-    return Tariff(int(time // BUCKET_SECONDS) * BUCKET_SECONDS, model, fast, step)
+    return Tariff(int(time // BUCKET_SECONDS) * BUCKET_SECONDS, model, service, step)
 
 
 def tariff_of(request: Request) -> Tariff:
-    return tariff_at(request.time, request.model, request.prompt, request.fast)
+    return tariff_at(request.time, request.model, request.prompt, request.service)
 
 
 def fresh_price(request: Request) -> str:
@@ -103,7 +103,7 @@ _LONG_LIFE = 3600
 
 
 def _cause(before: Request, request: Request, lifetime: int) -> str:
-    if (request.model, request.fast) != (before.model, before.fast):
+    if (request.model, request.service) != (before.model, before.service):
         return "model"
     if request.window != before.window:
         return "compaction"
@@ -253,7 +253,7 @@ def summarize(
             if counted.get(request.id) is not request:
                 continue
             prompt = request.prompt
-            key = tariff_at(request.time, request.model, prompt, request.fast), request.part
+            key = tariff_at(request.time, request.model, prompt, request.service), request.part
             bucket = buckets.get(key) or buckets.setdefault(key, Bucket(*key))
             bucket.requests += 1
             bucket.add_counts(request)

@@ -182,7 +182,7 @@ class Engine:
         if not isinstance(model, str):
             raise InvalidRequest(f"model must be a string, but it is {type(model).__name__}")
         if budget is None:
-            budget = self.budget or budget_for(request, self._models.window(model))
+            budget = self.budget or budget_for(request, self._models)
         _whole(budget, "budget", 1)
         if codec.is_held_by_provider(request):
             return Fitted(

@@ -33,6 +33,7 @@ from elbowroom.formats.wire import parse_object, serialize
 from elbowroom.proxy.recovery import Calibration
 from elbowroom.proxy.tenant import Tenant
 from elbowroom.store import Event
+from elbowroom.usage import read_charges
 
 _KEY_DIGITS = 32
 _SPACES = b" \t\r\n"
@@ -199,11 +200,11 @@ class ProxyRecords:
     def keep_usage(self, replies: Sequence[Reply], model: str) -> None:
         events = []
         for reply in replies:
-            if usage := reply.usage:
-                named = {
-                    "id": str(reply.body.get("id") or ""),
-                    "model": str(reply.body.get("model") or model),
-                }
-                events.append(Event("usage", time.time(), named | usage.counts()))
+            reply_id = str(reply.body.get("id") or "")
+            for number, usage in enumerate(read_charges(reply.body)):
+                # Only the reply itself may be matched with a transcript's record of it.
+                named = {"id": f"{reply_id}/{number}" if number else reply_id, "model": usage.model or model}
+                tier = {"service": usage.service} if usage.service else {}
+                events.append(Event("usage", time.time(), named | tier | usage.counts()))
         if events:
             self._store.save(session=self._session, project=self._project, events=events)

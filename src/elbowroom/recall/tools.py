@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from elbowroom._base.moments import local_minute
 from elbowroom._base.plurals import counted
-from elbowroom._base.references import MARK, RECALL_TOOL, REFERENCE, SEARCH_TOOL
+from elbowroom._base.references import MARK, RECALL_TOOL, REFERENCE, SEARCH_TOOL, is_own_tool
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
 from elbowroom.formats.media import File
 from elbowroom.recall.definitions import MOST_AROUND, MOST_HITS, parameters_of
@@ -106,7 +106,8 @@ def _sendable(text: str) -> bytes:
 def _tool_named(name: str) -> str:
     """Hosts add prefixes of their own, as in `mcp__elbowroom__recall`."""
     for tool in (RECALL_TOOL, SEARCH_TOOL):
-        if isinstance(name, str) and name.endswith(tool.rpartition("_")[2]):
+        job = tool.rpartition("_")[2]
+        if isinstance(name, str) and (name == job or (is_own_tool(name) and name.endswith(job))):
             return tool
     raise BadInput(f"there is no tool {name!r:.60}; use {RECALL_TOOL} or {SEARCH_TOOL}")
 

@@ -26,7 +26,7 @@ from elbowroom.transcripts.ledger import (
 )
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.rows import Recording, seconds
-from elbowroom.usage import read_usage
+from elbowroom.usage import read_usage, service_of
 
 Json = dict[str, Any]
 
@@ -232,7 +232,7 @@ class ClaudeBookkeeper(Bookkeeper[_Row]):
             if message.model != "<synthetic>":
                 self.note_inherited_history()
             return
-        request.fast, request.copied = usage.speed == "fast", is_aside or is_elsewhere
+        request.service, request.copied = service_of({"speed": usage.speed}), is_aside or is_elsewhere
         request.part, request.window = ("subagents", NO_WINDOW) if is_aside else (self._part, self.window)
         if not self.ledger.project and isinstance(row.cwd, str):
             self.ledger.project = row.cwd

@@ -20,7 +20,7 @@ from elbowroom.transcripts.ledger import (
 )
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.rows import Recording, seconds
-from elbowroom.usage import read_usage
+from elbowroom.usage import read_usage, service_of
 
 Json = dict[str, Any]
 
@@ -103,7 +103,7 @@ class CodexBookkeeper(Bookkeeper[_Row]):
         self._origin = session
         self._turn = ""
         self._model = "unknown"
-        self._fast = False
+        self._service = ""
         self._total = _Usage()
         self._may_be_summary = False
         self._has_called = False
@@ -179,7 +179,7 @@ class CodexBookkeeper(Bookkeeper[_Row]):
         elif payload.item and payload.item.type == "UserMessage":
             self.note_prompt(_text(payload.item.content))
         elif payload.type == "thread_settings_applied":
-            self._fast = text_at(payload.thread_settings, "service_tier") in ("priority", "fast")
+            self._service = service_of(payload.thread_settings)
         elif payload.type == "thread_rolled_back":
             self.change = "history"
             self.forget_reads()
@@ -195,7 +195,7 @@ class CodexBookkeeper(Bookkeeper[_Row]):
             request_id = request_id or f"{MADE_UP_ID}{self._origin}:{self._turn}:{running}"
             request = Request(request_id, self.now(), self._model)
             request.add_counts(read_usage(msgspec.structs.asdict(usage)))
-            request.part, request.window, request.fast = self._part, self.window, self._fast
+            request.part, request.window, request.service = self._part, self.window, self._service
             request.copied = self._origin != self._thread
             self.note_request(request)
             self._may_be_summary, self._has_called = not self._has_called, False

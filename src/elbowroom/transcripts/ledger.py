@@ -55,7 +55,7 @@ class Request(Counts):
     model: str
     part: Part = "conversation"
     window: int = NO_WINDOW  # compactions before it; none if it does not extend this log's conversation
-    fast: bool = False
+    service: str = ""  # the tier, as `usage` names it
     copied: bool = False  # the log shows that it was made elsewhere
     change: str = ""  # what the log says has changed since the request before
 
