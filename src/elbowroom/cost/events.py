@@ -202,6 +202,7 @@ def with_proxied(sessions: Sequence[Session], replies: Sequence[Reply]) -> list[
             requests = [request for _, request, _ in rows]
             alone[root_of(name)].append(Ledger(root_of(name), rows[0][0].project, requests, Skipped()))
             continue
+        owner.proxied_as.add(root_of(name))
         for _, request, held in rows:
             if held:
                 owner = held[0]

@@ -75,15 +75,19 @@ def _stamp(stat: os.stat_result | SessionStat, now: int) -> str:
     return f"{stat.st_size} {stat.st_mtime_ns} {stat.st_ctime_ns} {stat.st_ino}"
 
 
+def session_key(path: str, folder: str) -> bytes:
+    """The same for a session's log and for its subagents', which are all below `folder`."""
+    inside = path.find(_SUBAGENTS, len(folder))
+    return os.fsencode(path[:inside] if inside >= 0 else path.removesuffix(".jsonl"))
+
+
 def find_sessions(folders: Sequence[str], unreadable: list[str]) -> dict[bytes, list[Log]]:
     """Each session's logs: its own, then its subagents'."""
     sessions = defaultdict(list)
     now = time.time_ns()
     for folder in folders:
         for path, stat in walk_logs(folder, unreadable):
-            inside = path.find(_SUBAGENTS, len(folder))
-            key = path[:inside] if inside >= 0 else path.removesuffix(".jsonl")
-            sessions[os.fsencode(key)].append(
+            sessions[session_key(path, folder)].append(
                 Log(os.fsencode(path), _stamp(stat, now), stat.st_size, stat.st_mtime)
             )
     return {key: sorted(logs) for key, logs in sessions.items()}
@@ -231,6 +235,8 @@ class Session(Struct):
     summary: Summary
     ledgers: list[Ledger] = []  # only if asked for
     counted_elsewhere: set[str] = set()
+    key: bytes = b""  # `session_key` of its logs
+    proxied_as: set[str] = set()  # the archive's names for it, which differ if its client sent no id
 
 
 def _session_stamp(logs: list[Log]) -> str:
@@ -351,7 +357,7 @@ class _Index:
         for key, lost, encoded in self._run(
             "SELECT key, lost, summary FROM sessions ORDER BY key"
         ).fetchall():
-            session = Session(_decode_summary(encoded))
+            session = Session(_decode_summary(encoded), key=key)
             if in_detail(session.summary):
                 session.ledgers = self._ledgers(key)[1]
                 session.counted_elsewhere = _ids_among(session.ledgers, lost)

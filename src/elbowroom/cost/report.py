@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from datetime import date
 from typing import TYPE_CHECKING, get_args
 
+from msgspec import Struct
+
 from elbowroom._base.plurals import counted
 from elbowroom.cost.events import LOGGING_DELAY, Events, Note, read_events, root_of, with_proxied
 from elbowroom.cost.index import Session, load_sessions
@@ -134,6 +136,78 @@ def _saved(
     return savings(events, sessions, prices, is_chosen, summaries.total().to_json()["cost"])
 
 
+class Books(Struct):
+    """All that a report is made from. It is read once, and can be reported on in several ways."""
+
+    sessions: list[Session]
+    events: Events
+    selection: Selection
+    prices: PriceList
+    source: str | None
+    about: Json  # the time zone and the days
+    warnings: list[str]
+
+    @property
+    def chosen(self) -> list[Session]:
+        covers = self.selection.covers
+        return [each for each in self.sessions if covers(each.summary.project, each.summary.session)]
+
+    def saved(self) -> Json | None:
+        return _saved(self.events, self.sessions, self.source, self.selection, self.prices)
+
+    def report(self, by: str) -> Json:
+        chosen, selection, prices = self.chosen, self.selection, self.prices
+        summaries = [each.summary for each in chosen]
+        sums, reasons = _Sums(by, selection, prices), Reasons(summaries, selection, prices)
+        for summary in summaries:
+            sums.add(summary)
+        why = {
+            "cache_misses": reasons.cache_misses(),
+            "largest_outputs": reasons.largest_outputs(),
+            "repeated_reads": reasons.repeated_reads(),
+            "resident": reasons.resident(),
+            "saved": self.saved(),
+        }
+        prices.save()
+        skipped, skip_warnings = _skipped_rows(chosen)
+        return {
+            "version": _VERSION,
+            "note": _NOTE,
+            "by": by,
+            **self.about,
+            **sums.to_json(),
+            "why": why,
+            "skipped_rows": skipped,
+            "warnings": self.warnings + skip_warnings,
+        }
+
+
+def open_books(
+    *,
+    since: date | None = None,
+    until: date | None = None,
+    timezone: str | None = None,
+    source: str | None = None,
+    project: str | None = None,
+    session: str | None = None,
+    store: Store | str | os.PathLike[str] | None = None,
+) -> Books:
+    if source not in (None, *SOURCES):
+        raise BadInput(f"unknown source {source!r}; choose {', '.join(SOURCES)}")
+    selection, prices = Selection(since, until, timezone, project, session), PriceList(model_table())
+    warnings: list[str] = []
+    # Older records are not read, but those just before the first day can match or precede one within it.
+    start = (since - date(1970, 1, 1)).total_seconds() - 2 * LOGGING_DELAY if since else 0.0
+    events = read_events(store, start, warnings)
+    sessions = _gather(source, events, prices, warnings)
+    about = {
+        "timezone": timezone or "local",
+        "since": since and since.isoformat(),
+        "until": until and until.isoformat(),
+    }
+    return Books(sessions, events, selection, prices, source, about, warnings)
+
+
 def cost_report(
     by: str = "day",
     *,
@@ -148,37 +222,13 @@ def cost_report(
     """`since` and `until` are inclusive, in `timezone` or else the local one. docs/cost.md has the shape."""
     if by not in GROUPS:
         raise BadInput(f"cannot group by {by!r}; choose {', '.join(GROUPS)}")
-    if source not in (None, *SOURCES):
-        raise BadInput(f"unknown source {source!r}; choose {', '.join(SOURCES)}")
-    selection, prices = Selection(since, until, timezone, project, session), PriceList(model_table())
-    warnings: list[str] = []
-    # Older records are not read, but those just before the first day can match or precede one within it.
-    start = (since - date(1970, 1, 1)).total_seconds() - 2 * LOGGING_DELAY if since else 0.0
-    events = read_events(store, start, warnings)
-    sessions = _gather(source, events, prices, warnings)
-    chosen = [each for each in sessions if selection.covers(each.summary.project, each.summary.session)]
-    summaries = [each.summary for each in chosen]
-    sums, reasons = _Sums(by, selection, prices), Reasons(summaries, selection, prices)
-    for summary in summaries:
-        sums.add(summary)
-    why = {
-        "cache_misses": reasons.cache_misses(),
-        "largest_outputs": reasons.largest_outputs(),
-        "repeated_reads": reasons.repeated_reads(),
-        "resident": reasons.resident(),
-        "saved": _saved(events, sessions, source, selection, prices),
-    }
-    prices.save()
-    skipped, skip_warnings = _skipped_rows(chosen)
-    return {
-        "version": _VERSION,
-        "note": _NOTE,
-        "by": by,
-        "timezone": timezone or "local",
-        "since": since and since.isoformat(),
-        "until": until and until.isoformat(),
-        **sums.to_json(),
-        "why": why,
-        "skipped_rows": skipped,
-        "warnings": warnings + skip_warnings,
-    }
+    books = open_books(
+        since=since,
+        until=until,
+        timezone=timezone,
+        source=source,
+        project=project,
+        session=session,
+        store=store,
+    )
+    return books.report(by)

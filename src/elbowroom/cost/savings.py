@@ -189,6 +189,13 @@ class _Savings:
         self.recalled.costs.append(self._cost(send, written=tokens, read=read))
 
 
+def placed_recalls(events: Events, sessions: Sequence[Session], prices: PriceList) -> list[Recall]:
+    """Each recall, under the session that is charged for it."""
+    tally = _Savings(sessions, prices, events)
+    tally.add_fits(events.fit, lambda fit: False)
+    return [*map(tally.placed, events.recall)]
+
+
 def savings(
     events: Events,
     sessions: Sequence[Session],

@@ -168,6 +168,7 @@ def compact(
     for page in (*digest.pages, *cut_texts):
         batch.keep(page, "summary")
     batch.keep(text, "shown")
+    batch.note("compact", digest=ref_of(text), tokens=count(text))
     batch.records.update(origin_record(digest.root, history, length))
     return text
 

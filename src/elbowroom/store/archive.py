@@ -218,6 +218,14 @@ class Archive:
             )
         return ref_text(rows[0][0]) if rows else None
 
+    @_reports_damage
+    def first_prompt(self, session: str) -> str | None:
+        sql = """SELECT d.ref FROM links l JOIN documents d ON d.id = l.document
+            WHERE l.session = ? AND l.kind = ? AND d.size IS NOT NULL ORDER BY l.id LIMIT 1"""
+        with self._database.reading() as db:
+            rows = db.run(sql, (self._session_id(db, name_bytes(session, "session")), b"user"))
+        return ref_text(rows[0][0]) if rows else None
+
     def _state(self, db: Transaction, name: bytes) -> bytes | None:
         rows = db.run("SELECT value FROM state WHERE tenant = ? AND name = ?", (self._tenant, name))
         return rows[0][0] if rows else None

@@ -168,6 +168,9 @@ class Store(Protocol):
     def sessions(self) -> list[Session]:
         """Most recently used first."""
 
+    def first_prompt(self, session: str) -> str | None:
+        """The reference of the earliest text that the user typed in a session."""
+
     def forget(self, *, ref: str | None = None, session: str | None = None) -> Removed:
         """Delete one original, or a session with all that no other session uses."""
 
