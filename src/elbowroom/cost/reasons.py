@@ -17,7 +17,10 @@ _Found = tuple[Finding, Summary]
 
 
 class Reasons:
-    def __init__(self, summaries: Sequence[Summary], selection: Selection, prices: PriceList) -> None:
+    def __init__(
+        self, summaries: Sequence[Summary], selection: Selection, prices: PriceList, listed: int = LISTED
+    ) -> None:
+        self._listed = listed
         self._summaries = summaries
         self._selection = selection
         self._prices = prices
@@ -79,7 +82,7 @@ class Reasons:
                 self._place(miss, summary)
                 | {"model": miss.tariff.model, "cause": miss.name, "tokens": miss.tokens}
                 | {"cost": dollars([self._miss_cost(miss)])}
-                for miss, summary in heapq.nlargest(LISTED, found, key=lambda pair: pair[0].tokens)
+                for miss, summary in heapq.nlargest(self._listed, found, key=lambda pair: pair[0].tokens)
             ],
         }
 
@@ -89,13 +92,13 @@ class Reasons:
             | {"tool": output.name, "subject": output.subject, "tokens": output.tokens}
             | {"requests": output.carried, "cost": dollars([self._carrying_cost(output)])}
             for output, summary in heapq.nlargest(
-                LISTED, self._found("largest"), key=lambda pair: pair[0].tokens
+                self._listed, self._found("largest"), key=lambda pair: pair[0].tokens
             )
         ]
 
     def repeated_reads(self) -> Json:
         total, files = self._grouped(self._found("repeats"), "subject", self._carrying_cost)
-        return total | {"files": [{"path": path, **sums} for path, sums in files[:LISTED]]}
+        return total | {"files": [{"path": path, **sums} for path, sums in files[: self._listed]]}
 
     def resident(self) -> Json:
         tokens = measured = 0
