@@ -287,6 +287,12 @@ def reply_limit(request: Mapping[str, Any]) -> int:
     return next((request[key] for key in _REPLY_LIMITS if isinstance(request.get(key), int)), 0)
 
 
+def longest_prompt(request: Mapping[str, Any], models: ModelTable) -> int:
+    """What the model is sure to take, with a tenth to spare for errors in counting."""
+    window = models.window(str(request.get("model") or "")) or _UNKNOWN_WINDOW
+    return int(0.9 * max(window - reply_limit(request), window // 2))
+
+
 def budget_for(request: Mapping[str, Any], models: ModelTable) -> int:
     """The default budget."""
     name = str(request.get("model") or "")

@@ -17,6 +17,7 @@ from pathlib import Path
 from elbowroom._base.home import RUN_VARIABLE, write_private
 from elbowroom.cli.children import Handler, handling_signals, shell_status
 from elbowroom.cli.common import add_store_option, positive_int, read_input
+from elbowroom.engine.api import CACHE_BYTES
 from elbowroom.errors import BadInput
 from elbowroom.proxy.access import TOKENS_FILE_LIMIT_BYTES, Access, fingerprint, host_name, parse_tokens
 
@@ -54,6 +55,13 @@ def configure_proxy(parser: argparse.ArgumentParser) -> None:
     )
     add_engine_options(parser)
     parser.add_argument("--quiet", action="store_true", help="log only faults, not each request")
+    parser.add_argument(
+        "--cache-mb",
+        type=positive_int,
+        default=CACHE_BYTES >> 20,
+        metavar="N",
+        help="memory for recent conversations (default: %(default)s)",
+    )
     gateway = parser.add_argument_group("access")
     gateway.add_argument(
         "--host", default="127.0.0.1", metavar="ADDRESS", help="where to listen (default: loopback)"
@@ -91,7 +99,14 @@ def run_proxy(args: argparse.Namespace) -> int:
     log.setLevel(logging.WARNING if args.quiet else logging.INFO)
     upstream = Upstream(args.upstream)
     options = Options(
-        {"": upstream}, access, args.port, args.store, args.budget, args.observe, gateway=bool(access.tenants)
+        {"": upstream},
+        access,
+        args.port,
+        args.store,
+        args.budget,
+        args.observe,
+        gateway=bool(access.tenants),
+        cache_bytes=args.cache_mb << 20,
     )
     with Server(options) as server:
         # uvicorn finishes open requests and then raises the signal again, which would skip the cleaning up.
@@ -157,8 +172,12 @@ def run_run(args: argparse.Namespace) -> int:
         budget=args.budget,
         observe=args.observe,
         project=os.path.realpath(os.getcwd()),
+        needs_store=False,
     )
     with Server(options) as server, tempfile.TemporaryDirectory(prefix="elbowroom-") as scratch:
+        if server.store_problem:
+            going_on = "Until it opens, nothing is archived or compressed."
+            print(f"elbowroom: {server.store_problem}. {going_on}", file=sys.stderr)
         launch = agent.launch(f"{server.url}/t/{token}", urls, Path(scratch))
         # The agent's hooks and MCP server have to use the same archive.
         store = args.store and (args.store if "://" in args.store else os.path.abspath(args.store))

@@ -9,7 +9,7 @@ import os
 import threading
 import time
 from collections.abc import Callable, Mapping
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 from msgspec.structs import asdict
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from elbowroom.models import ModelTable
 
 MAX_MESSAGES = 1_000_000
+CACHE_BYTES = 160 << 20
 _SMALLEST_DIGEST = 200
 _SETTINGS = (
     "_location",
@@ -39,6 +40,7 @@ _SETTINGS = (
     "_before_fold",
     "project",
     "_clock",
+    "_cache_bytes",
 )
 
 
@@ -60,7 +62,10 @@ class Engine:
     `store` is a path, a `postgresql://` URL or an open store. `summarizer(messages, previous)` writes a
     summary of turns that are being folded; by default the settings decide, and `False` rules one out.
     `before_fold(session, messages)` lets a host save memories; any text that it returns stays in the digest.
+    `cache_bytes` bounds the memory in which recent conversations are kept decoded.
     """
+
+    _cache_bytes = CACHE_BYTES  # for an engine that release 0.1.0 pickled
 
     def __init__(
         self,
@@ -73,6 +78,7 @@ class Engine:
         before_fold: Callable[[str, list[Message]], str | None] | None = None,
         project: str = "",
         clock: Callable[[], float] = time.time,
+        cache_bytes: int = CACHE_BYTES,
     ) -> None:
         _texts(tokenizer=tokenizer, project=project)
         if not isinstance(store, str | os.PathLike | None) and not hasattr(store, "save"):
@@ -85,6 +91,7 @@ class Engine:
         self._summarizer = summarizer
         self._before_fold = before_fold
         self._clock = clock
+        self._cache_bytes = _whole(cache_bytes, "cache_bytes", 0)
         self._start_afresh()
 
     def _start_afresh(self) -> None:
@@ -104,6 +111,25 @@ class Engine:
         copy = object.__new__(type(self))
         copy.__setstate__(self.__getstate__())
         return copy
+
+    def with_store(self, store: Store) -> Self:
+        """An engine like this one for another store, such as a tenant's. The two share their cache."""
+        other = self.__deepcopy__({})
+        other._location, other._conversations = store, self._cache
+        vars(other)["_models"] = self._models
+        return other
+
+    @property
+    def _cache(self) -> ConversationCache:
+        from elbowroom.engine.conversation import ConversationCache
+
+        with self._lock:
+            self._conversations = self._conversations or ConversationCache(self._cache_bytes)
+            return self._conversations
+
+    @property
+    def cached_bytes(self) -> int:
+        return self._cache.bytes
 
     def __enter__(self) -> Self:
         return self
@@ -168,9 +194,8 @@ class Engine:
         At a fold, `ask(body)` sends that body to the conversation's model and returns the text of its notes.
         """
         from elbowroom.engine import pipeline
-        from elbowroom.engine.conversation import ConversationCache
         from elbowroom.formats import codec_for
-        from elbowroom.models import budget_for
+        from elbowroom.models import budget_for, longest_prompt
 
         _texts(session=session)
         if isinstance(scale, bool) or not isinstance(scale, int | float) or not 0.01 <= scale <= 100:
@@ -211,11 +236,10 @@ class Engine:
             summarizer=self._configured_summarizer if self._summarizer is None else self._summarizer or None,
             before_fold=self._before_fold,
             ask=ask if ask and self._wants_notes else None,
+            longest_prompt=partial(longest_prompt, request, self._models),
         )
-        store = self.store
-        with self._lock:
-            cache = self._conversations = self._conversations or ConversationCache(store)
-        return pipeline.fit(cache.find(session, codec, self._tokenizer_for(model), raws), request, options)
+        with self._cache.using(self.store, session, codec, self._tokenizer_for(model), raws) as conversation:
+            return pipeline.fit(conversation, request, options)
 
     async def afit(self, request: Mapping[str, Any], session: str = "default", **options: Any) -> Fitted:
         """`fit` in a worker thread, with the same options. `ask` may be a coroutine function."""

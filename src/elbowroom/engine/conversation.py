@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import json
+import sys
 import threading
-from collections import OrderedDict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from elbowroom._base.recent import Recent
+from elbowroom._base.references import ref_of
 from elbowroom.conversation import Json, Message, Text
+from elbowroom.digest import planner
 from elbowroom.digest.notes import notes_in
 from elbowroom.digest.state import DigestState
 from elbowroom.digest.voices import stored_digest
@@ -21,9 +24,17 @@ from elbowroom.formats import Codec, codec_for, decode_at
 from elbowroom.recall.archive import read_history
 from elbowroom.store.batch import WriteBatch
 from elbowroom.store.contract import Store
+from elbowroom.store.outage import BufferedStore
 
-_MOST_CONVERSATIONS = 256
-_MOST_TOKENS = 20_000_000
+# Beside their JSON, by tracemalloc on recorded conversations: what is decoded of a message, and its views.
+_MESSAGE_BYTES = 1_500
+_CONVERSATION_BYTES = 20_000
+_FIXED_TOKEN_BYTES = 20
+
+
+def _bytes_in(value: Any) -> int:
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return sys.getsizeof(value) + sum(map(_bytes_in, inner))
 
 
 def origin_record(root: str, history: History, length: int) -> dict[str, bytes]:
@@ -56,7 +67,18 @@ class Conversation:
         self.known = 0  # how many messages of this request an earlier one had too
         self.last_view: View | None = None
         self._state = DigestState(self._typed)
+        self._bytes_so_far = [0]  # of the history up to each message
         self._lock = threading.Lock()
+
+    @property
+    def bytes(self) -> int:
+        """An estimate of the memory that it holds."""
+        return _CONVERSATION_BYTES + _FIXED_TOKEN_BYTES * self.fixed.tokens + self._bytes_so_far[-1]
+
+    def _weigh_new_messages(self) -> None:
+        del self._bytes_so_far[self.known + 1 :]
+        for raw in self.history.raws[len(self._bytes_so_far) - 1 :]:
+            self._bytes_so_far.append(self._bytes_so_far[-1] + _MESSAGE_BYTES + _bytes_in(raw))
 
     @contextmanager
     def decoded(self, request: Mapping[str, Any]) -> Iterator[History]:
@@ -75,6 +97,8 @@ class Conversation:
             except BaseException:
                 self.last_view, self._state = None, DigestState(self._typed)  # they may be ahead of the store
                 raise
+            finally:
+                self._weigh_new_messages()
             if self.last_view and self.last_view.fold:
                 self.history.settle(raws, self.last_view.fold.cut)
 
@@ -122,6 +146,17 @@ class Conversation:
                 batch.keep(page, "summary")
         return batch
 
+    def unrecorded(self, previous: Previous) -> int:
+        """How many messages may have been sent during an outage, by a process whose record never came."""
+        since = previous.view.time if previous.view else None
+        if isinstance(self.store, BufferedStore) and self.store.may_have_missed(since):
+            return planner.newest_input(self.history.messages)
+        return 0
+
+    def was_sent(self, short_form: str) -> bool:
+        """A short form is always archived before it is sent."""
+        return self.store.source(ref_of(short_form)) is not None
+
     def saved(self, view: View, *, folded: bool) -> None:
         self.last_view = view
         if folded:
@@ -138,19 +173,26 @@ def _opening(codec: Codec, raws: Sequence[Json]) -> int:
 
 
 class ConversationCache:
-    """The conversations that a process has fitted lately."""
+    """The conversations that a process has fitted lately, whichever store or tenant they belong to."""
 
-    def __init__(self, store: Store) -> None:
-        self._store = store
+    def __init__(self, most_bytes: int) -> None:
+        self._recent: Recent[Hashable, Conversation] = Recent(most_bytes)
         self._lock = threading.Lock()
-        self._recent: OrderedDict[tuple[str, str, str, int], Conversation] = OrderedDict()
 
-    def find(self, session: str, codec: Codec, tokenizer: str, raws: Sequence[Json]) -> Conversation:
-        key = session, codec.format, tokenizer, _opening(codec, raws)
+    @property
+    def bytes(self) -> int:
+        return self._recent.bytes
+
+    @contextmanager
+    def using(
+        self, store: Store, session: str, codec: Codec, tokenizer: str, raws: Sequence[Json]
+    ) -> Iterator[Conversation]:
+        # A conversation holds its store, so no other store can have that id meanwhile.
+        key = id(store), session, codec.format, tokenizer, _opening(codec, raws)
         with self._lock:
-            found = self._recent.pop(key, None) or Conversation(self._store, codec, tokenizer)
-            held = sum(other.history.tokens for other in self._recent.values())
-            while len(self._recent) >= _MOST_CONVERSATIONS or (self._recent and held > _MOST_TOKENS):
-                held -= self._recent.popitem(last=False)[1].history.tokens
-            self._recent[key] = found
-            return found
+            conversation = self._recent.get(key) or Conversation(store, codec, tokenizer)
+            self._recent.put(key, conversation, conversation.bytes)
+        try:
+            yield conversation
+        finally:
+            self._recent.put(key, conversation, conversation.bytes)

@@ -33,6 +33,7 @@ def extend(conversation: Conversation, previous: Previous, room: int, options: F
     """The last view with the new messages at its end; `None` if it is plain that they will not fit."""
     history, start, writes = conversation.history, previous.start, WriteBatch(options.now)
     extension = Extension(conversation, start, writes, room, compress=options.compress)
+    extension.unrecorded = conversation.unrecorded(previous)
     added = extension.extend(start.length, start.entries, start.stale_before)
     if added is None:
         return None
@@ -93,6 +94,8 @@ class Extension:
         self._first_new = max(last.length, conversation.known)
         self._calls = CallLog()
         self._said = ""
+        self._was_sent = conversation.was_sent
+        self.unrecorded = 0  # a result before this position may have been sent whole, during an outage
 
     def extend(self, start: int, in_view: Sequence[Entry], stale_before: int) -> Extended | None:
         """The history from `start` on; `None` once it is plain that it will not fit behind `in_view`."""
@@ -163,6 +166,8 @@ class Extension:
                     continue
                 shrunk = self._shrunk(entry, part, call, earlier=earlier)
                 if shrunk.text == part.text or (after := count(shrunk.text)) >= (before := count(part.text)):
+                    continue
+                if (entry.source or 0) < self.unrecorded and not self._was_sent(shrunk.text):
                     continue
                 replacements[index] = shrunk.text
                 if entry.source is None or entry.source >= self._first_new:

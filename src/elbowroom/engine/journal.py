@@ -14,7 +14,7 @@ from __future__ import annotations
 
 import json
 import secrets
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec import Struct, structs
@@ -27,6 +27,7 @@ from elbowroom.engine.view import Draft, Fold, View, verbatim, written
 from elbowroom.errors import StoreError
 from elbowroom.store.batch import WriteBatch
 from elbowroom.store.contract import Store
+from elbowroom.store.outage import BufferedStore
 
 _FORMAT = 1
 _BATCH = 200
@@ -144,11 +145,21 @@ class Journal:
         key = self._key(view.length, view.revision)
         batch.add(draft.writes)
         batch.records[key] = _encode(view, draft.parent)
+        if options.in_outage:
+            # The first revision may be taken, by a write that seemed to fail, but this view is the one sent.
+            view = structs.replace(view, revision=view.revision + 1)
+            batch.records[self._key(view.length, view.revision)] = batch.records[key]
         batch.records[self._pointer(view.length, options.budget)] = self._session_key.encode()
         if draft.base:
             batch.records[self._key(draft.base.stale_before, "base")] = _encode(draft.base, None)
-        conflicts = batch.commit(self._store, options.session, options.project)
+        conflicts = batch.commit_by(self._saving(options), options.session, options.project)
         return None if key in conflicts else view
+
+    def _saving(self, options: FitOptions) -> Callable[..., dict[str, bytes]]:
+        """A view that was made on the faith of an archive must not end up in memory alone."""
+        if isinstance(self._store, BufferedStore) and not options.in_outage:
+            return self._store.save_now
+        return self._store.save
 
     def _key(self, length: int, revision: int | str) -> str:
         return f"view/{self._session_key}/{self._history.chain_of(length)}/{revision}"

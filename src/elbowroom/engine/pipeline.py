@@ -18,29 +18,50 @@ from elbowroom.engine.history import KINDS, History
 from elbowroom.engine.journal import Journal, Previous, notes_key
 from elbowroom.engine.results import FitOptions, Fitted, NotesDue
 from elbowroom.engine.view import Draft, View, raw_of, request_of, tokens_in
-from elbowroom.errors import BudgetError, ElbowroomError
+from elbowroom.errors import BudgetError, ElbowroomError, StoreError
 from elbowroom.formats.pairing import repair
+from elbowroom.store.outage import BufferedStore
 
 
 def fit(conversation: Conversation, request: Mapping[str, Any], options: FitOptions) -> Fitted:
     with conversation.decoded(request) as history:
         room = _room_after_fixed_part(conversation, options)
+        if isinstance(conversation.store, BufferedStore) and not conversation.store.catch_up(options.session):
+            options = _in_outage(options)
         while True:
+            ceiling = _room_in_outage(room, options) if options.in_outage else room
             journal = Journal(conversation.store, history, ref_of(options.session))
             previous = journal.previous(conversation.last_view, options.budget)
             originals = conversation.unarchived(previous, options.now)
-            draft = extend(conversation, previous, room, options)
-            if reason := fold_reason(conversation, draft, previous, room, options):
+            draft = extend(conversation, previous, ceiling, options)
+            if reason := fold_reason(conversation, draft, previous, ceiling, options):
                 draft = fold(reason, conversation, request, draft, previous, room, options)
             assert draft  # an extension that does not fit is a reason to fold
-            check(history, draft, previous, room)
+            check(history, draft, previous, ceiling)
             fitted = _encode(conversation, request, draft, room, options)
             _record(conversation, draft, previous, fitted, options)
-            if saved := journal.commit(originals, draft, previous, options):
+            try:
+                saved = journal.commit(originals, draft, previous, options)
+            except StoreError:
+                if options.in_outage or not isinstance(conversation.store, BufferedStore):
+                    raise
+                options = _in_outage(options)
+                continue
+            if saved:
                 conversation.saved(saved, folded=draft.folded)
                 return fitted
             # Another process fitted the same history first, and its view is the one that stands.
             options = structs.replace(options, fold=False)
+
+
+def _in_outage(options: FitOptions) -> FitOptions:
+    """Nothing can be archived, so nothing is cut for as long as the model takes the request."""
+    return structs.replace(options, in_outage=True, compress=False)
+
+
+def _room_in_outage(room: int, options: FitOptions) -> int:
+    spare = 0 if options.fold else max(options.longest_prompt() - options.budget, 0)
+    return room + int(spare / options.scale)
 
 
 def _room_after_fixed_part(conversation: Conversation, options: FitOptions) -> int:

@@ -41,6 +41,8 @@ class FitOptions(Struct, frozen=True, kw_only=True):
     summarizer: Summarizer | None
     before_fold: Callable[[str, list[Message]], str | None] | None
     ask: Ask | None = None
+    longest_prompt: Callable[[], int] = int  # that the model takes; it may be slow to look up
+    in_outage: bool = False  # what is saved now is only held in memory
 
     def scaled(self, tokens: int) -> int:
         return math.ceil(tokens * self.scale)

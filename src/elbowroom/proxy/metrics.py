@@ -27,13 +27,21 @@ class Metrics:
         self.upstream_errors = self._counter("upstream_errors", "Failures of upstream", "kind")
         self.fit_seconds = self._histogram("fit_seconds", "Time to fit one request")
         self.recall_seconds = self._histogram("recall_seconds", "Time to answer one recall or search")
-        self.open = Gauge("elbowroom_open_requests", "Requests being served", registry=self._registry)
+        self.open = self._gauge("open_requests", "Requests being served")
+        self.store_up = self._gauge(
+            "store_up", "1, or 0 during an outage and until the archive has caught up"
+        )
+        self.backlog_bytes = self._gauge("backlog_bytes", "Writes that wait in memory for the archive")
+        self.cache_bytes = self._gauge("cache_bytes", "Estimated memory of the cached conversations")
         self.after_fold: Callable[[int], None] | None = None  # is given the number of folds so far
         for kind in _UPSTREAM_ERRORS:
             self.upstream_errors.labels(kind)
 
     def _counter(self, name: str, meaning: str, *labels: str) -> Counter:
         return Counter(f"elbowroom_{name}", meaning, labels, registry=self._registry)
+
+    def _gauge(self, name: str, meaning: str) -> Gauge:
+        return Gauge(f"elbowroom_{name}", meaning, registry=self._registry)
 
     def _histogram(self, name: str, meaning: str) -> Histogram:
         return Histogram(f"elbowroom_{name}", meaning, buckets=_SECONDS, registry=self._registry)

@@ -9,18 +9,21 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Callable, Coroutine, Iterator, Mapping
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, Literal
 
 import uvicorn
 
 from elbowroom import __version__, tokens
+from elbowroom._base.faults import record_fault
+from elbowroom._base.recent import Recent
 from elbowroom.engine import Engine
-from elbowroom.errors import BadInput
+from elbowroom.engine.api import CACHE_BYTES
+from elbowroom.errors import BadInput, StoreError
 from elbowroom.formats import codec_for, route_of
 from elbowroom.proxy.access import TOKEN_HEADER, Access, split_token
 from elbowroom.proxy.connection import ClientGone, Connection, Message, Receive, Send
@@ -29,10 +32,11 @@ from elbowroom.proxy.exchange import Exchange, relay
 from elbowroom.proxy.metrics import CONTENT_TYPE, Metrics
 from elbowroom.proxy.plans import Forward, Planner
 from elbowroom.proxy.recall_loop import RecallLoop
-from elbowroom.proxy.tenant import Tenant, log
+from elbowroom.proxy.tenant import SENT_BYTES, Tenant, log
 from elbowroom.proxy.upstream import Upstream
 from elbowroom.settings import model_table
 from elbowroom.store import Store, open_store
+from elbowroom.store.outage import Backlog
 
 FITS_AT_ONCE = 16
 
@@ -156,6 +160,8 @@ class Options:
     observe: bool = False
     project: str = ""
     gateway: bool = False  # its clients are on other machines, with archives of their own
+    needs_store: bool = True  # otherwise it starts even if the archive cannot be opened
+    cache_bytes: int = CACHE_BYTES
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -177,16 +183,24 @@ class Server:
         model_table()  # bad settings should stop it now, and not be a fault in every request
         self._options = options
         self.metrics = Metrics()
+        # Observing must cost nothing, so it never has a model write a summary.
+        summarizer: Literal[False] | None = False if options.observe else None
+        self._engine = Engine(project=options.project, summarizer=summarizer, cache_bytes=options.cache_bytes)
+        self._sent: Recent[Hashable, bytes] = Recent(SENT_BYTES)
         with ExitStack() as resources:
             self._listener = resources.enter_context(_listen(options.access.bind, options.port))
-            self._store = open_store(options.store)
-            resources.callback(self._store.close)
+            self._backlog = Backlog(partial(open_store, options.store), self._report_outage)
+            resources.callback(self._backlog.close)
+            self.store_problem = self._open_store()
             self._scratch = None
             if options.observe:
                 folder = resources.enter_context(tempfile.TemporaryDirectory(prefix="elbowroom-"))
                 self._scratch = open_store(os.path.join(folder, "store.db"))
                 resources.callback(self._scratch.close)
             self._resources = resources.pop_all()
+        self.metrics.store_up.set_function(lambda: not self._backlog.is_out)
+        self.metrics.backlog_bytes.set_function(lambda: self._backlog.size)
+        self.metrics.cache_bytes.set_function(lambda: self._engine.cached_bytes + self._sent.bytes)
         host, port = self._listener.getsockname()[:2]
         self.url = f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
         self._uvicorn = uvicorn.Server(
@@ -212,16 +226,30 @@ class Server:
     def __exit__(self, *exception: object) -> None:
         self._resources.close()
 
-    def _tenant(self, store: Store, name: str) -> Tenant:
-        own, project = store.for_tenant(name), self._options.project
-        # Observing must cost nothing, so it never has a model write a summary.
-        engine = Engine(own, project=project, summarizer=False if self._options.observe else None)
-        return Tenant(own, engine, self.metrics, project)
+    def _open_store(self) -> str:
+        """Why the archive cannot be opened, if the proxy is to start all the same."""
+        if self._options.needs_store:
+            self._backlog.open()
+            return ""
+        try:
+            self._backlog.call("", lambda store: None)
+        except StoreError as error:
+            return str(error)
+        return ""
+
+    def _report_outage(self, cause: str) -> None:
+        self.metrics.faults.inc()
+        log.warning("the archive: %s", cause)
+        record_fault("proxy: the archive", cause)
+
+    def _tenant(self, store: Store) -> Tenant:
+        return Tenant(store, self._engine.with_store(store), self.metrics, self._options.project, self._sent)
 
     def _planner(self, name: str) -> Planner:
-        rehearsal = self._tenant(self._scratch, name) if self._scratch else None
+        rehearsal = self._tenant(self._scratch.for_tenant(name)) if self._scratch else None
+        shares_archive = not (self._options.gateway or self.store_problem)
         return Planner(
-            self._tenant(self._store, name), self._options.budget, not self._options.gateway, rehearsal
+            self._tenant(self._backlog.for_tenant(name)), self._options.budget, shares_archive, rehearsal
         )
 
     async def _serve(self) -> None:

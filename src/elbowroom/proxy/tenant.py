@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import hashlib
 import logging
-import threading
 import time
-from collections import OrderedDict
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from elbowroom._base.faults import Guard
 from elbowroom._base.fields import text_at
+from elbowroom._base.recent import Recent
 from elbowroom._base.references import to_bytes
 from elbowroom.conversation import Json
 from elbowroom.engine import Engine
 from elbowroom.errors import ElbowroomError
+from elbowroom.formats.wire import parse_object, serialize
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.metrics import Metrics
 from elbowroom.store import Event, Store
@@ -55,7 +55,7 @@ def is_aside(headers: Mapping[str, str], history: list[Json], request: Json) -> 
 
 log = logging.getLogger("elbowroom.proxy")
 
-_REMEMBERED_CONVERSATIONS = 64
+SENT_BYTES = 16 << 20
 _ERROR_CHARS = 300
 
 
@@ -68,21 +68,21 @@ class Sent(NamedTuple):
 
 
 class Tenant:
-    def __init__(self, store: Store, engine: Engine, metrics: Metrics, project: str) -> None:
+    """`sent` is shared by all tenants, so that its bound holds for the process."""
+
+    def __init__(
+        self, store: Store, engine: Engine, metrics: Metrics, project: str, sent: Recent[Hashable, bytes]
+    ) -> None:
         self.store, self.engine, self.metrics, self.project = store, engine, metrics, project
-        self._sent: OrderedDict[str, Sent] = OrderedDict()
-        self._lock = threading.Lock()
+        self._sent = sent
 
     def last_sent(self, conversation: str) -> Sent | None:
-        with self._lock:
-            return self._sent.get(conversation)
+        kept = parse_object(self._sent.get((self, conversation)) or b"")
+        return Sent(**kept) if kept else None
 
     def keep_sent(self, conversation: str, sent: Sent) -> None:
-        with self._lock:
-            self._sent[conversation] = sent
-            self._sent.move_to_end(conversation)
-            if len(self._sent) > _REMEMBERED_CONVERSATIONS:
-                self._sent.popitem(last=False)
+        data = serialize(sent._asdict())
+        self._sent.put((self, conversation), data, len(data))
 
     def report(self, where: str, error: str, session: str) -> None:
         error = error[:_ERROR_CHARS]

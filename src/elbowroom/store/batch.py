@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from elbowroom._base.references import ref_of
@@ -26,7 +27,12 @@ class WriteBatch:
         self.events += other.events
 
     def commit(self, store: Store, session: str, project: str) -> dict[str, bytes]:
-        return store.save(
+        return self.commit_by(store.save, session, project)
+
+    def commit_by(
+        self, save: Callable[..., dict[str, bytes]], session: str, project: str
+    ) -> dict[str, bytes]:
+        return save(
             session=session,
             project=project,
             documents=self.documents,
