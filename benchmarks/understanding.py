@@ -152,9 +152,24 @@ def write_questions(recordings, work, _):
     (work / "cuts.json").write_text(json.dumps(cuts))
 
 
+def adopt_questions(folder, work):
+    cuts = {}
+    for path in sorted(folder.glob("*.json")):
+        given = json.loads(path.read_text())
+        cuts[name := f"{given['conversation']}@{given['cut']}"] = given["cut"]
+        (work / "questions").mkdir(parents=True, exist_ok=True)
+        (work / "questions" / f"{name}.json").write_text(json.dumps(given["probes"]))
+    (work / "cuts.json").write_text(json.dumps(cuts))
+
+
 def write_notes(recordings, work, _):
     for name, recording in recordings.items():
         last_notes(name, recording, cut_of(work, name), work)
+
+
+def write_view(work, view, name, text):
+    asked = "\n".join(f"{n}. {one['question']}" for n, one in enumerate(questions_of(work, name), 1))
+    write(work / "read" / view / f"{name}.txt", READ, text, f"=== QUESTIONS\n{asked}")
 
 
 def write_views(recordings, work, args):
@@ -165,9 +180,7 @@ def write_views(recordings, work, args):
         if notes is None:
             raise SystemExit("some notes are not written yet")
         fitted = view_at(recording, cut, notes)
-        asked = "\n".join(f"{n}. {one['question']}" for n, one in enumerate(questions_of(work, name), 1))
-        view = as_text(fitted.request["messages"])
-        write(work / "read" / args.view / f"{name}.txt", READ, view, f"=== QUESTIONS\n{asked}")
+        write_view(work, args.view, name, as_text(fitted.request["messages"]))
         sizes.append(fitted.tokens_after)
     print(f"{args.view}: {sum(sizes) // len(sizes):,} tokens on average; {sizes}")
 
@@ -202,6 +215,15 @@ STEPS = {
 }
 
 
+def read_recordings(folder, work=None):
+    """All of them or, with `work`, one for each cut there."""
+    names = sorted(path.name.removesuffix(".json.gz") for path in folder.glob("*.json.gz"))
+    return {
+        name: json.loads(gzip.decompress((folder / f"{name.partition('@')[0]}.json.gz").read_bytes()))
+        for name in (json.loads((work / "cuts.json").read_text()) if work else names)
+    }
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("step", choices=STEPS)
@@ -209,13 +231,14 @@ def main():
     parser.add_argument("work", type=Path)
     parser.add_argument("--view", default="digest", help="what to call this view")
     parser.add_argument("--notes", action="store_true", help="fold with the model's notes")
+    parser.add_argument(
+        "--given", type=Path, help="for `questions`: take the cuts and questions in this folder"
+    )
     args = parser.parse_args()
-    paths = {
-        path.name.removesuffix(".json.gz"): path for path in sorted(args.conversations.glob("*.json.gz"))
-    }
-    if args.step != "questions":
-        paths = {name: paths[name] for name in json.loads((args.work / "cuts.json").read_text())}
-    recordings = {name: json.loads(gzip.decompress(path.read_bytes())) for name, path in paths.items()}
+    if args.given:
+        adopt_questions(args.given, args.work)
+        return
+    recordings = read_recordings(args.conversations, None if args.step == "questions" else args.work)
     STEPS[args.step](recordings, args.work, args)
 
 

@@ -84,6 +84,11 @@ class HostSettings(_Table, frozen=True):
     budget: Positive | None = None
 
 
+class HandoffSettings(_Table, frozen=True):
+    announce: bool = True
+    days: Positive = 14
+
+
 class NotesSettings(_Table, frozen=True):
     enabled: bool = True
 
@@ -92,6 +97,7 @@ class Settings(_Table, frozen=True):
     audit: AuditSettings = AuditSettings()
     # Each of these keys is also a variable that hooks read without msgspec, so `watch.options` parses them.
     claude_code: dict[str, Any] = {}
+    handoff: HandoffSettings = HandoffSettings()
     hermes: HostSettings = HostSettings()
     models: dict[str, ModelSettings] = {}
     notes: NotesSettings = NotesSettings()

@@ -11,6 +11,9 @@ MARK = "[elbowroom"
 RECALL_TOOL = "elbowroom_recall"
 SEARCH_TOOL = "elbowroom_search"
 
+# With the end of a session's id, this is the ref by which the recall tool loads that session's hand-off.
+HANDOFF_REF = "handoff:"
+
 
 def to_bytes(text: str) -> bytes:
     """UTF-8 that lets lone surrogates through, so that any Python string has exact bytes."""
@@ -34,3 +37,9 @@ def ref_of(text: str) -> str:
 def is_own_tool(name: str) -> bool:
     """Whether a tool is recall or search under any host's naming, such as `mcp__elbowroom__recall`."""
     return "elbowroom" in name and name.endswith(("recall", "search"))
+
+
+def handoff_asked(arguments: object) -> str:
+    """The ref, if these arguments of the recall tool ask for a hand-off."""
+    ref = arguments.get("ref") if isinstance(arguments, dict) else None
+    return ref.strip() if isinstance(ref, str) and ref.strip().startswith(HANDOFF_REF) else ""

@@ -5,12 +5,13 @@ import os
 import sys
 
 from elbowroom._base.home import handoff_path, write_private
+from elbowroom._base.references import HANDOFF_REF
 from elbowroom.cli.common import add_json_option, positive_int, print_json
 from elbowroom.errors import BadInput, StoreError
-from elbowroom.hosts.claude_code.compaction import CONTEXT_CHARS
+from elbowroom.handoff.logs import logs_behind, sessions_in
+from elbowroom.handoff.work import HANDOFF_CHARS, Work
 from elbowroom.hosts.claude_code.session import read_session
-from elbowroom.hosts.handoff import Handoff
-from elbowroom.transcripts import Transcript, find_transcripts, project_of
+from elbowroom.transcripts import Transcript, find_transcripts
 
 _LEAST_CHARS = 4_000
 
@@ -20,19 +21,9 @@ def configure_handoff(parser: argparse.ArgumentParser) -> None:
         "session", nargs="?", help="a session's id or transcript (default: the newest in this project)"
     )
     parser.add_argument(
-        "--max-chars", type=positive_int, default=CONTEXT_CHARS, metavar="N", help="default: %(default)s"
+        "--max-chars", type=positive_int, default=HANDOFF_CHARS, metavar="N", help="default: %(default)s"
     )
     add_json_option(parser)
-
-
-def _newest_here() -> Transcript:
-    folder = os.getcwd()
-    while not (found := find_transcripts(project=folder, subagents=False)):
-        is_root = os.path.exists(os.path.join(folder, ".git")) or os.path.dirname(folder) == folder
-        folder = os.path.dirname(folder)
-        if is_root or folder == os.path.expanduser("~"):
-            raise BadInput(f"no session was found for {os.getcwd()}; name one")
-    return found[0]
 
 
 def _find(named: str | None) -> Transcript:
@@ -40,12 +31,16 @@ def _find(named: str | None) -> Transcript:
         return Transcript(named, "", 0, 0)
     wanted = named or os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID")
     if not wanted:
-        return _newest_here()
+        if not (found := sessions_in(os.getcwd())):
+            raise BadInput(f"no session was found for {os.getcwd()}; name one")
+        return found[0]
     if os.path.isfile(known := read_session(wanted).transcript):
         return Transcript(known, "", 0, 0)
     found = [transcript for transcript in find_transcripts() if transcript.id.startswith(wanted)]
+    ending = wanted.removeprefix(HANDOFF_REF)
+    found = found or [transcript for transcript in sessions_in(os.getcwd()) if transcript.id.endswith(ending)]
     if len({transcript.id for transcript in found}) != 1:
-        raise BadInput(f"{wanted} is {'the start of several ids' if found else 'no file and no session id'}")
+        raise BadInput(f"{wanted} is {'part of several ids' if found else 'no file and no session id'}")
     return found[0]
 
 
@@ -53,9 +48,8 @@ def run_handoff(args: argparse.Namespace) -> int:
     if args.max_chars < _LEAST_CHARS:
         raise BadInput(f"--max-chars must be at least {_LEAST_CHARS}")
     transcript = _find(args.session)
-    state = read_session(transcript.id)
-    project = state.project or os.path.realpath(project_of(transcript.path) or ".")
-    work = Handoff([*state.earlier, transcript.path], project)
+    logs, project = logs_behind(transcript)
+    work = Work(logs, project)
     path: str | None = handoff_path(transcript.id)
     try:
         work.archive()

@@ -190,6 +190,11 @@ class Dialogue:
     def _standing(self, cut: int, *, with_rules: bool) -> list[int]:
         return [at for at in self._before(cut, Kind.ORDER) if with_rules or not self.entries[at].is_reloaded]
 
+    def rewrite(self, change: Callable[[str], str]) -> None:
+        """Change every text while it is still whole, before any is cut to size."""
+        for entry in self.entries:
+            entry.text, entry.fuller = change(entry.text), entry.fuller and change(entry.fuller)
+
     def latest_words(self) -> str:
         """What the user and the agent said last, and the latest failures."""
         return "\n".join(entry.text[:_LONG_CHARS] for entry in self.entries[-_LATEST_ENTRIES:])
@@ -208,6 +213,7 @@ class Dialogue:
             *self._ends(ends, _REPEATED_CHARS),
             *self._ends(ends, _OPENING_CHARS),
             *self._ends(standing, _OPENING_CHARS),
+            *self._ends(typed, _REPEATED_CHARS),
             *self._ends(typed, _OPENING_CHARS),
             *self._growing([*ends, *standing], typed),
             *((at, self.entries[at].text) for at in (*typed, *every)),

@@ -77,6 +77,7 @@ _BRANCH = re.compile(
     r"|^\[([\w./-]+)(?: \(root-commit\))? [0-9a-f]{7,40}\] ",
     re.MULTILINE,
 )
+_COMMIT = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.{0,200})", re.MULTILINE)
 _OPERATIONS = ("rebase", "merge", "cherry-pick", "revert", "am", "bisect")
 _STOPPED = re.compile(
     r"^(?:CONFLICT \(|Stopped at |error: could not (?:apply|revert)|Bisecting: |You must edit all merge"
@@ -125,6 +126,7 @@ class Facts:
         self.attachments: list[MediaStep] = []
         self.runs: list[Run] = []
         self.branch = ""
+        self.commits: dict[str, str] = {}  # the subject of each that git reported making, by its hash
         self.operation = ""  # a rebase, merge or the like that git has not finished
         self.edits = 0
 
@@ -174,6 +176,8 @@ class Facts:
                 self.branch = f"{''.join(branches[-1])} (seen at turn {step.turn})"
             elif {"checkout", "switch"}.intersection(verbs) and not any("--" in words for words in commands):
                 self.branch = ""
+        if "commit" in verbs:
+            self.commits = dict([*self.commits.items(), *_COMMIT.findall(output)][-_KEPT:])
         started = [verb for verb in verbs if verb in _OPERATIONS or verb == "pull"]
         if any(word.startswith(("--show", "--edit-todo")) for words in commands for word in words):
             started = []

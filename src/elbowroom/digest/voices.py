@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any, Literal, NamedTuple, get_args
 
-from elbowroom._base.references import MARK, REFERENCE
+from elbowroom._base.references import HANDOFF_REF, MARK, REFERENCE, handoff_asked, is_own_tool
 from elbowroom.conversation import Call, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.outcomes import is_stub, outcome_of, output_of
@@ -30,6 +30,7 @@ Speaker = Literal[
 # How a digest opens and closes, so that it is known again when a host has stored it.
 OPENING = f"{MARK} digest of earlier turns; all of them: ref="
 CLOSING = f"\n{MARK} digest ends]"
+HANDOFF_OPENING = f"{MARK} hand-off for "
 _ROOT = re.compile(rf"{re.escape(OPENING)}({REFERENCE.pattern})")
 _OWN_BLOCKS = re.compile(rf"{re.escape(MARK)}(?:\]| digest | hand-off | resume note)")
 _ROOT_ON_A_LINE = re.compile(rf"^(?:[\w :]{{0,80}}: )?{_ROOT.pattern}", re.MULTILINE)
@@ -130,6 +131,7 @@ _QUESTION_TOOL = re.compile(
 )
 _SKILL_TOOL = re.compile(r"(?:load|use|activate)?skill(?:view)?")
 _AGENT_TOOL = re.compile(r"agent|task|waitagent|delegatetask")
+_HANDOFF_IN_SCRIPT = re.compile(rf"tools\.\w*elbowroom\w*recall\([^)]{{0,40}}{HANDOFF_REF}")
 _LAUNCHED = ("Launching skill:", "Async agent launched")
 
 
@@ -295,6 +297,24 @@ def _in_own_text(text: str) -> Iterator[Voice]:
         yield from voices_in(rest.strip())
 
 
+def _loads_handoff(call: Call) -> bool:
+    if call.name == "exec" and isinstance(script := call.arguments, str):
+        return script.count("tools.") == 1 and _HANDOFF_IN_SCRIPT.search(script) is not None
+    return is_own_tool(call.name) and bool(handoff_asked(call.arguments))
+
+
+def _in_loaded_handoff(result: str) -> Iterator[Voice]:
+    """Codex passes an MCP tool's result on as JSON, behind a few lines of its own."""
+    start = result.find(HANDOFF_OPENING)
+    if start > 0 and result[start - 1] == '"':
+        try:
+            result, start = json.JSONDecoder().raw_decode(result, start - 1)[0], 0
+        except ValueError:
+            return
+    if start >= 0 and CLOSING in result:
+        yield from _in_own_text(result[start : result.rindex(CLOSING) + len(CLOSING)])
+
+
 def voices_in_block(block: Opaque) -> Iterator[Voice]:
     """The words in a provider's own summary, or in a message that it has routed between agents."""
     content = json.loads(block.text).get("content") if block.kind in ("compaction", "agent_message") else None
@@ -311,6 +331,9 @@ def voices_in_result(call: Call, result: Result) -> Iterator[Voice]:
     action = action_of(call)
     text, name = result.text, re.sub(r"[_-]", "", call.name.rpartition("__")[2].lower())
     arguments = call.arguments if isinstance(call.arguments, dict) else {}
+    if _loads_handoff(call):
+        yield from _in_loaded_handoff(text)
+        return
     # An MCP server chooses its tools' names and texts, so it could pose as the user.
     user: Speaker = "unsure" if call.name.startswith("mcp__") else "user"
     text, after = _without_notices_at_end(text)

@@ -11,11 +11,11 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from elbowroom import __version__
-from elbowroom._base.references import MARK
+from elbowroom._base.references import MARK, handoff_asked
 from elbowroom.errors import ElbowroomError
 from elbowroom.formats.media import File
-from elbowroom.hosts.notes import save_note
 from elbowroom.recall import tools
+from elbowroom.recall.notes import save_note
 from elbowroom.store import Store, open_store
 
 
@@ -68,6 +68,10 @@ class Archive:
         self._store: Store | None = None
 
     def call(self, name: str, arguments: dict[str, Any]) -> tools.Answer:
+        if ref := handoff_asked(arguments):
+            from elbowroom.handoff.waiting import load
+
+            return tools.Answer(load(ref, self._project), True)
         store = self._store = self._store or open_store(self._location)
         if name == "note":
             text = arguments.get("text")

@@ -129,7 +129,11 @@ def project_of(path: str | os.PathLike[str]) -> str:
 
 
 def find_transcripts(
-    client: str | None = None, *, project: str | os.PathLike[str] | None = None, subagents: bool = True
+    client: str | None = None,
+    *,
+    project: str | os.PathLike[str] | None = None,
+    subagents: bool = True,
+    since: float = 0.0,
 ) -> list[Transcript]:
     """Newest first. `project` keeps the sessions that started in that directory."""
     found = []
@@ -138,9 +142,11 @@ def find_transcripts(
         if project is not None and name == "claude-code":
             folders = [each for root in folders for each in _project_folders(root, os.fspath(project))]
         for path, stat in (log for folder in folders for log in walk_logs(folder)):
+            if since and stat.st_mtime < since:
+                continue
             if project is not None and name != "claude-code":
                 started_in = project_of(path)
-                if not started_in or os.path.normpath(started_in) != os.path.abspath(project):
+                if not started_in or os.path.realpath(started_in) != os.path.realpath(project):
                     continue
             found.append(Transcript(path, name, stat.st_mtime, stat.st_size))
     found.sort(key=lambda transcript: (-transcript.modified, transcript.path))

@@ -9,7 +9,7 @@ from elbowroom._base.home import handoff_path, state_path
 from elbowroom.cli import main
 from tests.hosts.claude_code.client import Client, context
 
-SECRET = "Log in with the password hunter2, please."
+SECRET = "The project is called hunter2, by the way."
 
 
 def prompt(client, text):

@@ -7,9 +7,12 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar
 
+from elbowroom._base.references import MARK, handoff_asked
 from elbowroom.conversation import Json, Message
 from elbowroom.digest.notes import focus_note
 from elbowroom.engine import Engine, Fitted
+from elbowroom.errors import BadInput
+from elbowroom.handoff.waiting import load, notice_for
 from elbowroom.hosts.adapter import answer_tool, budgets_for, configured_budget, within_first
 from elbowroom.hosts.translation import Translation
 
@@ -27,7 +30,16 @@ class FittingService:
         configured_budget(self.HOST)  # a mistake in the settings is reported at the start
 
     def tool(self, session: str, name: str, arguments: Any) -> str:
-        return answer_tool(self.engine, name, arguments, session).text
+        if not (ref := handoff_asked(arguments)):
+            return answer_tool(self.engine, name, arguments, session).text
+        try:
+            return load(ref, self.engine.project)
+        except BadInput as error:
+            return f"{MARK}: the call failed: {error}.]"
+
+    def waiting(self, session: str) -> Json:
+        """The notice of unfinished work, for a session that has just begun."""
+        return notice_for(self.engine.project, session)._asdict()
 
     def _budgets(self, window: int) -> list[int]:
         configured = configured_budget(self.HOST)

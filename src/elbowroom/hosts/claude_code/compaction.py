@@ -1,4 +1,4 @@
-"""Carry the work across compaction and /clear."""
+"""Carry the work across compaction and /clear, and into a new session."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from elbowroom.watch.options import Options
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from elbowroom.hosts.handoff import Handoff
+    from elbowroom.handoff.work import Work
 
 # The client turns anything longer into a preview, and counts in UTF-16 units.
 CONTEXT_CHARS = 10_000
@@ -45,26 +45,26 @@ _STEERING_IF_ARCHIVED = (
 )
 _AFTER_CLEAR = (
     "[elbowroom] The user ran /clear. This is the hand-off from before. If their next message is about "
-    "something else, ignore it.\n\n"
+    "something else, ignore it. Otherwise recall ref={ref} gives a longer one.\n\n"
 )
 
 
-def _work(payload: Payload, earlier: list[str] | None = None) -> Handoff:
-    from elbowroom.hosts.handoff import Handoff
+def _work(payload: Payload, earlier: list[str] | None = None) -> Work:
+    from elbowroom.handoff.work import Work
 
     if earlier is None:
         earlier = [*read_session(payload.session).earlier, payload.transcript]
     is_subagent = bool(payload.text("agent_id"))
-    work = Handoff([payload.transcript] if is_subagent else earlier, payload.project)
+    work = Work([payload.transcript] if is_subagent else earlier, payload.project)
     # Without the archive the references are missing, but the rest still carries the work.
     with Guard("archive"):
         work.archive(parent=payload.session if is_subagent else "")
     return work
 
 
-def _save(payload: Payload, work: Handoff) -> str:
+def _save(payload: Payload, work: Work) -> str:
     path = handoff_path(payload.session, payload.text("agent_id"))
-    write_private(path, work.handoff(CONTEXT_CHARS))
+    write_private(path, work.handoff())
     return path
 
 
@@ -131,7 +131,8 @@ def _after_clear(payload: Payload) -> tuple[str, str]:
     with Guard("state"), Editing(payload.session) as session:
         session.earlier = earlier
     told = "The hand-off from before /clear is loaded. Run /clear again to drop it."
-    return told, _AFTER_CLEAR + work.handoff(CONTEXT_CHARS - len(_AFTER_CLEAR))
+    heading = _AFTER_CLEAR.format(ref=work.ref)
+    return told, heading + work.handoff(CONTEXT_CHARS - len(heading))
 
 
 def start(payload: Payload, options: Options) -> tuple[str, str]:
@@ -151,4 +152,8 @@ def start(payload: Payload, options: Options) -> tuple[str, str]:
     if source == "clear" and options.resume_after_clear:
         return _after_clear(payload)
     remove_unused(time.time() - options.state_ttl_days * _DAY_SECONDS)
+    if source == "startup" and not payload.text("agent_id"):
+        from elbowroom.handoff.waiting import notice_for
+
+        return notice_for(payload.project, payload.session)
     return "", ""

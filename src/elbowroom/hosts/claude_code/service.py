@@ -37,7 +37,7 @@ class Service:
         after: int,
     ) -> dict[str, Any] | None:
         """`before` and `after` are the context's tokens around the client's own compaction."""
-        from elbowroom.hosts.handoff import digest_beside_summary
+        from elbowroom.handoff.compaction import digest_beside_summary
 
         if not self.serves(session, project, scope):
             return None

@@ -41,7 +41,7 @@ def _archive(payload: Payload, project: str) -> None:
 
 
 def _digest(payload: Payload, project: str) -> str:
-    from elbowroom.hosts.handoff import digest_beside_summary
+    from elbowroom.handoff.compaction import digest_beside_summary
 
     free = _limit(project) - _OWN_TOKENS
     return digest_beside_summary([payload.text("transcript_path")], payload.session, project, free=free)[0]
@@ -69,14 +69,21 @@ def _shorter(payload: Payload, project: str) -> str | None:
     return short.text if short.text != output else None
 
 
+def _for_model(text: str) -> dict[str, object]:
+    return {"hookSpecificOutput": {"hookEventName": "SessionStart", "additionalContext": text}}
+
+
 def respond(payload: Payload) -> dict[str, object]:
     event, project = payload.text("hook_event_name"), os.path.realpath(payload.text("cwd") or ".")
     if event == "PreCompact":
         _archive(payload, project)
     elif event == "SessionStart" and payload.text("source") == "compact":
-        return {
-            "hookSpecificOutput": {"hookEventName": event, "additionalContext": _digest(payload, project)}
-        }
+        return _for_model(_digest(payload, project))
+    elif event == "SessionStart" and payload.text("source") in ("startup", "clear"):
+        from elbowroom.handoff.waiting import notice_for
+
+        for_user, for_model = notice_for(project, payload.session)
+        return {"systemMessage": f"Elbowroom: {for_user}", **_for_model(for_model)} if for_user else {}
     elif event == "PostToolUse" and (short := _shorter(payload, project)):
         return {"continue": False, "stopReason": short}
     return {}

@@ -24,7 +24,7 @@ _LEAST_BUDGET = 32_000
 _HOOKS: dict[str, tuple[str, dict[str, int]]] = {
     "PostToolUse": ("^Bash$", {}),
     "PreCompact": ("", {}),
-    "SessionStart": ("compact", {"additionalContextLimit": 80_000}),
+    "SessionStart": ("startup|clear|compact", {"additionalContextLimit": 80_000}),
 }
 _TRUST = "Codex runs a hook only once you trust it: start Codex, type /hooks, and review Elbowroom's three."
 

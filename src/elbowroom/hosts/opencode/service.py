@@ -110,7 +110,7 @@ class Service(FittingService):
     HOST = "opencode"
     LEAST_BUDGET = 20_000
     UNSEEN_TOKENS = 10_000  # its system prompt and tools
-    METHODS = ("fit", "compact", "tool")
+    METHODS = ("fit", "compact", "tool", "waiting")
 
     def fit(
         self,

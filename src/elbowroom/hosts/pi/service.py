@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from elbowroom._base.references import handoff_asked
 from elbowroom.conversation import Json
 from elbowroom.engine import Engine
 from elbowroom.formats.readings import Reading, ToolCall, tool
@@ -92,9 +93,11 @@ def _view(
 class Service(FittingService):
     HOST = "pi"
     LEAST_BUDGET = 8_000
-    METHODS = ("fit", "tool_content")
+    METHODS = ("fit", "tool_content", "waiting")
 
     def tool_content(self, session: str, name: str, arguments: Any) -> list[Json]:
+        if handoff_asked(arguments):
+            return blocks_of(self.tool(session, name, arguments))
         return pi_content(self.engine, name, arguments, session)
 
     def fit(

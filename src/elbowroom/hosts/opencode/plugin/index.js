@@ -95,6 +95,12 @@ export default async function ({ client, directory }) {
     return view;
   }
 
+  async function waitingFor(id) {
+    const { parentID } = await data(client.session.get({ path: { id } }));
+    if (parentID || (await data(client.session.messages({ path: { id }, query: { limit: 1 } }))).length) return;
+    return (await bridge.call("waiting", { session: id })).result;
+  }
+
   const tools = launch.tools.map(({ name, description, parameters }) => {
     const execute = (args, { sessionID }) => bridge.tool(sessionID, name, args);
     return [name, { description, args: parameters.properties, execute }];
@@ -127,6 +133,16 @@ export default async function ({ client, directory }) {
         warn(`the work goes on without it: ${error.message}`);
       });
       if (view) replace(messages, view, id);
+    },
+
+    // OpenCode has no session before its first prompt, so that is when unfinished work is mentioned.
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      const notice = await waitingFor(sessionID).catch(() => {});
+      if (!notice?.for_model) return;
+      const toast = { title: "Elbowroom", message: notice.for_user, variant: "info", duration: 15_000 };
+      client.tui.showToast({ body: toast }).catch(() => {});
+      const id = `${parts.at(-1)?.id ?? "prt_"}elbowroom`;
+      parts.push({ id, sessionID, messageID: message.id, type: "text", text: notice.for_model, synthetic: true });
     },
 
     "experimental.session.compacting": async ({ sessionID }) => {

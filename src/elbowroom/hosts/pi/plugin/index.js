@@ -102,6 +102,23 @@ export default function (pi) {
     return { compaction: { ...compaction, firstKeptEntryId, tokensBefore: preparation.tokensBefore } };
   });
 
+  // The user hears of unfinished work at once, and the model with the first prompt.
+  let waiting;
+  pi.on("session_start", (_, ctx) => {
+    const isNew = !ctx.sessionManager.getBranch().some((entry) => entry.type === "message");
+    const asked = isNew && python(ctx).call("waiting", { session: ctx.sessionManager.getSessionId() });
+    waiting = Promise.resolve(asked).then(({ result }) => {
+      if (result?.for_user) ui.notify(`Elbowroom: ${result.for_user}`, "info");
+      return result?.for_model;
+    }).catch(() => {});
+  });
+
+  pi.on("before_agent_start", async () => {
+    const content = await waiting;
+    waiting = undefined;
+    return content ? { message: { customType: "elbowroom", content, display: false } } : undefined;
+  });
+
   pi.on("session_shutdown", () => bridge?.close());
 
   for (const tool of launch.tools) {

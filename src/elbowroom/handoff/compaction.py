@@ -1,0 +1,47 @@
+"""The digest for a host that compacts by itself, made from its log."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from elbowroom.digest.planner import FOLDED_SHARE
+from elbowroom.engine import Engine
+from elbowroom.formats import codec_for
+from elbowroom.handoff.work import recordings_of, typed_in
+
+MOST_DIGEST_TOKENS = 40_000
+
+_LEAST_DIGEST_TOKENS = 12_000
+
+
+def digest_beside_summary(
+    transcripts: Sequence[str],
+    session: str,
+    project: str,
+    *,
+    free: int,
+    before: int = 0,
+    focus: str = "",
+) -> tuple[str, int]:
+    """The digest to add to a client's own compaction, and its tokens. The transcripts are archived.
+
+    It is sized as a fold of `before` tokens would be, but leaves half of the `free` tokens for the work. By
+    default `before` is the size of the last request in the log.
+    """
+    recordings = recordings_of(transcripts)
+    request = recordings[-1].request
+    key = codec_for(request).key
+    whole = {**request, key: [message for one in recordings for message in one.request[key]]}
+    before = before or next(filter(None, reversed(recordings[-1].prompt_tokens)), 0)
+    tokens = min(max(int(FOLDED_SHARE * before), _LEAST_DIGEST_TOKENS), MOST_DIGEST_TOKENS)
+    with Engine(project=project) as engine:
+        text = engine.compact(
+            whole,
+            session,
+            tokens=max(min(tokens, free // 2), _LEAST_DIGEST_TOKENS // 4),
+            focus=focus,
+            with_rules=False,
+            with_latest=False,
+            typed=typed_in(recordings),
+        )
+        return text, engine.count(text, recordings[-1].model)

@@ -1,0 +1,146 @@
+"""The unfinished work that waits in a folder: a short notice for a new session, and the step that loads it.
+
+The step is a call of the recall tool with `handoff:` and the end of a session's id as its ref. So it works in
+every host, and no further tool takes room in every request.
+"""
+
+from __future__ import annotations
+
+import os
+import re
+import time
+from collections.abc import Iterator
+from itertools import islice
+from typing import NamedTuple
+
+from elbowroom._base.faults import Guard
+from elbowroom._base.masking import masked
+from elbowroom._base.moments import DAY_SECONDS
+from elbowroom._base.plurals import counted
+from elbowroom._base.references import HANDOFF_REF, MARK
+from elbowroom.conversation import Call, Result, Text
+from elbowroom.conversation.actions import one_line
+from elbowroom.digest.dialogue import Kind
+from elbowroom.digest.voices import HANDOFF_OPENING
+from elbowroom.errors import BadInput
+from elbowroom.handoff.logs import logs_behind, sessions_in
+from elbowroom.handoff.work import Work
+from elbowroom.settings import read_settings
+from elbowroom.tokens import count
+
+MOST_TOKENS = 150
+
+# A new session waits for the notice, so only so much is read.
+_SESSIONS_READ = 5
+_BYTES_READ = 100 << 20
+_SESSIONS_NAMED = 2
+_TITLE_CHARS = (70, 40, 20)
+_LOADED = re.compile(rf"{re.escape(HANDOFF_OPENING)}[^\n]{{0,400}}?: session (\S+) of ")
+
+
+class Notice(NamedTuple):
+    for_user: str = ""
+    for_model: str = ""
+
+
+def _is_cut_off(work: Work) -> bool:
+    """Whether the log ends inside a round of calls."""
+    spoken = [message for message in work.messages if message.role != "system"]
+    return any(isinstance(part, Call | Result) for part in spoken[-1].parts) if spoken else False
+
+
+def _signs(work: Work) -> Iterator[str]:
+    """What shows that the work is not finished, the most telling first."""
+    facts, repository = work.state.facts, work.standing.repository
+    if repository and repository.operation and facts.operation:
+        yield f"a {repository.operation} in progress"
+    if todos := sum(not todo.done for todo in facts.todos.items.values()):
+        yield counted(todos, "open to-do")
+    if not repository and facts.files:
+        yield f"{counted(len(facts.files), 'file')} changed"
+    if repository and (files := repository.uncommitted.keys() & work.standing.edited(repository)):
+        yield f"{counted(len(files), 'file')} not committed"
+    if facts.runs and facts.runs[-1].step.outcome.failed:
+        yield "its last check failed"
+    said = [entry for entry in work.state.dialogue.entries if entry.kind not in (Kind.NOTICE, Kind.ORDER)]
+    if _is_cut_off(work) or (
+        said and said[-1].kind is Kind.USER and not said[-1].text.startswith(("/", "<"))
+    ):
+        yield "it stopped in mid-turn"
+    elif said and said[-1].kind is Kind.PROSE and said[-1].text.endswith(("?", "？")):
+        yield "it ended with a question"
+
+
+def _sessions_loaded(work: Work) -> set[str]:
+    texts = (
+        part.text for message in work.messages for part in message.parts if isinstance(part, Text | Result)
+    )
+    return {session for text in texts if HANDOFF_OPENING in text for session in _LOADED.findall(text)}
+
+
+def _unfinished(project: str, current: str, since: float) -> Iterator[tuple[Work, str]]:
+    """Newest first. A session is passed over once a later one has taken its work up."""
+    taken_up, unread = {current}, _BYTES_READ
+    for transcript in sessions_in(project, since=since)[: _SESSIONS_READ + 1]:
+        if transcript.id in taken_up or transcript.size > unread:
+            continue
+        unread -= transcript.size
+        try:
+            work = Work(*logs_behind(transcript))
+        except BadInput:
+            continue  # a log with nothing in it yet
+        sign = next(_signs(work), "") if work.was_continued else ""
+        if sign or work.state.facts.edits:
+            taken_up |= _sessions_loaded(work)
+        if sign:
+            yield work, sign
+
+
+def _ago(moment: float) -> str:
+    minutes = max(int(time.time() - moment) // 60, 1)
+    amount, unit = next(
+        (minutes // size, unit)
+        for size, unit in ((1_440, "day"), (60, "hour"), (1, "minute"))
+        if minutes >= size
+    )
+    return f"{counted(amount, unit)} ago"
+
+
+def _line(work: Work, sign: str, title_chars: int) -> str:
+    typed = next((entry.text for entry in work.state.dialogue.entries if entry.kind is Kind.USER), "")
+    title = one_line(masked(typed), title_chars).replace('"', "'")
+    return f'"{title}" ({work.host}, {_ago(work.ended)}; {sign})'
+
+
+def _notice(found: list[tuple[Work, str]], title_chars: int) -> Notice:
+    lines = [_line(work, sign, title_chars) for work, sign in found]
+    refs = [f"ref={work.ref}" for work, _ in found]
+    return Notice(
+        f"Unfinished here: {' and '.join(lines)}. To load a hand-off, ask the agent to go on.",
+        f"{MARK}] Unfinished here: {'; '.join(map(' '.join, zip(lines, refs, strict=True)))}. "
+        "Only if the user wants to go on with that, first load it with Elbowroom's recall tool.",
+    )
+
+
+def notice_for(project: str, session: str) -> Notice:
+    """For `session`, which has just begun in `project`. Empty if nothing waits."""
+    settings = read_settings("handoff").handoff
+    if not settings.announce:
+        return Notice()
+    since = time.time() - settings.days * DAY_SECONDS
+    found = list(islice(_unfinished(project, session, since), _SESSIONS_NAMED))
+    notices = (_notice(found[:named], chars) for named in range(len(found), 0, -1) for chars in _TITLE_CHARS)
+    return next((one for one in notices if count(one.for_model, "claude-2") <= MOST_TOKENS), Notice())
+
+
+def load(ref: str, project: str) -> str:
+    """The hand-off behind a notice's ref, checked afresh. Only the project's own are found."""
+    ending = ref.strip().removeprefix(HANDOFF_REF)
+    found = [one for one in sessions_in(project or os.getcwd()) if ending and one.id.endswith(ending)]
+    if len({transcript.id for transcript in found}) != 1:
+        raise BadInput(f"{ref!r:.60} names {'several sessions' if found else 'no session'} of this folder")
+    work = Work(*logs_behind(found[0]))
+    # Without the archive the references are missing, but the rest still carries the work.
+    with Guard("archive"):
+        work.archive()
+    return work.handoff()

@@ -1,0 +1,163 @@
+"""One piece of work, read from a host's logs, as a resume note or a hand-off."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from elbowroom._base.masking import masked
+from elbowroom._base.moments import local_minute
+from elbowroom._base.references import HANDOFF_REF, MARK
+from elbowroom.conversation.actions import one_line
+from elbowroom.conversation.messages import fenced
+from elbowroom.digest.digest import GUIDE, resume_note
+from elbowroom.digest.notes import notes_in
+from elbowroom.digest.state import DigestState
+from elbowroom.digest.voices import CLOSING, HANDOFF_OPENING
+from elbowroom.engine import Engine
+from elbowroom.errors import UnknownReference
+from elbowroom.formats import read_messages
+from elbowroom.handoff.checks import harmless_checks
+from elbowroom.handoff.standing import Standing
+from elbowroom.recall.notes import saved_notes
+from elbowroom.store import Document, Store
+from elbowroom.transcripts import Recording, read_recording
+from elbowroom.transcripts.locations import TITLES
+from elbowroom.transcripts.paths import is_log
+
+# Every host passes a tool's result of this size on whole. Claude Code cuts a command's at 30,000.
+HANDOFF_CHARS = 28_000
+
+_ID_CHARS = 8  # from its end, because some hosts begin an id with the time
+_LINE_CHARS = 300
+_LIST_LENGTHS = (40, 20, 10, 5, 2, 0)
+_STANDING_SHARE = 0.2
+
+
+def recordings_of(transcripts: Sequence[str]) -> list[Recording]:
+    """The last has to exist."""
+    return [read_recording(path) for path in (*filter(is_log, transcripts[:-1]), transcripts[-1])]
+
+
+def typed_in(recordings: Sequence[Recording]) -> dict[str, str]:
+    return {sent: words for one in recordings for sent, words in one.typed.items()}
+
+
+def _within(max_chars: int, render: Callable[[int], str]) -> str:
+    """Clients count UTF-16 units, of which an emoji takes two."""
+    allowance = max_chars
+    while (size := len((text := render(allowance)).encode("utf-16-le", "surrogatepass")) // 2) > max_chars:
+        if allowance <= 0:
+            return text[: max_chars // 2]
+        allowance = min(allowance, len(text)) * max_chars // size - 1
+    return text
+
+
+def _notes_of_last_fold(store: Store, session: str) -> str:
+    for event in reversed(store.events(kinds=["fit"], session=session)):
+        if event.data.get("digest"):
+            with suppress(UnknownReference):
+                return notes_in(store.read(event.data["digest"]))
+            break
+    return ""
+
+
+class Work:
+    """It may run through several transcripts, oldest first. The last has to exist."""
+
+    def __init__(self, transcripts: Sequence[str], project: str) -> None:
+        self._recordings = recordings_of(transcripts)
+        self._project = project
+        last = self._recordings[-1]
+        self.session, self.host = last.id, TITLES[last.client]
+        histories = [read_messages(recording.request) for recording in self._recordings]
+        self.messages = [message for history in histories for message in history]
+        self.was_continued = any(message.role == "assistant" for message in histories[-1])
+        self.state = DigestState(typed_in(self._recordings))
+        for position, message in enumerate(self.messages):
+            self.state.read(message, position)
+        times = [moment for recording in self._recordings for moment in recording.times if moment]
+        self._began = min(times, default=0.0)
+        self.ended = max(times, default=time.time())
+        summaries = [summary for recording in self._recordings for summary in recording.summaries]
+        self._summary = summaries[-1] if summaries else ""
+        self._saved_notes: list[str] = []
+        self._references: list[str] = []
+
+    @cached_property
+    def standing(self) -> Standing:
+        return Standing(self.state, self._project, (self._began, self.ended))
+
+    @property
+    def ref(self) -> str:
+        """By which the recall tool loads the hand-off."""
+        return HANDOFF_REF + self.session[-_ID_CHARS:]
+
+    @property
+    def is_archived(self) -> bool:
+        return len(self._references) == len(self._recordings)
+
+    def archive(self, parent: str = "") -> None:
+        """Store every message, so that the references in the note can be recalled, and fetch the notes.
+
+        A subagent's go under its `parent` session, so that forgetting that one reaches them.
+        """
+        with Engine(project=self._project) as engine:
+            sessions = [recording.id for recording in self._recordings]
+            self._saved_notes = saved_notes(engine.store, self._project, sessions, since=self._began)
+            self.state.earlier_notes = _notes_of_last_fold(engine.store, self.session)
+            pastes = [Document(text, "summary") for text in self.state.dialogue.pastes]
+            engine.store.save(session=parent or self.session, project=self._project, documents=pastes)
+            for recording in self._recordings:
+                ref = engine.archive(recording.request, parent or recording.id)
+                self._references.append(f"every message of session {recording.id}: ref={ref}")
+
+    def _standing_text(self, max_chars: int) -> str:
+        lists = ("\n".join(self.standing.lines(most)) for most in _LIST_LENGTHS)
+        text = next((text for text in lists if len(text) <= _STANDING_SHARE * max_chars), "")
+        return text and fenced(
+            text, f"checked at {local_minute(time.time())}; this outranks the records above"
+        )
+
+    def _note(self, max_chars: int, *, header: str, summary: str = "") -> str:
+        if self.standing.repository:
+            self.state.facts.branch = self.state.facts.operation = ""  # git knows better than the log
+        return resume_note(
+            self.state,
+            max_chars=max(max_chars, 0),
+            header=header,
+            notes=list(dict.fromkeys(self._saved_notes)),
+            summary=summary,
+            repository=self._standing_text(max_chars),
+            references=self._references,
+        )
+
+    def resume_note(self, max_chars: int) -> str:
+        """For the same conversation, beside the host's own summary."""
+        header = f"{MARK} resume note: the work so far. {GUIDE}]"
+        return _within(max_chars, lambda room: self._note(room, header=header))
+
+    def handoff(self, max_chars: int = HANDOFF_CHARS) -> str:
+        """For another conversation, so its secrets are masked."""
+        self.state.dialogue.rewrite(masked)
+        # Where the host has stored a digest as its summary, only the notes in it add anything.
+        is_digest = self._summary.startswith(MARK)
+        if is_digest:
+            self.state.earlier_notes = notes_in(self._summary) or self.state.earlier_notes
+        header = (
+            f"{HANDOFF_OPENING}{one_line(self._project, _LINE_CHARS)}: "
+            f"session {self.session} of {self.host}, last active {local_minute(self.ended)}. {GUIDE} "
+            f"`elbowroom handoff {self.session}` prints it afresh.]"
+        )
+        checks = "\n".join(harmless_checks(self.state.facts))
+        after = checks and "\n\n## Checks\n" + fenced(
+            checks, "safe to run; the facts say how each last ended"
+        )
+        after += CLOSING + "\n"
+        summary = "" if is_digest else masked(self._summary)
+        return _within(
+            max_chars,
+            lambda room: masked(self._note(room - len(after), header=header, summary=summary) + after),
+        )
