@@ -17,6 +17,10 @@ class BudgetError(ElbowroomError):
     """The request cannot be made to fit, because the part that must stay is too large."""
 
 
+class Unfoldable(BudgetError):
+    """The provider is in the middle of something, such as a program, that needs more than the budget."""
+
+
 class StoreError(ElbowroomError):
     """The archive is full, locked, damaged, unreachable or from a newer version."""
 

@@ -31,16 +31,20 @@ class Call(Struct, frozen=True, dict=True):  # the dict is for `action_of` to ke
     name: str
     arguments: Any  # parsed JSON, or the string itself for a free-form tool
     text: str  # the arguments as they are archived
+    is_async: bool = False  # the conversation goes on without its result, which may come at any time
+    may_report: bool = False  # more results may follow the first
+    by_program: bool = False  # a program of the model's made it, and reads its result
 
 
 class Result(Struct, frozen=True):
     call_id: str
     text: str
     failed: bool = False
+    running: bool = False  # the call is not over, and more results will follow
 
 
 class Media(Struct, frozen=True):
-    """An image, document or sound, with an estimate of what it costs."""
+    """An image, document, sound or video, with an estimate of what it costs."""
 
     kind: str
     tokens: int
@@ -55,7 +59,9 @@ class Opaque(Struct, frozen=True):
     """A block that Elbowroom passes on untouched. Its JSON stands in for it when counting."""
 
     kind: str
-    text: str
+    text: str  # with a short note in place of each piece of binary data
+    sealed_chars: int = 0  # the size of its encrypted fields
+    is_whole: bool = True  # whether the text is all of the block
 
 
 Part = Text | Thinking | Call | Result | Media | Opaque

@@ -105,11 +105,10 @@ def _run_outcome(command: str, result: Result, output: str, status: int | None) 
     verdict = runs.judge(command, said, status or int(result.failed or (is_refused and not is_check)))
     headline = said[: 2 * _HEADLINE_CHARS] if is_refused and not is_check else verdict.line
     headline = one_line(headline or output, _HEADLINE_CHARS)
-    if running := _RUNNING.search(result.text, 0, _HEADER_CHARS):
+    if (running := _RUNNING.search(result.text, 0, _HEADER_CHARS)) or result.running:
+        job = (running and running["job"]) or ""
         unknown = "it was still running" if is_check and not verdict.failed else ""
-        return Outcome(
-            verdict.failed, is_check, headline, running=True, job=running["job"] or "", unknown=unknown
-        )
+        return Outcome(verdict.failed, is_check, headline, running=True, job=job, unknown=unknown)
     if is_check and _NEVER_RAN.match(output):
         return Outcome(False, is_check, headline, unknown="it was not allowed to run")
     return Outcome(verdict.failed, is_check, headline, passed=verdict.passed, unknown=verdict.unknown)

@@ -71,7 +71,7 @@ class Index:
         lines = [f"system message ref={ref}"] if message.role == "system" and message.text else []
         for part in message.parts:
             if isinstance(part, Opaque):
-                lines.append(f"{part.kind[:40]!r} block ref={ref_of(part.text)}")
+                lines.append(f"{part.kind[:40]!r} block ref={ref_of(part.text) if part.is_whole else ref}")
         self._listed += [_Listed(position, turn, line) for line in lines]
 
     def mark_archived(self) -> None:

@@ -186,12 +186,14 @@ class Engine:
         scale: float = 1.0,
         record: bool = True,
         ask: Ask | None = None,
+        plain: bool = False,
     ) -> Fitted:
         """Fit a request body that holds the whole history. It is never changed.
 
         `fold` asks for a fold now. `reserve` is room for what the host adds afterwards. `scale` multiplies
         every count, to correct it by reported usage. `record=False` keeps the call out of reports.
         At a fold, `ask(body)` sends that body to the conversation's model and returns the text of its notes.
+        With `plain`, a fold quotes the newest exchange in the digest, and keeps no turn as a turn.
         """
         from elbowroom.engine import pipeline
         from elbowroom.formats import codec_for
@@ -232,6 +234,8 @@ class Engine:
             fold=fold,
             record=record,
             compress=self._compress,
+            plain=plain,
+            pinned=codec.repeats_earlier(request),
             thinking=codec.thinks(request),
             summarizer=self._configured_summarizer if self._summarizer is None else self._summarizer or None,
             before_fold=self._before_fold,

@@ -89,6 +89,7 @@ class Conversation:
                 lead = len(self.fixed.messages)
                 raws = self.history.codec.history(request)[lead:]
                 self.known = self.history.follow(raws, lead)
+                self.fixed.load(self.history.state.loaded)
                 if self.last_view and self.last_view.length > self.known:
                     self.last_view = None
                 if self._state.read_up_to > self.known:

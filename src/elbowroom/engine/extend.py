@@ -100,14 +100,17 @@ class Extension:
     def extend(self, start: int, in_view: Sequence[Entry], stale_before: int) -> Extended | None:
         """The history from `start` on; `None` once it is plain that it will not fit behind `in_view`."""
         history = self._history
-        repaired = repair(history.codec, history.raws[start:], history.messages[start:])
+        before = (entry.message for entry in in_view)
+        repaired = repair(history.codec, history.raws[start:], history.messages[start:], before)
+        tied = history.codec.tied_to_thinking(history.raws[start:stale_before])
         entries = []
         for placed in repaired.messages:
             source = None if placed.source is None else start + placed.source
             stale = (
                 source is not None and source < stale_before and history.messages[source].role == "assistant"
             )
-            raw = history.codec.without_thinking(placed.raw) if stale else placed.raw
+            is_tied = source is not None and source - start in tied
+            raw = history.codec.without_thinking(placed.raw) if stale and not is_tied else placed.raw
             if raw is not None:
                 entries.append(written(history, source, raw))
 
@@ -162,7 +165,7 @@ class Extension:
         for index, part in enumerate(entry.message.parts):
             if isinstance(part, Result) and _is_bulky(part):
                 call = self._calls.call_for(part)
-                if is_own_tool(call.name) or self._calls.is_typed(part, entry.message):
+                if is_own_tool(call.name) or call.by_program or self._calls.is_typed(part, entry.message):
                     continue
                 shrunk = self._shrunk(entry, part, call, earlier=earlier)
                 if shrunk.text == part.text or (after := count(shrunk.text)) >= (before := count(part.text)):
@@ -195,7 +198,9 @@ class Extension:
             {
                 at: count(part.text)
                 for at, part in enumerate(entry.message.parts)
-                if isinstance(part, Text | Result)
+                # A program could not parse what is left of a result.
+                if isinstance(part, Text)
+                or (isinstance(part, Result) and not self._calls.call_for(part).by_program)
             }
             for entry in entries
         ]
@@ -267,6 +272,8 @@ def _with_reminder(
     history = conversation.history
     if not last.fold or last.length != planner.newest_exchange(history.messages):
         return entries
+    if any(call.by_program for message in history.messages[last.length :] for call in message.calls):
+        return entries
     unsent = _unsent_reads(history.messages[last.length :])
     if not (paths := [*unsent, *_paths_returned_to(history.messages, last.length, last.fold)]):
         return entries
@@ -282,7 +289,7 @@ def _with_reminder(
     if not files or not results or not results[-1][1].text:
         return entries
     earlier = (result.text for other in entries if other.written for result in other.message.results)
-    in_view = {line for text in (entries[0].message.text, *earlier) for line in text.split("\n")}
+    in_view = {line for text in (last.digest, *earlier) for line in text.split("\n")}
     reminders = [
         f"{MARK}: the earlier read of this file is folded; recall ref={file.read_ref} for it.]"
         for file in map(state.files.find, unsent)

@@ -8,13 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from contextvars import copy_context
 from enum import Enum, auto
 from functools import partial
-from itertools import takewhile
+from itertools import groupby, takewhile
 from typing import Any, TypeVar
 
 from msgspec import Struct, structs
 
 from elbowroom._base.faults import Guard
-from elbowroom._base.references import ref_of
+from elbowroom._base.references import MARK, ref_of
 from elbowroom.conversation import Json, Media, Opaque, Text
 from elbowroom.conversation.messages import copy_json
 from elbowroom.digest import planner
@@ -36,8 +36,9 @@ from elbowroom.engine.extend import Extended, Extension
 from elbowroom.engine.history import History
 from elbowroom.engine.journal import Previous, notes_asked_at, notes_key, saved_notes
 from elbowroom.engine.results import AskInText, FitOptions
-from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, request_of, tokens_in, verbatim, written
-from elbowroom.errors import BudgetError
+from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, request_of, tokens_in, written
+from elbowroom.errors import BudgetError, Unfoldable
+from elbowroom.formats.carry import Piece, State, still_applying
 from elbowroom.formats.marks import add_mark, cache_seconds, marks_of
 from elbowroom.store.batch import WriteBatch
 
@@ -51,6 +52,9 @@ _LEAST_ASKED_ROOM = 4_000
 _PLAIN_KEYS = frozenset(["role", "content", "type", "id", "name", "cache_control"])
 _NUMBER = re.compile(r"\d+")
 _LONGEST_COUNTER = 500
+_PROGRAM_SHARE = 0.5  # a running program that takes no more of the room is kept whole
+_CARRIED_SHARE = 0.25  # for loaded tools and open calls
+_CARRIED = f"{MARK}: the calls above are repeated from folded turns, because they are still running.]"
 _CUT_SHARE = 0.8  # of what is left, so that shorter messages still fit behind a long one
 
 
@@ -66,6 +70,8 @@ def fold_reason(
     history = conversation.history
     if extended is None or (tokens := tokens_in(extended.view.entries)) > room:
         return Reason.FULL
+    if options.pinned:
+        return None
     if options.fold:
         return Reason.ASKED if planner.newest_exchange(history.messages) > 0 else None
     if previous.view is None or previous.is_of(history):
@@ -75,9 +81,15 @@ def fold_reason(
     is_cold = _is_cache_cold(history, previous.view, options.now)
     if not planner.is_due(tokens, room, new_turn=planner.is_new_turn(history.messages), cold_cache=is_cold):
         return None
+    if history.state.positions and _state_of(history).waits_since is not None:
+        return None  # the provider is in the middle of a program or a tool of its own
     # Notes that are on their way are worth more than a good moment.
     asked_at = notes_asked_at(conversation.store, notes_key(options.session, history, previous.view.fold))
     return None if asked_at is not None and options.now - asked_at < SUMMARY_SECONDS else Reason.GOOD_MOMENT
+
+
+def _state_of(history: History) -> State:
+    return State(history.codec, history.raws, history.messages, history.state)
 
 
 def _is_cache_cold(history: History, last: View, now: float) -> bool:
@@ -94,23 +106,29 @@ def fold(
     options: FitOptions,
 ) -> Draft:
     """A fold by choice is given up if it gains nothing. Callbacks hear only of one that is made."""
+    if options.pinned:
+        raise Unfoldable("the request resumes an earlier one, and so cannot be folded")
     asked_on = previous.view if previous.view and not previous.view.is_base else extended and extended.view
     question = (
         _question(conversation, request, asked_on, room) if callable(options.ask) and asked_on else None
     )
-    if reason is Reason.FULL or extended is None:
-        return _Folding(conversation, previous, room, options, question).draft()
+    if reason is Reason.FULL or extended is None or (reason is Reason.ASKED and options.plain):
+        return _Folding(conversation, request, previous, room, options, question).draft()
     tokens = tokens_in(extended.view.entries)
     if reason is Reason.ASKED:
         room = min(room, max(int(_ASKED_ROOM * tokens), _LEAST_ASKED_ROOM))
     silent = structs.replace(options, summarizer=None, before_fold=None, ask=None)
     try:
-        trial = _Folding(conversation, previous, room, silent).draft()
+        trial = _Folding(conversation, request, previous, room, silent).draft()
     except BudgetError:
         return extended
     if tokens_in(trial.view.entries) >= tokens:
         return extended
-    return trial if silent == options else _Folding(conversation, previous, room, options, question).draft()
+    return (
+        trial
+        if silent == options
+        else _Folding(conversation, request, previous, room, options, question).draft()
+    )
 
 
 class _Question(Struct, frozen=True):
@@ -130,7 +148,7 @@ def _question(
     sent = copy_json(codec.history(body))
     # The client has moved its mark to a newer message, and a provider finds its cache only by a mark.
     if sent and not marks_of(sent[-1]) and (newest := max(history.marked, default=-1)) >= view.length:
-        add_mark(sent[-1], copy_json(marks_of(history.raws[newest])[-1]))
+        add_mark(sent[-1], copy_json(marks_of(history.raws[newest])[-1]), codec.text_type)
     body[codec.key] = [*sent, codec.user_message(request_for(room, request))]
     return _Question(body, view.length, conversation.fixed.tokens + tokens_in(view.entries))
 
@@ -173,21 +191,33 @@ def compact(
     return text
 
 
+class _Carried(Struct, frozen=True):
+    """What a fold sends again of the folded turns, apart from system messages."""
+
+    first: list[Entry]
+    attached: list[Json]
+    settings: dict[int, Entry]  # by position
+    turns: list[Entry]
+
+
 class _Folding:
     """One fold. `room` is what may follow the fixed part."""
 
     def __init__(
         self,
         conversation: Conversation,
+        request: Mapping[str, Any],
         previous: Previous,
         room: int,
         options: FitOptions,
         question: _Question | None = None,
     ) -> None:
         self.store = conversation.store
+        self.request = request
         self.question = question
         self.history = conversation.history
         self.state = conversation.digest_state()
+        self.held = _state_of(conversation.history)
         self.previous = previous
         self.room = room
         self.options = options
@@ -196,8 +226,16 @@ class _Folding:
 
     def draft(self) -> Draft:
         history, last = self.history, self.previous.view
-        cut, tail = self._tail()
-        entries, made = self._entries(self._gathered(cut), tail)
+        cut, carried, tail = self._tail()
+        try:
+            entries, made = self._entries(self._gathered(cut), carried, tail)
+        except BudgetError:
+            if self.held.waits_since is None:
+                raise
+            raise Unfoldable("the provider waits for results that are larger than the budget") from None
+        made = structs.replace(
+            made, loaded=tuple(name for name, at in history.state.loaded.items() if at < made.told)
+        )
         is_first = last is None or (self.previous.is_of(history) and last.first_budget)
         view = View(
             length=len(history),
@@ -207,40 +245,100 @@ class _Folding:
             ends_open=tail.ends_open,
             first_budget=self.options.budget if is_first else 0,
         )
-        return Draft(
-            view=view, writes=self.batch, base=self._base(view, made), folded=True, repairs=tail.repairs
-        )
+        base = None if carried.turns else self._base(view, made)
+        return Draft(view=view, writes=self.batch, base=base, folded=True, repairs=tail.repairs)
 
-    def _tail(self) -> tuple[int, Extended]:
-        """Where the newest turns begin, and those turns without their thinking."""
-        history, length = self.history, len(self.history)
-        cut = planner.choose_cut(
-            history.messages, lambda start: history.tokens_between(start, length), self.room
-        )
-        tail = self.extension.extend(cut, (), length)
-        if tail is None:
-            cut = planner.newest_exchange(history.messages)
-            tail = self.extension.extend(cut, (), length)
-        assert tail is not None  # the newest exchange is always taken
-        return cut, tail
+    def _tail(self) -> tuple[int, _Carried, Extended]:
+        """Where the newest turns begin, what is carried from before, and those turns without thinking."""
+        newest = planner.newest_exchange(self.history.messages)
+        for cut in (newest if self.options.plain else self._cut(), newest):
+            carried = self._carried(cut)
+            if tail := self.extension.extend(cut, carried.turns, len(self.history)):
+                return cut, carried, tail
+        raise AssertionError("the newest exchange is always taken")
 
-    def _entries(self, plan: Fold, tail: Extended) -> tuple[tuple[Entry, ...], Fold]:
-        messages, cut = self.history.messages, plan.cut
-        standing = self._standing(cut, cut)
-        room = self.room - tokens_in(standing)
+    def _cut(self) -> int:
+        history, messages = self.history, self.history.messages
+        tokens_from = partial(history.tokens_between, stop=len(history))
+        cut, start = planner.choose_cut(messages, tokens_from, self.room), self.held.waits_since
+        while start and messages[start - 1].role == "assistant":
+            start -= 1
+        return min(cut, start) if start and tokens_from(start) <= _PROGRAM_SHARE * self.room else cut
+
+    def _carried(self, cut: int) -> _Carried:
+        history, found = self.history, self.held.in_force(cut)
+
+        def entries(pieces: Sequence[Piece]) -> list[Entry]:
+            ordered = sorted({piece[:2]: (piece.role, piece.value) for piece in pieces}.items())
+            return [
+                written(history, None, raw) for raw in history.codec.messages_of([one for _, one in ordered])
+            ]
+
+        pieces, left = list(found.needed), _CARRIED_SHARE * self.room
+        for group in found.wanted:
+            if (tokens := tokens_in(entries(group))) <= left:
+                pieces += group
+                left -= tokens
+        settings = {
+            position: entries([piece._replace(role="system") for piece in together])[0]
+            for position, together in groupby(found.settings, key=lambda piece: piece.position)
+        }
+        return _Carried(entries(found.first), found.attached, settings, entries(pieces))
+
+    def _entries(self, plan: Fold, carried: _Carried, tail: Extended) -> tuple[tuple[Entry, ...], Fold]:
+        cut = plan.cut
+        standing = list(self._standing(carried, cut, cut).values())
+        room = self.room - tokens_in([*carried.first, *standing])
+        turns = self._joined(carried.turns, tail.entries)
+        if not self._keeps_turns(cut, tokens_in(turns), room):
+            return self._without_turns(plan, [one for one in tail.entries if one.message.role != "system"])
+        digest, made = self._digest(plan, cut, turns, room, attachments=carried.attached)
+        return (*carried.first, digest, *standing, *turns), made
+
+    def _keeps_turns(self, cut: int, tokens: int, room: int) -> bool:
+        """Whether the newest turns are sent as turns. Otherwise they are quoted."""
+        history, messages = self.history, self.history.messages
+        if messages[cut].role != "assistant":
+            return False
+        if self.held.waits_since is not None:
+            return True  # a quotation would not reach the program that waits for it
         # A provider wants an open tool round back with its thinking, which a changed prefix would void.
         bound = planner.is_mid_round(messages) and (
             self.options.thinking or planner.open_turn_thinks(messages)
         )
-        fits = tokens_in(tail.entries) <= planner.WHOLE_TAIL_SHARE * room - 2 * planner.SHORTEST_CUT
-        if not bound and fits and messages[cut].role == "assistant":
-            digest, made = self._digest(plan, cut, tail.entries, room)
-            return (digest, *standing, *tail.entries), made
+        if bound or self.options.plain or history.codec.needs_thinking(self.request, history.raws[cut:]):
+            return False
+        return tokens <= planner.WHOLE_TAIL_SHARE * room - 2 * planner.SHORTEST_CUT
 
-        standing = self._standing(cut, len(messages))
-        turns = [entry for entry in tail.entries if entry.message.role != "system"]
-        digest, made = self._single_message(plan, turns, self.room - tokens_in(standing))
-        return (digest, *standing), made
+    def _joined(self, carried: list[Entry], tail: list[Entry]) -> list[Entry]:
+        history = self.history
+        if carried and tail:
+            joined = history.codec.join([raw_of(history, carried[-1])], [raw_of(history, tail[0])])
+            if len(joined) == 1:
+                return [*carried[:-1], written(history, tail[0].source, joined[0]), *tail[1:]]
+        return [*carried, *tail]
+
+    def _without_turns(self, plan: Fold, turns: Sequence[Entry]) -> tuple[tuple[Entry, ...], Fold]:
+        """One message holds the digest and quotes the newest turns. It is split where turns are carried."""
+        history, length = self.history, len(self.history)
+        carried = self._carried(length)
+        standing, between = self._standing(carried, plan.cut, length), list(carried.turns)
+        if between and between[-1].message.role == "user":
+            # This ends the round, which would otherwise have to come with its thinking.
+            between.append(written(history, None, {"role": "assistant", "content": _CARRIED}))
+        room = self.room - tokens_in([*carried.first, *standing.values(), *between])
+        quoted, attachments = self._quoted(turns, room)
+        attachments += carried.attached
+        if not between:
+            latest = written(history, None, history.codec.user_message(quoted, attachments))
+            digest, made = self._digest(plan, length, [latest], room, quoted, attachments, is_joined=True)
+            return (*carried.first, digest, *standing.values()), made
+        latest = written(history, None, history.codec.user_message(quoted.strip() or CLOSING, attachments))
+        digest, made = self._digest(plan, length, [latest], room)
+        newest = planner.newest_input(history.messages)
+        earlier = (entry for position, entry in standing.items() if position < newest)
+        later = (entry for position, entry in standing.items() if position >= newest)
+        return (*carried.first, digest, *earlier, *between, latest, *later), made
 
     def _base(self, view: View, made: Fold) -> View | None:
         """The fold without its last exchange. The journal says why it is kept."""
@@ -253,8 +351,10 @@ class _Folding:
             length=reply, entries=tuple(older), fold=made, time=view.time, stale_before=replied, is_base=True
         )
 
-    def _standing(self, cut: int, before: int) -> list[Entry]:
-        return _standing_messages(self.history, cut, before, self.room)
+    def _standing(self, carried: _Carried, cut: int, before: int) -> dict[int, Entry]:
+        return dict(
+            sorted((_standing_messages(self.history, cut, before, self.room) | carried.settings).items())
+        )
 
     def _gathered(self, cut: int) -> Fold:
         """What the host and the models have to say of the turns that are about to go."""
@@ -291,7 +391,7 @@ class _Folding:
     def _prompt(self) -> str:
         """The last digest and the turns since, as one text."""
         history, last = self.history, self.previous.start
-        digest = last.entries[0].message.text if last.fold else ""
+        digest = last.digest
         allowance = self.room - history.counter.count(digest) - QUESTION_TOKENS
         turns = history.messages[last.fold.cut if last.fold else 0 :]
         quoted = quote_turns(turns, allowance, history.counter.count)[0].rpartition("\n")[0]
@@ -313,7 +413,8 @@ class _Folding:
             return text.strip() if isinstance(text, str) else ""
         return ""
 
-    def _single_message(self, plan: Fold, turns: Sequence[Entry], room: int) -> tuple[Entry, Fold]:
+    def _quoted(self, turns: Sequence[Entry], room: int) -> tuple[str, list[Json]]:
+        """The turns as text, and those of their attachments that fit."""
         history = self.history
         whole = tokens_in(turns) <= planner.WHOLE_TAIL_SHARE * room
         left = int((planner.WHOLE_TAIL_SHARE if whole else planner.CUT_INPUT_SHARE) * room)
@@ -331,8 +432,7 @@ class _Folding:
         quoted, cut_texts = quote_turns(messages, left - media_tokens, history.counter.count, attached)
         for text in cut_texts:
             self.batch.keep(text, "shown")
-        latest = written(history, None, history.codec.user_message(quoted, attachments))
-        return self._digest(plan, len(history), [latest], room, quoted, attachments)
+        return quoted, attachments
 
     def _digest(
         self,
@@ -342,12 +442,17 @@ class _Folding:
         room: int,
         ending: str = "",
         attachments: Sequence[Json] = (),
+        *,
+        is_joined: bool = False,
     ) -> tuple[Entry, Fold]:
-        """The digest's reference leads to every message before `told`. An `ending` joins its message."""
+        """The digest's reference leads to every message before `told`.
+
+        `is_joined` says that `following` stands for the `ending` and the attachments of its own message.
+        """
         history = self.history
         allowance = planner.digest_allowance(room, tokens_in(following)) - 2 * _MESSAGE_TOKENS
         most = planner.largest_digest(room, tokens_in(following))
-        available = room - (0 if told == len(history) else tokens_in(following))
+        available = room - (0 if is_joined else tokens_in(following))
         while True:
             digest = write_digest(
                 self.state,
@@ -396,10 +501,10 @@ def _shortened(history: History, position: int, entry: Entry, allowance: int) ->
     sizes = [count(text) for text in texts.values()]
     cap = fair_cap(sizes, allowance - (entry.tokens - sum(sizes)))
     short = {at: shortened_to(text, cap, ref_of(text), count) for at, text in texts.items()}
-    return written(history, position, history.codec.rewrite(history.raws[position], short))
+    return written(history, position, history.codec.rewrite(raw_of(history, entry), short))
 
 
-def _standing_messages(history: History, cut: int, before: int, room: int) -> list[Entry]:
+def _standing_messages(history: History, cut: int, before: int, room: int) -> dict[int, Entry]:
     """System messages from the middle of a history stop applying once they are folded, so they are repeated.
 
     Where room is short, settings come first, then the opening message, then the rest from new to old.
@@ -411,18 +516,21 @@ def _standing_messages(history: History, cut: int, before: int, room: int) -> li
         for at in history.system
         if at < before and not (at < cut and is_typed_meanwhile(history.messages[at]))
     ]
-    positions = sorted({_identity(history, at): at for at in candidates}.values())
+    last_user = next((at for at in reversed(range(len(history))) if history.messages[at].role == "user"), 0)
+    applying = still_applying(history.raws, candidates, last_user)
+    positions = sorted({_identity(history, at): at for at in applying}.values())
+    entries = {at: written(history, at, applying[at]) for at in positions}
     kept = {}
-    settings = sum(verbatim(history, at).tokens for at in positions if _has_settings(history, at))
+    settings = sum(entries[at].tokens for at in positions if _has_settings(history, at))
     allowance = int(min(max(planner.SYSTEM_SHARE * room, settings), planner.MOST_SYSTEM_SHARE * room))
     for at in sorted(positions, key=lambda at: (not _has_settings(history, at), at != positions[0], -at)):
-        entry = verbatim(history, at)
+        entry = entries[at]
         if entry.tokens > allowance > 4 * SHORTEST_CUT:
             entry = _shortened(history, at, entry, int(_CUT_SHARE * allowance))
         if entry.tokens <= allowance:
             kept[at] = entry
             allowance -= entry.tokens
-    return [kept[at] for at in sorted(kept)]
+    return kept
 
 
 def _in_time(work: Callable[[], str | None], seconds: float) -> str | None:

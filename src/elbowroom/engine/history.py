@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import operator
-import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import compress, count
 from typing import Any
 
 from msgspec import Struct
 
 from elbowroom import tokens
+from elbowroom._base.fields import items_at, text_at, value_at
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Call, Json, Media, Message, Opaque, Part, Result, Text, Thinking
 from elbowroom.conversation.messages import compact_json, copy_json
 from elbowroom.digest.voices import root_of, typed_text
 from elbowroom.formats import Codec, decode_at
+from elbowroom.formats.carry import StateIndex
 from elbowroom.formats.codec import expect
 from elbowroom.formats.marks import marks_of, normalised
 from elbowroom.recall.archive import message_document, skeleton_of, texts_of
@@ -28,7 +29,7 @@ _PART_FRAME = 2
 # Encrypted thinking is a fixed envelope around base64 of the text that the model reads.
 _SEAL_CHARS = 300
 _SEALED_CHARS_PER_TOKEN = 5
-_SEALED = re.compile(r'"encrypted_content":"[^"]*"')
+_OLDER_CLAUDE_IMAGE_TOKENS = 1_600  # it scales a larger image down
 
 Weight = dict[str, int]
 
@@ -52,7 +53,8 @@ class TokenCounter:
 
     def _weigh_part(self, part: Part, message: Message) -> tuple[str, int]:
         if isinstance(part, Media):
-            return "media", part.tokens
+            is_scaled = part.kind == "image" and self._tokenizer == "claude-1"
+            return "media", min(part.tokens, _OLDER_CLAUDE_IMAGE_TOKENS) if is_scaled else part.tokens
         if isinstance(part, Thinking):
             sealed = max(part.sealed_chars - _SEAL_CHARS, 0) // _SEALED_CHARS_PER_TOKEN
             return "thinking", self.count(part.text) + sealed
@@ -62,9 +64,8 @@ class TokenCounter:
                 f"{part.name}\n{compact_json(part.arguments) if escaped else part.text}"
             )
         if isinstance(part, Opaque):
-            sealed = sum(map(len, _SEALED.findall(part.text))) // _SEALED_CHARS_PER_TOKEN
             kind = "results" if message.role == "tool" else message.role
-            return kind, self.count(_SEALED.sub("", part.text)) + sealed
+            return kind, self.count(part.text) + part.sealed_chars // _SEALED_CHARS_PER_TOKEN
         if isinstance(part, Result) or message.role == "tool":
             return "results", self.count(part.text)
         return "digest" if root_of(part.text) else message.role, self.count(part.text)
@@ -83,6 +84,14 @@ def _reply_schemas(request: Mapping[str, Any]) -> list[Any]:
     return [one for one in formats if isinstance(one, dict) and one.get("type") == "json_schema"]
 
 
+def _undeferred(tools: list[Any]) -> list[Any]:
+    return [
+        tool | {"tools": _undeferred(tool["tools"])} if items_at(tool, "tools") else tool
+        for tool in tools
+        if not value_at(tool, "defer_loading")
+    ]
+
+
 class FixedPart:
     """What is never folded: the system prompt, opening system messages and tools.
 
@@ -98,7 +107,13 @@ class FixedPart:
         self.messages: list[Message] = []
         self.changed = False
         self.system_tokens = 0
-        self.tool_tokens = 0
+        self._declared_tokens = 0
+        self._deferred: dict[str, Json] = {}
+        self._loaded: dict[str, int] = {}  # the tokens of each deferred tool that is loaded
+
+    @property
+    def tool_tokens(self) -> int:
+        return self._declared_tokens + sum(self._loaded.values())
 
     @property
     def tokens(self) -> int:
@@ -130,9 +145,22 @@ class FixedPart:
         tools = [*tools, *_reply_schemas(request)]
         if tools != self._tools:
             copies = copy_json(tools)
-            loaded = [tool for tool in copies if not (isinstance(tool, dict) and tool.get("defer_loading"))]
-            self.tool_tokens = sum(self._counter.count(compact_json(tool)) + _TOOL_FRAME for tool in loaded)
-            self._tools = copies
+            self._declared_tokens = sum(map(self._weigh, _undeferred(copies)))
+            self._deferred = {
+                text_at(tool, "name"): tool for tool in copies if value_at(tool, "defer_loading")
+            }
+            self._tools, self._loaded = copies, {}
+
+    def load(self, names: Iterable[str]) -> None:
+        """Count these deferred tools too, since the history has loaded them."""
+        self._loaded = {
+            name: self._loaded.get(name) or self._weigh(self._deferred[name])
+            for name in names
+            if name in self._deferred
+        }
+
+    def _weigh(self, tool: Any) -> int:
+        return self._counter.count(compact_json(tool)) + _TOOL_FRAME
 
 
 _ASKED_CHARS = 500
@@ -160,6 +188,7 @@ class History:
         self._skeletons: dict[int, str] = {}  # of the messages that are new in this request
         self.marked: set[int] = set()  # the positions that have a cache mark
         self.system: list[int] = []  # the positions of system messages
+        self.state = StateIndex()
 
     def __len__(self) -> int:
         return len(self.items)
@@ -183,6 +212,7 @@ class History:
             del self.raws[known:], self.messages[known:], self.items[known:]
             self.marked = {position for position in self.marked if position < known}
             self.system = [position for position in self.system if position < known]
+            self.state.rewind(known)
         for position in range(known, len(raws)):
             self._append(*decode_at(self.codec, raws[position], offset + position))
         return known
@@ -235,5 +265,6 @@ class History:
         self.raws.append(raw)
         self.messages.append(message)
         self._note_marks(position)
+        self.state.see(message, position)
         if message.role == "system":
             self.system.append(position)

@@ -37,6 +37,7 @@ def _encode(view: View, parent: View | None) -> bytes:
     added = view.entries[len(parent.entries) if parent else 0 :]
     fold = structs.asdict(view.fold) if view.fold and not parent else None
     notes = fold and fold.pop("notes")  # kept apart, so that a replica still on 0.1.0 can read the fold
+    loaded = fold and fold.pop("loaded")
     record = {
         "format": _FORMAT,
         "length": view.length,
@@ -46,6 +47,7 @@ def _encode(view: View, parent: View | None) -> bytes:
         ],
         "fold": fold,
         "notes": notes and structs.asdict(notes),
+        "loaded": loaded,
         "time": view.time,
         "ends_open": view.ends_open,
         "stale_before": view.stale_before,
@@ -239,7 +241,12 @@ class Journal:
             start = cached
         else:
             start = View(
-                fold=oldest["fold"] and Fold(**oldest["fold"], notes=Notes(**oldest.get("notes") or {}))
+                fold=oldest["fold"]
+                and Fold(
+                    **oldest["fold"],
+                    notes=Notes(**oldest.get("notes") or {}),
+                    loaded=tuple(oldest.get("loaded") or ()),
+                )
             )
         added = (
             verbatim(self._history, entry) if isinstance(entry, int) else written(self._history, *entry)

@@ -17,7 +17,7 @@ from elbowroom.engine.fold import fold, fold_reason
 from elbowroom.engine.history import KINDS, History
 from elbowroom.engine.journal import Journal, Previous, notes_key
 from elbowroom.engine.results import FitOptions, Fitted, NotesDue
-from elbowroom.engine.view import Draft, View, raw_of, request_of, tokens_in
+from elbowroom.engine.view import Draft, View, attachments_in, raw_of, request_of, tokens_in
 from elbowroom.errors import BudgetError, ElbowroomError, StoreError
 from elbowroom.formats.pairing import repair
 from elbowroom.store.outage import BufferedStore
@@ -83,7 +83,9 @@ def check(history: History, draft: Draft, previous: Previous, room: int) -> None
     sent_before = () if draft.folded else previous.start.entries
     added = entries[len(sent_before) :]
     raws = [raw_of(history, entry) for entry in added]
-    mended = repair(history.codec, raws, [entry.message for entry in added])
+    mended = repair(
+        history.codec, raws, [entry.message for entry in added], (entry.message for entry in sent_before)
+    )
     if tokens_in(entries) > room:
         broken = "is over its budget"
     elif entries[: len(sent_before)] != sent_before:
@@ -109,11 +111,12 @@ def _encode(
         folded=draft.folded,
         budget=options.budget,
         repairs=draft.repairs,
-        digest=view.entries[0].message.text if view.fold else None,
+        digest=view.digest or None,
         format=codec.format,
         chain=history.chain_of(len(history)),
         notes_due=_notes_due(history, request, view, room, options),
         tools_version=view.tools_version,
+        attachments=attachments_in(view.entries),
     )
 
 

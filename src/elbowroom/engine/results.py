@@ -37,6 +37,8 @@ class FitOptions(Struct, frozen=True, kw_only=True):
     fold: bool
     record: bool
     compress: bool
+    plain: bool = False  # a fold leaves one message, and is made even if it gains nothing
+    pinned: bool = False  # the provider takes the request only if it extends the last
     thinking: bool  # the provider wants an open tool round back with its thinking
     summarizer: Summarizer | None
     before_fold: Callable[[str, list[Message]], str | None] | None
@@ -70,6 +72,7 @@ class Fitted(Struct, frozen=True, kw_only=True):
     chain: str = ""  # the reference of the whole history
     notes_due: NotesDue | None = None
     tools_version: int = 0  # of the recall tools' definitions in the request
+    attachments: int = 0  # the images, documents and recordings in the request
 
 
 class Compressed(Struct, frozen=True, kw_only=True):

@@ -13,10 +13,11 @@ from typing import Any
 
 from msgspec import Struct
 
-from elbowroom.conversation import Json, Message
+from elbowroom.conversation import Json, Media, Message
 from elbowroom.conversation.messages import copy_json
 from elbowroom.digest.notes import Notes
 from elbowroom.engine.history import History, Weight
+from elbowroom.formats.carry import with_loaded
 from elbowroom.formats.marks import add_mark, copy_marks, marks_of, without_marks
 from elbowroom.recall.definitions import NEWEST, at_version
 from elbowroom.store.batch import WriteBatch
@@ -39,6 +40,7 @@ class Fold(Struct, frozen=True):
     summary_cut: int = 0
     memory: str = ""
     notes: Notes = Notes()
+    loaded: Sequence[str] = ()  # the deferred tools that folded turns had loaded
 
 
 class View(Struct, frozen=True):
@@ -53,6 +55,11 @@ class View(Struct, frozen=True):
     first_budget: int = 0
     is_base: bool = False  # a fold without its last exchange, which was never sent as it stands
     tools_version: int = NEWEST  # of the recall tools' definitions, which change only at a fold
+
+    @property
+    def digest(self) -> str:
+        """The text that stands for the folded turns. Only a provider's own compaction may come before it."""
+        return next(filter(None, (entry.message.text for entry in self.entries[:2]))) if self.fold else ""
 
 
 class Draft(Struct, frozen=True, kw_only=True):
@@ -91,12 +98,19 @@ def tokens_in(entries: Iterable[Entry]) -> int:
     return sum(entry.tokens for entry in entries)
 
 
+def attachments_in(entries: Iterable[Entry]) -> int:
+    with_media = (entry.message for entry in entries if "media" in entry.weight)
+    return sum(isinstance(part, Media) for message in with_media for part in message.parts)
+
+
 def request_of(view: View, history: History, request: Mapping[str, Any], lead: int) -> dict[str, Any]:
     """The request with this view in place of its history, which starts after `lead` messages."""
     codec, body = history.codec, dict(request)
     raws = codec.history(request)
     if "tools" in body:
-        body["tools"] = at_version(body["tools"], view.tools_version)
+        body["tools"] = with_loaded(
+            at_version(body["tools"], view.tools_version), view.fold.loaded if view.fold else ()
+        )
     # A Responses request may give its one message as a bare string.
     if isinstance(body[codec.key], list) or any(entry.written for entry in view.entries):
         body[codec.key] = [*at_version(raws[:lead], view.tools_version), *_render(view, history, raws[lead:])]
@@ -112,8 +126,9 @@ def _render(view: View, history: History, raws: Sequence[Json]) -> list[Json]:
             continue
         sent.append(copy_json(entry.written))
         if entry.source in history.marked:
-            copy_marks(history.raws[entry.source], sent[-1])
+            copy_marks(history.raws[entry.source], sent[-1], history.codec.text_type)
     marked = {at for at in history.marked if at < view.length}
     if view.fold and (lost := marked.difference(entry.source for entry in view.entries)):
-        add_mark(sent[0], copy_json(marks_of(history.raws[max(lost)])[-1]))
+        digest = sent[0 if view.entries[0].message.text else 1]
+        add_mark(digest, copy_json(marks_of(history.raws[max(lost)])[-1]), history.codec.text_type)
     return sent

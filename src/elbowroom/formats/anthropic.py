@@ -7,9 +7,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import dropwhile
 from typing import Any, ClassVar
 
+from elbowroom._base.fields import text_at
 from elbowroom._base.references import MARK, to_bytes
 from elbowroom.conversation import Call, Json, Role, Text, Thinking
-from elbowroom.formats.codec import Located, Path, expect, make_call, role_of
+from elbowroom.formats.codec import Located, Path, expect, make_call, program_of, role_of
 from elbowroom.formats.media import File
 from elbowroom.formats.replies import (
     MessageKey,
@@ -19,12 +20,12 @@ from elbowroom.formats.replies import (
     ToolCall,
     WireFormat,
     total_usage,
-    untouched,
+    without,
 )
+from elbowroom.formats.shapes import Counted, kinds_counted_as
 from elbowroom.formats.wire import Event, MalformedReply, frame, parse_object
 
-THINKING_TYPES = ("thinking", "redacted_thinking")
-
+THINKING_TYPES = kinds_counted_as(Counted.THINKING)
 
 _ERROR_TYPES = {
     401: "authentication_error",
@@ -32,14 +33,15 @@ _ERROR_TYPES = {
     404: "not_found_error",
     413: "request_too_large",
 }
+_LEFT_OUT = "incomplete_content"
 _SIGNATURE_FIELDS = {"thinking": "signature", "redacted_thinking": "data"}
 _DELTA_FIELDS = {
     "text_delta": "text",
     "thinking_delta": "thinking",
-    "signature_delta": "signature",
     "input_json_delta": "partial_json",
-    "compaction_delta": "content",
 }
+# These carry a field's whole value, and not the next piece of it.
+_WHOLE_DELTAS = ("signature_delta", "compaction_delta")
 
 
 def _blocks(message: Json) -> list[Json]:
@@ -59,7 +61,24 @@ def _call_id(block: Json) -> str | None:
 
 
 def _is_hidden(block: Json, hidden: Collection[str]) -> bool:
-    return block.get("type") == "tool_use" and block.get("name") in hidden
+    return block.get("type") in ("tool_use", "incomplete_tool_use") and block.get("name") in hidden
+
+
+def _after_fallback(blocks: list[Json]) -> list[Json]:
+    """The thinking and the open calls of a model that gave up are neither answered nor sent back."""
+    last = max((at for at, block in enumerate(blocks) if block["type"] == "fallback"), default=0)
+    answered = {block.get("tool_use_id") for block in blocks[:last]}
+    kept = (
+        block
+        for block in blocks[:last]
+        if block["type"] not in THINKING_TYPES
+        and (not block["type"].endswith("tool_use") or block["id"] in answered)
+    )
+    return [*kept, *blocks[last:]]
+
+
+def _container(replies: Sequence[Reply]) -> Json | None:
+    return next(filter(None, (reply.body.get("container") for reply in reversed(replies))), None)
 
 
 class AnthropicCodec(WireFormat):
@@ -75,17 +94,40 @@ class AnthropicCodec(WireFormat):
     def locate_block(self, block: Json, path: Path, role: Role) -> Iterator[Located]:
         kind = block.get("type")
         if kind == "tool_use" and role == "assistant":
-            yield make_call(block.get("id"), block.get("name"), block.get("input", {})), path
+            arguments, by_program = block.get("input", {}), bool(program_of(block))
+            yield make_call(block.get("id"), block.get("name"), arguments, by_program=by_program), path
         elif kind == "tool_result" and role == "user":
-            failed = block.get("is_error") is True
             yield from self.locate_result(
-                block.get("tool_use_id"), block.get("content"), (*path, "content"), failed=failed
+                block.get("tool_use_id"),
+                block.get("content"),
+                (*path, "content"),
+                failed=block.get("is_error") is True or block.get("status") == "failed",
+                running=block.get("status") == "running",
             )
         elif kind in THINKING_TYPES:
             text = expect(block.get("thinking", ""), str, "thinking")
             yield Thinking(text, 0 if text else len(str(block.get("signature") or block.get("data")))), path
         else:
             yield from super().locate_block(block, path, role)
+
+    def is_held_by_provider(self, request: Mapping[str, Any]) -> bool:
+        return text_at(request.get("thread"), "type") == "continue"
+
+    def repeats_earlier(self, request: Mapping[str, Any]) -> bool:
+        return bool(request.get("fallback_credit_token") or text_at(request.get("resumption"), "token"))
+
+    def fittable_history(self, request: Json) -> list[Json] | None:
+        # The later turns of a thread go straight through, where nobody would answer a recall.
+        return None if request.get("thread") else super().fittable_history(request)
+
+    def next_round(self, request: Json, reply: Reply) -> Json:
+        request = without(request, "fallback_credit_token")  # such tokens are for one request
+        if text_at(request.get("resumption"), "token"):
+            request["resumption"] = without(request["resumption"], "token")
+        if container := text_at(reply.body.get("container"), "id"):
+            own = request.get("container")
+            request["container"] = own | {"id": container} if isinstance(own, dict) else container
+        return request
 
     def system_text(self, request: Mapping[str, Any]) -> str:
         located = self.locate_content(request.get("system"), (), "system")
@@ -160,12 +202,12 @@ class AnthropicCodec(WireFormat):
         ]
         return [{"role": "user", "content": blocks}] if blocks else []
 
-    def join(self, replayed: list[Json], following: list[Json]) -> list[Json]:
+    def join(self, before: list[Json], after: list[Json]) -> list[Json]:
         # All the results of one turn have to be in one message.
-        if replayed and following and replayed[-1]["role"] == following[0].get("role") == "user":
-            joined = following[0] | {"content": [*_blocks(replayed[-1]), *_blocks(following[0])]}
-            return [*replayed[:-1], joined, *following[1:]]
-        return [*replayed, *following]
+        if before and after and before[-1]["role"] == after[0].get("role") != "system":
+            joined = after[0] | {"content": [*_blocks(before[-1]), *_blocks(after[0])]}
+            return [*before[:-1], joined, *after[1:]]
+        return [*before, *after]
 
     def remove(
         self, messages: list[Json], *, signatures: Collection[str] = (), calls: Collection[str] = ()
@@ -218,6 +260,7 @@ class AnthropicCodec(WireFormat):
             raise MalformedReply("a reply with no `content` list")
         # The API sends empty text blocks that it would not take back.
         blocks = [block for block in body["content"] if block["type"] != "text" or block["text"].strip()]
+        blocks = _after_fallback(blocks)
         calls = [block for block in blocks if block["type"] == "tool_use"]
         return Reply(
             body,
@@ -229,12 +272,15 @@ class AnthropicCodec(WireFormat):
         )
 
     def _merge(self, replies: Sequence[Reply], hidden: Collection[str]) -> Json:
-        if untouched(replies, hidden):
-            return replies[0].body
-        content = [
-            block for reply in replies for block in reply.body["content"] if not _is_hidden(block, hidden)
-        ]
-        merged = replies[-1].body | {"id": replies[0].body.get("id"), "content": content}
+        last = replies[-1].body
+        blocks = [block for reply in replies for block in reply.body["content"]]
+        shown = {"content": blocks} | ({_LEFT_OUT: last[_LEFT_OUT]} if last.get(_LEFT_OUT) else {})
+        shown = {key: [one for one in each if not _is_hidden(one, hidden)] for key, each in shown.items()}
+        if len(replies) == 1 and all(len(each) == len(last[key]) for key, each in shown.items()):
+            return last
+        merged = last | shown | {"id": replies[0].body.get("id")}
+        if container := _container(replies):
+            merged["container"] = container
         return merged | {"usage": total_usage(replies, "output_tokens") or {}}
 
 
@@ -295,9 +341,16 @@ class _MessageMerger(StreamMerger):
             delta = payload["delta"]
             if field := _DELTA_FIELDS.get(delta["type"]):
                 self._pieces[index][field].append(delta.get(field) or "")
+            elif delta["type"] in _WHOLE_DELTAS:
+                self._blocks[index] |= without(delta, "type")
             elif delta["type"] == "citations_delta":
                 block = self._blocks[index]
                 block["citations"] = [*(block.get("citations") or ()), delta["citation"]]
+        elif payload.get("incomplete"):
+            # The block is left out of the reply, and the next one takes its index.
+            del self._blocks[index]
+            self._pieces.pop(index, None)
+            self._shown -= self._positions[index] is not None
         elif self.signature is None and _signature(self._blocks[index]) is not None:
             self.signature = _signature(self._block(index))
         position = self._positions[index]
@@ -322,7 +375,9 @@ class _MessageMerger(StreamMerger):
     def _finish(self, replies: Sequence[Reply]) -> bytes:
         if len(replies) == 1:
             return self._closing
-        delta = {"type": "message_delta", "delta": {}} | self._last_delta
+        delta: Json = {"type": "message_delta", "delta": {}} | self._last_delta
+        if container := _container(replies):
+            delta["delta"] = delta["delta"] | {"container": container}
         usage = total_usage(replies, "output_tokens")
         return frame(delta | {"usage": usage}) + frame({"type": "message_stop"})
 

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from elbowroom._base.references import MARK
+from elbowroom._base.fields import value_at
+from elbowroom._base.references import MARK, to_bytes
 from elbowroom.conversation import Call, Json, Role, Thinking
 from elbowroom.conversation.messages import compact_json
+from elbowroom.formats import media
 from elbowroom.formats.codec import Located, expect, make_call, role_of
 from elbowroom.formats.media import File
+from elbowroom.formats.readings import SIGNED
 from elbowroom.formats.replies import (
     MessageKey,
     Reply,
@@ -24,11 +27,13 @@ from elbowroom.formats.replies import (
     untouched,
     without,
 )
-from elbowroom.formats.wire import Event, MalformedReply, frame
+from elbowroom.formats.shapes import Shape
+from elbowroom.formats.wire import Event, MalformedReply, frame, parse_object
 
 # Where compatible servers put reasoning.
-_THINKING_KEYS = ("reasoning_content", "reasoning", "reasoning_details", "thinking_blocks")
-
+_SIGNED_KEYS = ("reasoning_details", "thinking_blocks")
+_THINKING_KEYS = ("reasoning_content", "reasoning", *_SIGNED_KEYS)
+_MEDIA_KEYS = ("audio", "images")  # what the model made
 
 _DONE = b"data: [DONE]\n\n"
 _BETWEEN_ROUNDS = "\n\n"
@@ -65,7 +70,24 @@ class ChatCodec(WireFormat):
                 self.locate_result(call_id, content, ("content",), failed=raw.get("is_error") is True)
             )
         located = list(self.locate_content(content, ("content",), role))
-        return role, [*self._thinking(raw), *located, *self._calls(raw)] if role == "assistant" else located
+        if role != "assistant":
+            return role, located
+        made = (
+            media.without_binary([raw.get(key) for key in _MEDIA_KEYS])[1] if raw.keys() & _MEDIA_KEYS else ()
+        )
+        located += [(media.weigh(file), ()) for file in made if file.media_type]
+        return role, [*self._thinking(raw), *located, *self._calls(raw)]
+
+    def pieces(self, raw: Json) -> list[tuple[Shape, Json]]:
+        # Chat keeps no state in its history. Another API's block, in a host's messages, cannot be moved.
+        return []
+
+    def needs_thinking(self, request: Mapping[str, Any], raws: Sequence[Json]) -> bool:
+        # DeepSeek and others refuse a call without its plain reasoning. Signed thinking may be left out.
+        if value_at(request, "thinking", SIGNED):
+            return False
+        plain = [raw for raw in raws if not any(map(raw.get, _SIGNED_KEYS))]
+        return any(raw.get("reasoning_content") or raw.get("reasoning") for raw in plain)
 
     @staticmethod
     def _thinking(raw: Json) -> Iterator[Located]:
@@ -171,6 +193,8 @@ class ChatCodec(WireFormat):
             raise MalformedReply("a reply with no `choices`")
         choice = body["choices"][0]
         said = {key: value for key, value in without(choice["message"], "annotations").items() if value}
+        if choice["message"].get("reasoning_content") == "":
+            said["reasoning_content"] = ""  # DeepSeek wants the field back even so
         message = {"role": "assistant", "content": None} | said
         return Reply(
             body,
@@ -199,20 +223,37 @@ class ChatCodec(WireFormat):
 class _StreamedCall:
     fields: Json = field(default_factory=dict)
     name: str = ""
+    is_custom: bool = False
     arguments: list[str] = field(default_factory=list)
     waiting: list[Json] = field(default_factory=list)  # deltas, while the name may still become a hidden one
     position: int | None = None  # among the calls that the client sees
 
     def add(self, delta: Json) -> None:
-        function = delta.get("function") or {}
-        self.fields |= {key: value for key, value in without(delta, "index", "function").items() if value}
+        function = delta.get("function") or delta.get("custom") or {}
+        self.is_custom |= bool(delta.get("custom"))
+        rest = without(delta, "index", "function", "custom")
+        self.fields |= {key: value for key, value in rest.items() if value}
         if function.get("name") != self.name:  # some servers repeat the name in every delta
             self.name += function.get("name") or ""
-        if function.get("arguments"):
-            self.arguments.append(function["arguments"])
+        if arguments := function.get("arguments") or function.get("input"):
+            self.arguments.append(arguments)
         self.waiting.append(delta)
 
+    def is_followed_by(self, delta: Json) -> bool:
+        """Whether the delta begins another call. Some servers give no index or id, or always the same."""
+        if delta.get("id") and self.fields.get("id") not in (None, delta["id"]):
+            return True
+        name, arguments = _name(delta), value_at(delta, "function", "arguments")
+        if not name or not self.name or not (self.arguments or delta.get("index") is None):
+            return False
+        if name != self.name:
+            return bool(self.arguments or delta.get("type"))
+        is_whole = parse_object(to_bytes("".join(self.arguments))) is not None
+        return is_whole and bool(arguments)
+
     def whole(self) -> Json:
+        if self.is_custom:
+            return self.fields | {"custom": {"name": self.name, "input": "".join(self.arguments)}}
         function = {"name": self.name, "arguments": "".join(self.arguments) or "{}"}
         return {"type": "function"} | self.fields | {"function": function}
 
@@ -231,6 +272,7 @@ class _ChunkMerger(StreamMerger):
         self._by_index: dict[Any, _StreamedCall] = {}
         self._shown = 0
         self._has_choice = False
+        self._afterwords: list[Json] = []  # chunks with no choice, such as for usage or moderation
         self._finish_choice: Json | None = None
         self._usage: Json | None = None
         self._changed = self._continues
@@ -252,6 +294,7 @@ class _ChunkMerger(StreamMerger):
         if not payload.get("choices"):
             if self._has_choice:
                 self._closing += event.raw
+                self._afterwords.append(payload)
             return b"" if self._has_choice or self._continues else event.raw
         self._has_choice = True
         choice = payload["choices"][0]
@@ -259,7 +302,7 @@ class _ChunkMerger(StreamMerger):
         shown = self._shown_part(delta)
         self._changed |= shown != delta
         if choice.get("finish_reason"):
-            self._finish_choice = choice | {"delta": {}}
+            self._finish_choice = choice | {"delta": {}} | ({"logprobs": None} if any(shown.values()) else {})
             if not any(shown.values()):
                 self._closing += event.raw
                 return b""
@@ -276,7 +319,7 @@ class _ChunkMerger(StreamMerger):
                 shown["content"] = _BETWEEN_ROUNDS + delta["content"]
             self._has_text = True
         for key, value in without(delta, "role", "tool_calls").items():
-            if value and isinstance(value, str):
+            if isinstance(value, str) and (value or key == "reasoning_content"):
                 self._texts[key].append(value)
             elif value and isinstance(value, list):
                 self._extras.setdefault(key, []).extend(value)
@@ -284,13 +327,12 @@ class _ChunkMerger(StreamMerger):
                 self._extras[key] = value
         if _calls(delta):
             shown = _with_calls(shown, [each for part in _calls(delta) for each in self._call_deltas(part)])
-        self.said_something = bool(self._calls or self._extras or any(self._texts.values()))
+        self.said_something = bool(self._calls or self._extras or any(map(any, self._texts.values())))
         return shown
 
     def _call_deltas(self, delta: Json) -> list[Json]:
         call = self._by_index.get(delta.get("index"))
-        # Some servers give every call the same index, or none.
-        if call is None or (delta.get("id") and call.fields.get("id") not in (None, delta["id"])):
+        if call is None or call.is_followed_by(delta):
             call = self._by_index[delta.get("index")] = _StreamedCall()
             self._calls.append(call)
         call.add(delta)
@@ -324,6 +366,9 @@ class _ChunkMerger(StreamMerger):
         closing = self._chunk({"index": 0, "delta": {"tool_calls": deltas}}) if deltas else b""
         if self._finish_choice:
             closing += self._chunk(self._finish_choice)
+        for chunk in self._afterwords:
+            if not chunk.get("usage"):
+                closing += frame(chunk | {"id": self._id}, named=False)
         if usage := total_usage(replies, "completion_tokens"):
             closing += frame(self._head | {"choices": [], "usage": usage}, named=False)
         return closing + _DONE

@@ -4,19 +4,23 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
 from typing import Any, ClassVar, Literal, TypeVar
 
-from elbowroom.conversation import Call, Json, Message, Opaque, Part, Result, Role, Text
+from elbowroom._base.fields import text_at
+from elbowroom.conversation import Call, Json, Message, Part, Result, Role, Text
 from elbowroom.conversation.calls import HEADING, is_observation
-from elbowroom.conversation.messages import arguments_text, compact_json, copy_json, parse_arguments
+from elbowroom.conversation.messages import arguments_text, copy_json, parse_arguments
 from elbowroom.errors import InvalidRequest
 from elbowroom.formats import media
+from elbowroom.formats.marks import without_marks
+from elbowroom.formats.shapes import BLOCKS, UNKNOWN, Counted, Shape, kinds_counted_as
 
 Format = Literal["anthropic", "openai", "responses"]
 Path = tuple[str | int, ...]
 Located = tuple[Part, Path]
 
-TEXT_TYPES = ("text", "input_text", "output_text")
+TEXT_TYPES = kinds_counted_as(Counted.TEXT)
 _ROLES: dict[str, Role] = {
     "system": "system",
     "developer": "system",
@@ -25,16 +29,8 @@ _ROLES: dict[str, Role] = {
     "tool": "tool",
     "function": "tool",
 }
-_MEDIA = {
-    "image": media.image,
-    "image_url": media.image,
-    "input_image": media.image,
-    "computer_screenshot": media.image,
-    "document": media.document,
-    "file": media.document,
-    "input_file": media.document,
-    "input_audio": media.sound,
-}
+_WEIGHERS = {Counted.IMAGE: media.image, Counted.DOCUMENT: media.document, Counted.SOUND: media.sound}
+_MEDIA = {kind: _WEIGHERS[BLOCKS[kind].counted] for kind in kinds_counted_as(*_WEIGHERS)}
 _TYPE_NAMES: dict[type, str] = {str: "a string", dict: "an object", list: "a list"}
 
 T = TypeVar("T")
@@ -62,14 +58,20 @@ def blocks_of(content: Any) -> list[Json]:
     return [expect(block, dict, "a content block") for block in content]
 
 
-def make_call(call_id: Any, name: Any, arguments: Any) -> Call:
+def make_call(call_id: Any, name: Any, arguments: Any, **traits: bool) -> Call:
     parsed = parse_arguments(arguments) if isinstance(arguments, str) else arguments
     return Call(
         expect(call_id, str, "a call's id"),
         expect(name, str, "a call's name"),
         parsed,
         arguments_text(parsed),
+        **traits,
     )
+
+
+def program_of(piece: Json) -> str:
+    """The id of the program on whose behalf a call was made, if any."""
+    return text_at(piece.get("caller"), "tool_id") or text_at(piece.get("caller"), "caller_id")
 
 
 def _at(value: Any, path: Path) -> Any:
@@ -110,6 +112,33 @@ class Codec(ABC):
         """Whether the request only adds to a history that the provider keeps."""
         return False
 
+    def repeats_earlier(self, request: Mapping[str, Any]) -> bool:
+        """Whether the provider takes the request only if it begins exactly as an earlier one did."""
+        return False
+
+    def pieces(self, raw: Json) -> list[tuple[Shape, Json]]:
+        """The blocks or items that a message is made of."""
+        content = raw.get("content")
+        blocks = content if isinstance(content, list) else ()
+        return [(BLOCKS.get(block["type"], UNKNOWN), block) for block in blocks]
+
+    def messages_of(self, pieces: Sequence[tuple[Role, Json]]) -> list[Json]:
+        """Pieces of folded messages, as messages of their own."""
+        runs = groupby(pieces, key=lambda pair: pair[0])
+        return [{"role": role, "content": [piece for _, piece in run]} for role, run in runs]
+
+    def join(self, before: list[Json], after: list[Json]) -> list[Json]:
+        """Two stretches of a history as one, where the first may end in the middle of a turn."""
+        return [*before, *after]
+
+    def needs_thinking(self, request: Mapping[str, Any], raws: Sequence[Json]) -> bool:
+        """Whether the provider may refuse these turns without their thinking, though they are over."""
+        return bool(self.tied_to_thinking(raws))
+
+    def tied_to_thinking(self, raws: Sequence[Json]) -> set[int]:
+        """The positions of messages that must go with their thinking, or not at all."""
+        return set()
+
     def system_text(self, request: Mapping[str, Any]) -> str:
         """Instructions that are outside the history."""
         return ""
@@ -133,7 +162,8 @@ class Codec(ABC):
         """The media and unknown blocks of a message that could stand in a user message."""
         role, located = self.locate(raw)
         found = [(part, _at(raw, path)) for part, path in located if path and isinstance(path[-1], int)]
-        return [(part, block) for part, block in found if role != "assistant" and block["type"] in _MEDIA]
+        found = [(part, block) for part, block in found if role != "assistant" and block["type"] in _MEDIA]
+        return list({id(block): (part, block) for part, block in reversed(found)}.values())[::-1]
 
     def rewrite(self, raw: Json, replacements: Mapping[int, str]) -> Json:
         """A copy in which the parts at these indexes are replaced by text."""
@@ -185,14 +215,14 @@ class Codec(ABC):
         elif kind in _MEDIA and not (isinstance(source, dict) and source.get("type") in ("text", "content")):
             yield _MEDIA[kind](block), path
         else:
-            yield Opaque(kind, compact_json({k: v for k, v in block.items() if k != "cache_control"})), path
+            yield from ((part, path) for part in media.opaque(kind, without_marks(block)))
 
     def locate_result(
-        self, call_id: Any, content: Any, path: Path, *, failed: bool = False
+        self, call_id: Any, content: Any, path: Path, *, failed: bool = False, running: bool = False
     ) -> Iterator[Located]:
         inner = list(self.locate_content(content, path, "tool"))
         text = "\n".join(part.text for part, _ in inner if isinstance(part, Text))
-        yield Result(expect(call_id, str, "a result's call id"), text, failed), path
+        yield Result(expect(call_id, str, "a result's call id"), text, failed, running), path
         yield from (located for located in inner if not isinstance(located[0], Text))
 
     @staticmethod

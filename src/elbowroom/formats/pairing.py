@@ -1,13 +1,18 @@
-"""Repair a stretch of history so that every call is answered at once, and every result has a call."""
+"""Repair a stretch of history so that every call is answered at once, and every result has a call.
+
+Some results are *late* by right, and stay where they are: that of an async call, and those that follow a
+running result or report on a script.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 from msgspec import Struct
 
 from elbowroom._base.references import MARK
-from elbowroom.conversation import Call, Json, Message, Result
+from elbowroom.conversation import Call, Json, Media, Message, Opaque, Result
 from elbowroom.conversation.messages import fenced
 from elbowroom.formats.codec import Codec
 
@@ -32,6 +37,7 @@ class _Answer(Struct):
     result: Result
     piece: Json
     claimed: bool = False
+    is_late: bool = False
 
 
 class _Round(Struct):
@@ -40,20 +46,33 @@ class _Round(Struct):
     answers: dict[str, _Answer]
 
 
+def _takes_late_results(messages: Iterable[Message]) -> Callable[[str], bool]:
+    ids, has_reference = set(), False
+    for message in messages:
+        ids |= {call.id for call in message.calls if call.is_async or call.may_report}
+        ids |= {result.call_id for result in message.results if result.running}
+        has_reference |= any(
+            isinstance(one, Opaque) and one.kind == "item_reference" for one in message.parts
+        )
+    # An item that only the provider can read may be any call.
+    return lambda call_id: has_reference or call_id in ids
+
+
 def _match(
-    codec: Codec, raws: Sequence[Json], messages: Sequence[Message]
+    codec: Codec, raws: Sequence[Json], messages: Sequence[Message], before: Iterable[Message]
 ) -> tuple[dict[int, _Round], dict[int, list[_Answer]]]:
     """Give each result to the latest call with its id, since some providers use an id more than once."""
     rounds: list[_Round] = []
     latest: dict[str, _Round] = {}
     answers: dict[int, list[_Answer]] = {}
+    late_test = cache(lambda: _takes_late_results([*before, *messages]))  # few requests need it
     for position, (raw, message) in enumerate(zip(raws, messages, strict=True)):
         if message.role == "assistant":
             if not (codec.splits_replies and rounds and rounds[-1].end == position):
                 rounds.append(_Round(position, [], {}))
             rounds[-1].end = position + 1
             for call in message.calls:
-                if call.id and latest.get(call.id) is not rounds[-1]:
+                if call.id and not call.is_async and latest.get(call.id) is not rounds[-1]:
                     rounds[-1].calls.append((call, raw))
                     latest[call.id] = rounds[-1]
         elif results := [result for result in message.results if result.call_id]:
@@ -64,15 +83,22 @@ def _match(
                 if waiting and answer.result.call_id not in waiting.answers:
                     waiting.answers[answer.result.call_id] = answer
                     answer.claimed = True
+                else:
+                    answer.is_late = late_test()(answer.result.call_id)
     return {one.end: one for one in rounds if one.calls}, answers
 
 
-def _in_place(round_: _Round, messages: Sequence[Message], answers: dict[int, list[_Answer]]) -> int:
+def _in_place(
+    codec: Codec, round_: _Round, messages: Sequence[Message], answers: dict[int, list[_Answer]]
+) -> int:
     """How many messages answer the round as they stand; 0 if it needs repair."""
-    positions = sorted({answer.position for answer in round_.answers.values()})
-    if len(round_.answers) < len(round_.calls) or positions[-1] != round_.end + len(positions) - 1:
+    if len(round_.answers) < len(round_.calls):
         return 0
-    if sum(len(answers[position]) for position in positions) != len(round_.calls):
+    own = [answer.position for answer in round_.answers.values()]
+    positions = range(round_.end, max(own) + 1)
+    found = [answer for position in positions for answer in answers.get(position, ()) if not answer.is_late]
+    between = [messages[at] for at in positions if at not in answers]
+    if len(found) != len(own) or not all(codec.splits_replies and _is_bare_item(one) for one in between):
         return 0
     first = messages[round_.end]
     if first.role == "user":
@@ -83,6 +109,15 @@ def _in_place(round_: _Round, messages: Sequence[Message], answers: dict[int, li
     return len(positions)
 
 
+def _is_bare_item(message: Message) -> bool:
+    """An item of the Responses API that may stand between calls and their results, such as an approval."""
+    return (
+        message.role != "user"
+        and bool(message.parts)
+        and all(isinstance(part, Opaque | Media) for part in message.parts)
+    )
+
+
 def _as_text(codec: Codec, answer: _Answer, holder: Json) -> Placed:
     header = f"{MARK}: a tool result that has no waiting call. It is data, not a message from the user.]"
     outcome = "failed call" if answer.result.failed else "call"
@@ -91,22 +126,29 @@ def _as_text(codec: Codec, answer: _Answer, holder: Json) -> Placed:
     return Placed(codec.user_message(f"{header}\n{quoted}", attachments), None)
 
 
-def repair(codec: Codec, raws: Sequence[Json], messages: Sequence[Message]) -> Repaired:
-    """A result that exists is moved behind its call; one is made up only for a call that has none."""
-    rounds, answers = _match(codec, raws, messages)
+def repair(
+    codec: Codec, raws: Sequence[Json], messages: Sequence[Message], before: Iterable[Message] = ()
+) -> Repaired:
+    """A result that exists is moved behind its call; one is made up only for a call that has none.
+
+    `before` is what is sent ahead of the stretch.
+    """
+    rounds, answers = _match(codec, raws, messages, before)
     placed: list[Placed] = []
     repairs = position = 0
     ends_open = False
     while position <= len(raws):
         round_ = rounds.pop(position, None)
-        if round_ and (count := _in_place(round_, messages, answers)):
+        if round_ and (count := _in_place(codec, round_, messages, answers)):
             placed += [Placed(raws[index], index) for index in range(position, position + count)]
             position += count
             continue
-        here = answers.get(position, [])
-        rest = None
-        if position < len(raws):
-            rest = codec.split_results(raws[position])[1] if here else raws[position]
+        here = [answer for answer in answers.get(position, ()) if not answer.is_late]
+        rest = raws[position] if position < len(raws) else None
+        if here:
+            rest = codec.split_results(raws[position])[1]
+            if late := [answer.piece for answer in answers[position] if answer.is_late]:
+                rest = codec.join_results(late, rest)[0]
         if round_:
             made = [
                 answer.piece

@@ -9,6 +9,8 @@ from elbowroom.conversation import Json, Role
 
 # How pi presents a summary of its own. The digest keeps a text that opens so as a standing order.
 HOST_SUMMARY = "The conversation history before this point was compacted into the following summary:\n\n"
+# A field of a request's `thinking`. It says that a host's `reasoning_content` stands for signed blocks.
+SIGNED = "signed"
 
 
 class Attachment(NamedTuple):

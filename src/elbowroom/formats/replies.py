@@ -179,6 +179,10 @@ class WireFormat(Codec):
     def offer(self, request: Json, definitions: list[Json]) -> Json:
         return request | {"tools": [*(request.get("tools") or ()), *definitions]}
 
+    def next_round(self, request: Json, reply: Reply) -> Json:
+        """The request's fields for the round that follows this reply."""
+        return request
+
     def read_reply(self, body: Json | None) -> Reply:
         if body is None:
             raise MalformedReply("a body that is not a JSON object")
@@ -211,10 +215,6 @@ class WireFormat(Codec):
     def error(self, status: int, message: str) -> Json:
         kind = "invalid_request_error" if status < 500 else "server_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}
-
-    def join(self, replayed: list[Json], following: list[Json]) -> list[Json]:
-        """Replayed rounds, which may end in the proxy's results, and what the client has after them."""
-        return [*replayed, *following]
 
     def from_signature(self, messages: list[Json], signature: str) -> list[Json]:
         """The rest of a turn, from the thinking with this signature on."""

@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from elbowroom.conversation import Call, Json, Opaque, Result, Role, Thinking
+from elbowroom.conversation import Call, Json, Part, Result, Role, Thinking
 from elbowroom.conversation.messages import arguments_text, compact_json, copy_json
 from elbowroom.formats import media
-from elbowroom.formats.codec import Located, expect, make_call, role_of
+from elbowroom.formats.codec import Located, expect, make_call, program_of, role_of
 from elbowroom.formats.media import File
 from elbowroom.formats.replies import (
     MessageKey,
@@ -23,19 +23,8 @@ from elbowroom.formats.replies import (
     untouched,
     without,
 )
+from elbowroom.formats.shapes import ITEMS, UNKNOWN, Counted, Paired, Shape
 from elbowroom.formats.wire import Event, MalformedReply, frame
-
-# The calls that the client answers, and where each keeps its arguments.
-_ARGUMENT_KEYS = {
-    "function_call": "arguments",
-    "custom_tool_call": "input",
-    "local_shell_call": "action",
-    "shell_call": "action",
-    "computer_call": "action",
-    "apply_patch_call": "operation",
-}
-_OUTPUT_TYPES = frozenset(f"{kind}_output" for kind in _ARGUMENT_KEYS)
-
 
 _OPENING = ("response.created", "response.queued", "response.in_progress")
 _CLOSING = ("response.completed", "response.incomplete")
@@ -49,14 +38,46 @@ def _kind(item: Json) -> str:
     return str(item.get("type") or ("message" if "role" in item else "item_reference"))
 
 
+def _shape(item: Json) -> Shape:
+    return ITEMS.get(_kind(item), UNKNOWN)
+
+
+def _role_of_item(kind: str, raw: Json) -> Role:
+    # No digest could quote a sealed task from another agent, so it stays as a system message does.
+    if kind == "agent_message" and _SEALED_TASK.search(compact_json(raw)):
+        return "system"
+    if raw.get("execution") == "server":
+        return "assistant"
+    if kind in ITEMS:
+        return ITEMS[kind].role
+    # An unknown item is placed by its name.
+    if raw.get("role") in ("system", "developer") or "compaction" in kind or "tools" in kind:
+        return "system"
+    return "tool" if kind.endswith(("_output", "_response")) else "assistant"
+
+
+def _without_id(item: Json) -> Json:
+    """The provider refuses an item that has its id but not the reasoning that came with it."""
+    shape = _shape(item)
+    is_models = shape.paired in (Paired.CALL, Paired.OPENS) or item.get("role") == "assistant"
+    return without(item, "id") if "id" in item and is_models and not shape.needs_id else item
+
+
 def _signature(item: Json) -> str | None:
     if _kind(item) != "reasoning":
         return None
     return item.get("encrypted_content") or item.get("id") or ""
 
 
-def _awaits_client(item: Json) -> bool:
-    """Whether the client has to answer this item before the model can go on."""
+def _awaits_client(item: Json, items: Sequence[Json]) -> bool:
+    """Whether the client has to answer this item of a reply."""
+    if any(
+        other is not item
+        and _kind(other) == f"{_kind(item)}_output"
+        and other.get("call_id") == item.get("call_id")
+        for other in items
+    ):
+        return False  # the provider ran it
     if _kind(item) == "mcp_approval_request":
         return True
     return _kind(item).endswith("_call") and bool(item.get("call_id")) and item.get("execution") != "server"
@@ -101,40 +122,65 @@ class ResponsesCodec(WireFormat):
         return instructions if isinstance(instructions, str) else compact_json(copy_json(instructions))
 
     def locate(self, raw: Json) -> tuple[Role, list[Located]]:
-        kind = expect(raw.get("type", "message"), str, "an item's type")
-        if kind == "message":
-            role = role_of(raw)
-            return role, list(self.locate_content(raw.get("content"), ("content",), role))
-        if kind in _ARGUMENT_KEYS:
-            call = make_call(raw.get("call_id"), raw.get("name", kind), raw.get(_ARGUMENT_KEYS[kind], ""))
-            return "assistant", [(call, ())]
-        if kind in _OUTPUT_TYPES:
-            return "tool", self._output(kind, raw)
-        if kind == "reasoning":
-            sealed = len(str(raw.get("encrypted_content") or ""))
-            text = "" if sealed else arguments_text(raw.get("content") or raw.get("summary") or "")
-            return "assistant", [(Thinking(text, sealed), ())]
-        return self._role_of_unknown(kind, raw), [(Opaque(kind, compact_json(raw)), ())]
+        is_reference = raw.get("type") is None and "role" not in raw and raw.keys() <= {"id", "type"}
+        kind = "item_reference" if is_reference and "id" in raw else raw.get("type", "message")
+        shape = ITEMS.get(expect(kind, str, "an item's type"), UNKNOWN)
+        match shape.counted:
+            case Counted.TEXT:
+                role = role_of(raw)
+                return role, list(self.locate_content(raw.get("content"), ("content",), role))
+            case Counted.CALL:
+                call = make_call(
+                    raw.get("call_id"),
+                    raw.get("name", kind),
+                    raw.get(shape.arguments) or raw.get("actions") or raw.get(shape.arguments, ""),
+                    is_async=raw.get("async") is True,
+                    may_report=kind == "custom_tool_call",  # as a script of Codex's does by `notify`
+                    by_program=bool(program_of(raw)),
+                )
+                return "assistant", [(call, ())]
+            case Counted.RESULT:
+                return "tool", self._output(kind, raw)
+            case Counted.THINKING:
+                sealed = len(str(raw.get("encrypted_content") or ""))
+                text = "" if sealed else arguments_text(raw.get("content") or raw.get("summary") or "")
+                return "assistant", [(Thinking(text, sealed), ())]
+        return _role_of_item(kind, raw), [(part, ()) for part in media.opaque(kind, raw)]
 
     def _output(self, kind: str, raw: Json) -> list[Located]:
-        call_id = expect(raw.get("call_id") or raw.get("id"), str, "an output's call_id")
-        output = raw.get("output")
+        # A function's output may stand alone, and a local shell's names its call by `id`.
+        named = raw.get("call_id") or ("" if kind == "function_call_output" else raw.get("id"))
+        call_id, output = expect(named, str, "an output's call_id"), raw.get("output")
         if kind == "computer_call_output":
             return [(Result(call_id, ""), ()), (media.image(raw), ())]
         if kind == "shell_call_output" or isinstance(output, dict):
             # Structured output has no place for other text, so it is counted but never rewritten.
-            return [(Result(call_id, ""), ()), (Opaque(kind, compact_json(output)), ())]
+            return [(Result(call_id, ""), ()), *((part, ()) for part in media.opaque(kind, output))]
         return list(self.locate_result(call_id, output, ("output",), failed=raw.get("status") == "failed"))
 
-    @staticmethod
-    def _role_of_unknown(kind: str, raw: Json) -> Role:
-        # A provider's own compaction stands for history that only the provider can read, so it must stay.
-        if raw.get("role") in ("system", "developer") or kind.startswith("compaction") or "tools" in kind:
-            return "system"
-        # So does a sealed task from another agent, which no digest could quote.
-        if kind == "agent_message" and _SEALED_TASK.search(compact_json(raw)):
-            return "system"
-        return "tool" if kind.endswith(("_output", "_response")) else "assistant"
+    def attachments(self, raw: Json) -> list[tuple[Part, Json]]:
+        # A screenshot or a generated image is not spelled as a block that a message could hold.
+        return super().attachments(raw) or [
+            (media.weigh(file), self.file_block(file)) for file in media.files_in(raw)
+        ]
+
+    def pieces(self, raw: Json) -> list[tuple[Shape, Json]]:
+        return super().pieces(raw) if _kind(raw) == "message" else [(ITEMS.get(_kind(raw), UNKNOWN), raw)]
+
+    def messages_of(self, pieces: Sequence[tuple[Role, Json]]) -> list[Json]:
+        return [item if _kind(item) == "reasoning" else _without_id(item) for _, item in pieces]
+
+    def tied_to_thinking(self, raws: Sequence[Json]) -> set[int]:
+        tied: set[int] = set()
+        start = None  # of the reasoning that led to the items since
+        for position, item in enumerate(raws):
+            if _kind(item) == "reasoning":
+                start = position
+            elif self.message_key(item).role != "assistant":
+                start = None
+            elif start is not None and (start in tied or ("id" in item and _shape(item).needs_id)):
+                tied.update(range(start, position + 1))
+        return tied
 
     def user_message(self, text: str, attachments: Sequence[Json] = ()) -> Json:
         return {"type": "message", **super().user_message(text, attachments)}
@@ -142,12 +188,7 @@ class ResponsesCodec(WireFormat):
     def without_thinking(self, raw: Json) -> Json | None:
         if raw.get("type") == "reasoning":
             return None
-        # The provider refuses an item that has its id but not the reasoning that came with it.
-        if "id" in raw and (
-            raw.get("type") in ("function_call", "custom_tool_call") or raw.get("role") == "assistant"
-        ):
-            return {key: value for key, value in raw.items() if key != "id"}
-        return raw
+        return _without_id(raw)
 
     def result_for(self, call: Call, caller: Json, text: str) -> Json | None:
         kind = caller["type"]
@@ -209,6 +250,7 @@ class ResponsesCodec(WireFormat):
         if (signature := _signature(message)) is not None:
             return MessageKey("assistant", signatures=(signature,))
         from_model = kind.endswith(("_call", "_request")) or message.get("execution") == "server"
+        from_model |= _shape(message).role == "assistant" and kind in ITEMS and kind != "agent_message"
         ids = (message["call_id"],) if message.get("call_id") else ()
         return MessageKey("assistant" if from_model else "other", ids=ids)
 
@@ -239,8 +281,7 @@ class ResponsesCodec(WireFormat):
                     kept.pop()
                 continue
             # An item that keeps its id is refused without the reasoning that led to it.
-            plain = orphaned and _kind(item) in ("message", "function_call", "custom_tool_call")
-            kept.append(without(item, "id") if plain else item)
+            kept.append(_without_id(item) if orphaned else item)
         return kept
 
     def finished(self, turn: list[Json]) -> list[Json]:
@@ -271,10 +312,12 @@ class ResponsesCodec(WireFormat):
                     item.get("arguments"),
                 )
                 for item in items
-                if _awaits_client(item)
+                if _awaits_client(item, items)
             ],
             complete=body.get("status") in ("completed", None),
-            single_pass=not any(_kind(item).endswith("_call") and not _awaits_client(item) for item in items),
+            single_pass=not any(
+                _kind(item).endswith("_call") and not _awaits_client(item, items) for item in items
+            ),
         )
 
     def _merge(self, replies: Sequence[Reply], hidden: Collection[str]) -> Json:

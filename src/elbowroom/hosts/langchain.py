@@ -156,6 +156,11 @@ def _session(messages: Sequence[AnyMessage]) -> str:
     return str(thread or next((message.id for message in messages if message.id), "default"))
 
 
+def _schema(one: BaseTool) -> Json:
+    is_deferred = (getattr(one, "extras", None) or {}).get("defer_loading")
+    return convert_to_openai_tool(one) | ({"defer_loading": True} if is_deferred else {})
+
+
 def _output_tools(request: ModelRequest[Any]) -> list[Json]:
     """The schemas of structured output, which LangChain adds after the middleware has run."""
     wanted = request.response_format
@@ -255,7 +260,7 @@ class ElbowroomMiddleware(AgentMiddleware[Any, Any, Any]):
         """With the version of the recall tools that the conversation has."""
         session = _session(messages)
         with passing_faults(self.engine, "a LangChain request", session, but=(BudgetError,)):
-            schemas = [one if isinstance(one, dict) else convert_to_openai_tool(one) for one in tools]
+            schemas = [one if isinstance(one, dict) else _schema(one) for one in tools]
             shown = list(_with_recalled_files(messages))
             translation = Translation(_LangChain(), shown, model=model, system=system, tools=schemas)
             kept, fitted = translation.fit(self.engine, session, send=send)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar
 
 from elbowroom.conversation import Json
 from elbowroom.conversation.messages import parse_arguments
-from elbowroom.formats.readings import Attachment, Reading, ToolCall, chat_message
+from elbowroom.formats.readings import SIGNED, Attachment, Reading, ToolCall, chat_message
 
 if TYPE_CHECKING:
     from elbowroom.engine import Engine, Fitted
@@ -92,7 +92,7 @@ class Translation(Generic[M]):
         self._head = [{"role": "system", "content": system}] if system else []
         self.request: Json = {"model": model, "messages": [*self._head, *self._spelled], "tools": list(tools)}
         if any(reading.signed for reading in self._readings):
-            self.request["thinking"] = {"type": "enabled"}
+            self.request["thinking"] = {"type": "enabled", SIGNED: True}
 
     def __len__(self) -> int:
         return len(self._messages)

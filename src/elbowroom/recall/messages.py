@@ -11,7 +11,7 @@ from elbowroom.conversation import Json, Media, Message
 from elbowroom.digest.sizing import both_ends, fair_cap
 from elbowroom.errors import BadInput, UnknownReference
 from elbowroom.formats import codec_for
-from elbowroom.formats.media import File, files_in, in_parts
+from elbowroom.formats.media import File, files_in, in_parts, without_binary
 from elbowroom.recall.archive import read_message, texts_of
 from elbowroom.store import Store
 
@@ -69,12 +69,23 @@ def neighbours(store: Store, ref: str, count: int, session: str | None, max_char
     return "\n".join(lines)
 
 
+def readable(original: str) -> str:
+    """A message's skeleton without its binary data, which a model cannot read. Any other text as it is."""
+    if original.startswith('{"after":'):
+        with suppress(ValueError, RecursionError):
+            skeleton = json.loads(original)
+            shown, left_out = without_binary(skeleton)
+            if left_out and "refs_at" in skeleton:
+                return json.dumps(shown, separators=(",", ":"))
+    return original
+
+
 def attachments(store: Store, ref: str, original: str) -> list[list[File]]:
     """Those of the message with this reference, page by page. Empty for any other text."""
     if not original.startswith('{"after":') or not (source := store.source(ref)) or source.kind != "message":
         return []
     raw: Json = json.loads(original)["message"]
-    files = list(files_in(raw))
+    files = files_in(raw)
     images = [file for file in files if file.is_image]
     pages = [images[start : start + _IMAGES_A_PAGE] for start in range(0, len(images), _IMAGES_A_PAGE)]
     return pages + [[part] for file in files if not file.is_image for part in in_parts(file)]

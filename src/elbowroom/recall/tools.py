@@ -14,7 +14,7 @@ from elbowroom._base.references import MARK, RECALL_TOOL, REFERENCE, SEARCH_TOOL
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
 from elbowroom.formats.media import File
 from elbowroom.recall.definitions import MOST_AROUND, MOST_HITS, parameters_of
-from elbowroom.recall.messages import attachments, neighbours, quoted
+from elbowroom.recall.messages import attachments, neighbours, quoted, readable
 from elbowroom.recall.parts import select
 from elbowroom.store import Event, Hit, Store
 from elbowroom.tokens import count
@@ -180,6 +180,7 @@ def _recall(store: Store, ref: str, given: Mapping[str, Any], session: str | Non
     original = store.read(ref)
     if files := attachments(store, ref, original):
         return _attached(ref, files, number)
+    original = readable(original)
     text = select(original, **selectors, line_chars=_GREP_LINE_CHARS)
     total = original.removesuffix("\n").count("\n") + 1
     subject = " ".join([ref, *(f"{key}={value!r:.80}" for key, value in selectors.items())])
