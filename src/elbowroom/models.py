@@ -199,6 +199,11 @@ class ModelTable:
         self.overrides = {name.strip().lower(): entry for name, entry in (overrides or {}).items()}
         self.default_window = lru_cache(maxsize=1024)(self._default_window)
 
+    def describe(self, entries: Mapping[str, Mapping[str, Any]]) -> None:
+        """Add overrides, under names in lower case."""
+        self.overrides = {**self.overrides, **entries}
+        self.default_window.cache_clear()
+
     def _resolve(self, name: str) -> tuple[str, dict[str, Any]]:
         """The name to look up, and what the user has said about it."""
         name = name.strip().lower()

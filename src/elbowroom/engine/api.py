@@ -116,7 +116,7 @@ class Engine:
         """An engine like this one for another store, such as a tenant's. The two share their cache."""
         other = self.__deepcopy__({})
         other._location, other._conversations = store, self._cache
-        vars(other)["_models"] = self._models
+        vars(other)["models"] = self.models
         return other
 
     @property
@@ -154,7 +154,7 @@ class Engine:
             opened.close()
 
     @cached_property
-    def _models(self) -> ModelTable:
+    def models(self) -> ModelTable:
         return model_table()
 
     @cached_property
@@ -172,7 +172,7 @@ class Engine:
     def _tokenizer_for(self, model: str) -> str:
         if self.tokenizer != "auto":
             return self.tokenizer
-        return self._models.tokenizer(model) if model else "o200k"
+        return self.models.tokenizer(model) if model else "o200k"
 
     def fit(
         self,
@@ -209,7 +209,7 @@ class Engine:
         if not isinstance(model, str):
             raise InvalidRequest(f"model must be a string, but it is {type(model).__name__}")
         if budget is None:
-            budget = self.budget or budget_for(request, self._models)
+            budget = self.budget or budget_for(request, self.models)
         _whole(budget, "budget", 1)
         if codec.is_held_by_provider(request):
             return Fitted(
@@ -240,7 +240,7 @@ class Engine:
             summarizer=self._configured_summarizer if self._summarizer is None else self._summarizer or None,
             before_fold=self._before_fold,
             ask=ask if ask and self._wants_notes else None,
-            longest_prompt=partial(longest_prompt, request, self._models),
+            longest_prompt=partial(longest_prompt, request, self.models),
         )
         with self._cache.using(self.store, session, codec, self._tokenizer_for(model), raws) as conversation:
             return pipeline.fit(conversation, request, options)

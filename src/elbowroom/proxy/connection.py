@@ -52,7 +52,7 @@ class ClientGone(Exception):
 
 class Connection:
     def __init__(self, scope: Message, receive: Receive, send: Send) -> None:
-        self._receive, self._send = receive, send
+        self.scope, self._receive, self._send = scope, receive, send
         self.method: str = scope["method"]
         self.path: str = scope["raw_path"].decode("latin-1")
         self.query: bytes = scope["query_string"]

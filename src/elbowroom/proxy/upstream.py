@@ -5,7 +5,7 @@ import io
 import re
 import ssl
 import urllib.request
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from functools import cached_property
 
@@ -44,7 +44,7 @@ def _end_to_end(headers: Iterable[tuple[bytes, bytes]], dropped: Iterable[bytes]
     return [(name, value) for name, value in pairs if name not in left_out]
 
 
-def _request_headers(
+def request_headers(
     client: Connection, same_bytes: bool, readable: bool, aside: bool
 ) -> list[tuple[str, str]]:
     own = [name for name, _ in client.raw_headers if name.startswith(_OWN_PREFIX)]
@@ -58,14 +58,18 @@ def _request_headers(
 
 
 class Response:
-    def __init__(self, response: aiohttp.ClientResponse, decoded: bool) -> None:
-        self._content = response.content
-        self.status = response.status
-        self.headers = _end_to_end(response.raw_headers, _OF_THE_BYTES if decoded else ())
+    """`piece` gives whatever has arrived of the body, and nothing at its end."""
 
-    async def piece(self) -> bytes:
-        """Whatever has arrived; empty at the end."""
-        return await self._content.readany()
+    def __init__(
+        self,
+        status: int,
+        headers: Iterable[tuple[bytes, bytes]],
+        piece: Callable[[], Awaitable[bytes]],
+        *,
+        decoded: bool,
+    ) -> None:
+        self.status, self.piece = status, piece
+        self.headers = _end_to_end(headers, _OF_THE_BYTES if decoded else ())
 
     async def whole(self) -> bytes:
         body = bytearray()
@@ -137,12 +141,14 @@ class Upstream:
             async with self._session.request(
                 client.method,
                 self._target(client.path, client.query),
-                headers=_request_headers(client, same_bytes, readable, aside),
+                headers=request_headers(client, same_bytes, readable, aside),
                 data=io.BytesIO(body) if body else None,
                 allow_redirects=False,
                 auto_decompress=readable,
             ) as response:
-                yield Response(response, readable)
+                yield Response(
+                    response.status, response.raw_headers, response.content.readany, decoded=readable
+                )
         # The client library's own messages can quote the URL, whose query may hold a key.
         except aiohttp.ClientConnectorError as error:
             raise BadUpstream("unreachable", f"cannot reach {self}: {error.os_error}") from None
