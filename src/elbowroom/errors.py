@@ -25,6 +25,10 @@ class StoreError(ElbowroomError):
     """The archive is full, locked, damaged, unreachable or from a newer version."""
 
 
+class Excluded(StoreError):
+    """The user keeps this project out of the archive. With no original kept, nothing may be cut."""
+
+
 class UnknownReference(ElbowroomError, LookupError):
     """Nothing is stored under this reference."""
 

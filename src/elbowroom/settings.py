@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Meta
 
 from elbowroom._base.home import settings_path
-from elbowroom.errors import BadInput
+from elbowroom.errors import BadInput, Excluded
 from elbowroom.models import TOKENIZERS, ModelTable
 
 T = TypeVar("T")
@@ -89,11 +89,20 @@ class HandoffSettings(_Table, frozen=True):
     days: Positive = 14
 
 
+class ArchiveSettings(_Table, frozen=True):
+    exclude: tuple[str, ...] = ()
+
+    def __post_init__(self) -> None:
+        if not all(os.path.isabs(os.path.expanduser(one)) or one.startswith("*") for one in self.exclude):
+            raise ValueError("each entry of exclude must be a whole path, or start with ~ or *")
+
+
 class NotesSettings(_Table, frozen=True):
     enabled: bool = True
 
 
 class Settings(_Table, frozen=True):
+    archive: ArchiveSettings = ArchiveSettings()
     audit: AuditSettings = AuditSettings()
     # Each of these keys is also a variable that hooks read without msgspec, so `watch.options` parses them.
     claude_code: dict[str, Any] = {}
@@ -120,24 +129,29 @@ def checked(values: object, kind: type[T], where: str) -> T:
         raise BadInput(f"{where}: {cause}") from None
 
 
-def _load() -> dict[str, Any]:
+def _text() -> str:
     path = settings_path()
     try:
         with open(path, "rb") as file:
             data = file.read(_LIMIT_BYTES + 1)
     except (FileNotFoundError, NotADirectoryError):
-        return {}
+        return ""
     except OSError as error:
         raise BadInput(f"cannot read {path}: {error.strerror}") from error
     if len(data) > _LIMIT_BYTES:
         raise BadInput(f"{path} is larger than the limit of {_LIMIT_BYTES:,} bytes")
+    return data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _load() -> dict[str, Any]:
+    path, text = settings_path(), _text()
+    if not text:
+        return {}
 
     import tomllib
 
     try:
-        return tomllib.loads(
-            data.decode(json.detect_encoding(data), "replace").replace("\r\n", "\n").replace("\r", "\n")
-        )
+        return tomllib.loads(text)
     except ValueError as error:
         raise BadInput(f"{path} is not valid TOML: {error}") from error
     except RecursionError:
@@ -185,6 +199,27 @@ def notes_enabled() -> bool:
     """Whether a conversation's own model may be asked for notes. Either switch turns that off."""
     is_off = os.environ.get("ELBOWROOM_NOTES", "").strip().lower() in ("off", "false", "no", "0", "disabled")
     return not is_off and read_settings("notes").notes.enabled
+
+
+def is_excluded(project: str) -> bool:
+    """Whether the user keeps this folder, or one above it, out of the archive."""
+    # A file that is broken elsewhere stops nothing. One whose exclusions cannot be read must.
+    if "exclude" not in _text():
+        return False
+    from fnmatch import fnmatch
+
+    entries = [os.path.expanduser(entry) for entry in read_settings("archive").archive.exclude]
+    folders = {*map(os.path.normpath, entries), *map(os.path.realpath, filter(os.path.isabs, entries))}
+    place = os.path.join(project, "")
+    return bool(project) and any(
+        place.startswith(os.path.join(folder, "")) or fnmatch(place, os.path.join(folder, "*"))
+        for folder in folders
+    )
+
+
+def refuse_excluded(project: str) -> None:
+    if project and is_excluded(project):
+        raise Excluded(f"{project} is excluded from the archive by [archive] in {settings_path()}")
 
 
 def model_table() -> ModelTable:

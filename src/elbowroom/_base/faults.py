@@ -11,7 +11,7 @@ import os
 import time
 
 from elbowroom._base.home import checksum, elbowroom_home, open_private, remove, state_path
-from elbowroom.errors import ElbowroomError
+from elbowroom.errors import ElbowroomError, Excluded
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ class Guard:
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> bool:
         if not isinstance(error, Exception) or isinstance(error, self._but):
             return False
-        if self._where is not None:
+        if self._where is not None and not isinstance(error, Excluded):  # that is a wish, and no fault
             with Guard(None):  # the place for records may be the very thing that failed
                 self._record(self._where, cause_of(error))
         return True

@@ -47,6 +47,29 @@ def opencode_data() -> str:
     return os.path.join(_folder("XDG_DATA_HOME", os.path.join(".local", "share")), "opencode")
 
 
+def openclaw_home() -> str:
+    def given(name: str) -> str:
+        return os.path.expanduser(os.environ.get(name, "").strip())
+
+    profile = os.environ.get("OPENCLAW_PROFILE", "").strip()
+    folder = ".openclaw" if profile.lower() in ("", "default") else f".openclaw-{profile}"
+    usual = os.path.join(given("OPENCLAW_HOME") or os.path.expanduser("~"), folder)
+    return os.path.abspath(given("OPENCLAW_STATE_DIR") or usual)
+
+
+def hermes_root() -> str:
+    """The folder of the default profile, below which the others are; or the one that `HERMES_HOME` names."""
+    if chosen := os.environ.get("HERMES_HOME", "").strip():
+        return os.path.expanduser(chosen)
+    if os.name == "nt":
+        return os.path.join(_folder("LOCALAPPDATA", os.path.join("AppData", "Local")), "hermes")
+    return os.path.expanduser(os.path.join("~", ".hermes"))
+
+
+def cost_cache() -> str:
+    return os.path.join(elbowroom_home(), "cost-cache")
+
+
 def settings_path() -> str:
     return os.path.join(elbowroom_home(), "settings.toml")
 

@@ -44,7 +44,10 @@ def configure_install(parser: argparse.ArgumentParser) -> None:
 
 
 def run_install(args: argparse.Namespace) -> int:
+    from elbowroom.cli.importing import offer_import
+
     print(*setup_of(args.host).install(args.scope, args.budget), sep="\n")
+    offer_import(args.host)
     return 0
 
 

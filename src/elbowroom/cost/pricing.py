@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from elbowroom import models
-from elbowroom._base.home import elbowroom_home
+from elbowroom._base.home import cost_cache, elbowroom_home
 from elbowroom.cost.summary import Bucket, Tariff
 from elbowroom.models import ModelTable, Prices, Tier
 from elbowroom.transcripts.ledger import Counts
@@ -24,7 +24,7 @@ from elbowroom.usage import COUNTERS, SERVICES
 
 def cache_file(name: str) -> str:
     """The path of a file that exists and that only its owner can read: the index names files and commands."""
-    folder = os.path.join(elbowroom_home(), "cost-cache")
+    folder = cost_cache()
     os.makedirs(elbowroom_home(), 0o700, exist_ok=True)
     os.makedirs(folder, 0o700, exist_ok=True)
     path = os.path.join(folder, name)

@@ -19,7 +19,7 @@ from elbowroom._base.references import ref_of
 from elbowroom.engine.outputs import shrink_output
 from elbowroom.engine.results import Ask, AskInText, Compressed, FitOptions, Fitted, NotesDue, Summarizer
 from elbowroom.errors import BadInput, InvalidRequest
-from elbowroom.settings import model_table, notes_enabled, read_settings
+from elbowroom.settings import model_table, notes_enabled, read_settings, refuse_excluded
 from elbowroom.store import Document, Hit, Store, open_store
 from elbowroom.store.batch import WriteBatch
 
@@ -141,6 +141,8 @@ class Engine:
     def store(self) -> Store:
         if not isinstance(self._location, str | os.PathLike | None):
             return self._location
+        if self._opened is None and self._location is None:
+            refuse_excluded(self.project)
         with self._lock:
             self._opened = self._opened or open_store(self._location)
             return self._opened

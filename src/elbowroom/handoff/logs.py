@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import suppress
+from contextlib import closing, suppress
 
 from elbowroom._base.fields import text_at, texts_at
-from elbowroom._base.home import session_path
+from elbowroom._base.home import default_store, session_path, store_exists
+from elbowroom.errors import StoreError
+from elbowroom.store import open_store
 from elbowroom.transcripts import Transcript, find_transcripts, project_of
 
 
@@ -22,6 +24,14 @@ def _folders(folder: str) -> list[str]:
     return folders
 
 
+def _not_forgotten(transcripts: list[Transcript]) -> list[Transcript]:
+    """The host keeps its log of a session that was forgotten here, and a hand-off would archive it again."""
+    if transcripts and store_exists(default_store()):
+        with suppress(StoreError), closing(open_store()) as store:
+            return [one for one in transcripts if not store.was_forgotten(one.id)]
+    return transcripts
+
+
 def sessions_in(folder: str, *, since: float = 0.0) -> list[Transcript]:
     """Of every host, newest first: those that began in the folder, or else in the nearest one above."""
     for place in _folders(folder):
@@ -29,7 +39,7 @@ def sessions_in(folder: str, *, since: float = 0.0) -> list[Transcript]:
         # Claude Code files `a-b` and `a/b` under one name.
         here = [one for one in found if os.path.realpath(project_of(one.path) or place) == place]
         if here:
-            return here
+            return _not_forgotten(here)
     return []
 
 

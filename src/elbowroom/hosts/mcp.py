@@ -16,6 +16,7 @@ from elbowroom.errors import ElbowroomError
 from elbowroom.formats.media import File
 from elbowroom.recall import tools
 from elbowroom.recall.notes import save_note
+from elbowroom.settings import refuse_excluded
 from elbowroom.store import Store, open_store
 
 
@@ -72,6 +73,7 @@ class Archive:
             from elbowroom.handoff.waiting import load
 
             return tools.Answer(load(ref, self._project), True)
+        refuse_excluded(self._project)  # even a search would leave its query behind
         store = self._store = self._store or open_store(self._location)
         if name == "note":
             text = arguments.get("text")

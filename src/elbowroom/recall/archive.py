@@ -17,7 +17,7 @@ from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.conversation.outcomes import outcome_of
 from elbowroom.digest.index import Index
-from elbowroom.digest.steps import StepReader
+from elbowroom.digest.steps import StepReader, ToolStep
 from elbowroom.digest.voices import after_digest, root_of, voices_in, voices_in_result
 from elbowroom.formats import codec_for, decode_at
 from elbowroom.formats.marks import normalised
@@ -49,32 +49,37 @@ def texts_of(placed: Iterable[tuple[Message, int | None, str]]) -> Iterator[Docu
     """Each message comes with its turn and its reference."""
     calls = CallLog()
     for message, turn, chain in placed:
-        calls.see(message)
-        document = partial(Document, turn=turn, parent=chain)
-        for part in message.parts:
-            if isinstance(part, Call):
-                yield document(part.text, "call", action_of(part).label, not is_own_tool(part.name))
-            elif isinstance(part, Result):
-                call = calls.call_for(part)
-                # What Elbowroom wrote only repeats an original, and would crowd it out of searches.
-                repeats = is_own_tool(call.name) or part.text.startswith(MARK)
-                failed = outcome_of(action := action_of(call), part).failed
-                yield document(part.text, "result", action.label, not repeats, failed=failed)
-                answers = (voice for voice in voices_in_result(call, part) if voice.speaker == "user")
-                yield from (document(voice.text, "user") for voice in answers if voice.text != part.text)
-            elif isinstance(part, Text) and message.role == "user":
-                # Hosts send rules, notices and other agents' words in the user's role.
-                is_digest = root_of(part.text) is not None
-                voices = list(voices_in(after_digest(part.text) if is_digest else part.text))
-                if len(voices) == 1 and not part.text.startswith(MARK):
-                    yield document(part.text, voices[0].speaker)
-                else:
-                    yield document(part.text, "shown", "", False)
-                    yield from (document(voice.text, voice.speaker) for voice in voices)
-            elif isinstance(part, Text):
-                yield document(part.text, message.role, "", not part.text.startswith(MARK))
-            elif isinstance(part, Opaque):
-                yield document(part.text, "block", part.kind)
+        yield from texts_in(message, turn, chain, calls)
+
+
+def texts_in(message: Message, turn: int | None, chain: str, calls: CallLog) -> Iterator[Document]:
+    """`calls` has seen the messages before this one."""
+    calls.see(message)
+    document = partial(Document, turn=turn, parent=chain)
+    for part in message.parts:
+        if isinstance(part, Call):
+            yield document(part.text, "call", action_of(part).label, not is_own_tool(part.name))
+        elif isinstance(part, Result):
+            call = calls.call_for(part)
+            # What Elbowroom wrote only repeats an original, and would crowd it out of searches.
+            repeats = is_own_tool(call.name) or part.text.startswith(MARK)
+            failed = outcome_of(action := action_of(call), part).failed
+            yield document(part.text, "result", action.label, not repeats, failed=failed)
+            answers = (voice for voice in voices_in_result(call, part) if voice.speaker == "user")
+            yield from (document(voice.text, "user") for voice in answers if voice.text != part.text)
+        elif isinstance(part, Text) and message.role == "user":
+            # Hosts send rules, notices and other agents' words in the user's role.
+            is_digest = root_of(part.text) is not None
+            voices = list(voices_in(after_digest(part.text) if is_digest else part.text))
+            if len(voices) == 1 and not part.text.startswith(MARK):
+                yield document(part.text, voices[0].speaker)
+            else:
+                yield document(part.text, "shown", "", False)
+                yield from (document(voice.text, voice.speaker) for voice in voices)
+        elif isinstance(part, Text):
+            yield document(part.text, message.role, "", not part.text.startswith(MARK))
+        elif isinstance(part, Opaque):
+            yield document(part.text, "block", part.kind)
 
 
 def message_document(skeleton: str, format: str, turn: int, before: str) -> Document:
@@ -105,18 +110,28 @@ def read_history(store: Store, chain: str) -> list[tuple[str, Json]]:
 def archive(request: Mapping[str, Any], store: Store, session: str, project: str) -> str:
     """Archive a history for a host that compacts it by itself."""
     codec = codec_for(request)
-    reader, index = StepReader(), Index()
-    messages, documents, chain = [], [], ""
+    reader = StepReader()
+    messages, steps, documents, chain = [], [], [], ""
     for position, raw in enumerate(codec.history(request)):
         copy, message = decode_at(codec, raw, position)
         skeleton = skeleton_of(copy, message, chain)
         before, chain = chain, ref_of(skeleton)
-        for step in reader.read(message, position, chain):
-            index.see(step)
-        index.see_rest(message, position, reader.turn, chain)
+        steps.append(list(reader.read(message, position, chain)))
         messages.append((message, reader.turn, chain))
         documents.append(message_document(skeleton, codec.format, reader.turn, before))
+    texts = list(texts_of(messages))
+    store.save(session=session, project=project, documents=[*texts, *documents])
+
+    # A host's log still has what was forgotten here, and the pages must not quote it anew.
+    gone = store.forgotten(ref_of(text.text) for text in texts)
+    index = Index()
+    for position, (message, turn, chain) in enumerate(messages):
+        for step in steps[position]:
+            call = ref_of(step.call.text) if isinstance(step, ToolStep) else ""
+            if gone.isdisjoint((step.ref, call)):
+                index.see(step)
+        index.see_rest(message, position, turn, chain)
     told = index.pages(len(messages))
     pages = [Document(page, "summary", "", False) for page in told.texts]
-    store.save(session=session, project=project, documents=[*texts_of(messages), *documents, *pages])
+    store.save(session=session, project=project, documents=pages)
     return told.root.ref

@@ -7,9 +7,9 @@ import os
 from elbowroom._base import home
 from elbowroom.errors import BadInput
 from elbowroom.store.archive import Archive
-from elbowroom.store.contract import Document, Event, Hit, Removed, Session, Source, Store
+from elbowroom.store.contract import Document, Event, Hit, Purged, Removed, Session, Source, Store
 
-__all__ = ["Document", "Event", "Hit", "Removed", "Session", "Source", "Store", "open_store"]
+__all__ = ["Document", "Event", "Hit", "Purged", "Removed", "Session", "Source", "Store", "open_store"]
 
 
 def open_store(

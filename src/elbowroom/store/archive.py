@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from elbowroom._base.references import from_bytes, ref_of
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
 from elbowroom.store import deadlines, passages, saving
-from elbowroom.store.contract import Document, Event, Hit, Removed, Session, Source
+from elbowroom.store.contract import Document, Event, Hit, Purged, Removed, Session, Source
 from elbowroom.store.database import (
     MAX_TENANT_BYTES,
     SOURCES,
@@ -30,6 +30,8 @@ from elbowroom.store.database import (
 if TYPE_CHECKING:
     from elbowroom._base.moments import Moment
 
+SHORTEST_FORGOTTEN_TEXT = 6
+
 _MOST_PROBLEMS = 100
 _DISAGREEMENTS = {
     "links lead to a missing document": """FROM sessions s JOIN links l ON l.session = s.id
@@ -42,6 +44,11 @@ _DISAGREEMENTS = {
     "records are missing": """FROM sessions s JOIN record_links l ON l.session = s.id
         WHERE s.tenant = ? AND NOT EXISTS (SELECT 1 FROM records WHERE id = l.record)""",
 }
+
+
+def _forgotten_key(session: str) -> str:
+    """A hash, since the name itself may be what its owner wanted gone."""
+    return f"forgotten/{ref_of(session)}"
 
 
 def _damaged_documents(db: Transaction, tenant: bytes) -> Iterator[str]:
@@ -108,6 +115,7 @@ class Archive:
         records: Mapping[str, bytes] | None = None,
         events: Sequence[Event] = (),
         imported: bool = False,
+        parent: str = "",
     ) -> dict[str, bytes]:
         name, place = name_bytes(session, "session"), name_bytes(project, "project")
         keyed = {name_bytes(key, "key"): value for key, value in (records or {}).items()}
@@ -119,7 +127,16 @@ class Archive:
                 stored = saving.look_up(db, self._tenant, self._session_id(db, name), list(drafts))
         saving.prepare(drafts, stored)
         with self._database.writing(self._tenant) as db:
-            owner = self._use_session(db, name, place)
+            if imported:
+                times = [document.time for document in documents if document.time is not None]
+                owner = self._import_session(db, name, place, times or [time.time()])
+            else:
+                owner = self._use_session(db, name, place)
+            if parent:
+                db.run(
+                    "UPDATE sessions SET parent = ? WHERE id = ?",
+                    (name_bytes(parent, "session"), owner.session),
+                )
             conflicts = saving.save_records(db, owner, keyed) if keyed else {}
             if logged:
                 db.run_many(
@@ -147,6 +164,17 @@ class Archive:
                 [(self._tenant, name, project, now, now)],
             )
         return saving.Owner(self._tenant, session, project, now)
+
+    def _import_session(
+        self, db: Transaction, name: bytes, project: bytes, times: list[float]
+    ) -> saving.Owner:
+        sql = "SELECT project, first_used, last_used FROM sessions WHERE tenant = ? AND name = ?"
+        for known_project, *used in db.run(sql, (self._tenant, name)):
+            project, times = known_project or project, [*times, *used]
+        owner = self._use_session(db, name, project)
+        sql = "UPDATE sessions SET first_used = ?, last_used = ? WHERE id = ?"
+        db.run(sql, (min(times), max(times), owner.session))
+        return replace(owner, imports=True)
 
     def _document_id(self, db: Transaction, ref: str) -> int | None:
         """None for a document that has been forgotten."""
@@ -288,34 +316,77 @@ class Archive:
     @_reports_damage
     @deadlines.upkeep()
     def forget(self, *, ref: str | None = None, session: str | None = None) -> Removed:
-        from elbowroom.store import removal
-
-        if ref is not None and session is None:
-            with self._database.writing(self._tenant) as db:
-                document = self._document_id(db, ref)
-                removed = removal.NOTHING if document is None else removal.remove_document(db, document)
-        elif session is not None and ref is None:
-            with self._database.reading() as db:
-                session_id = self._session_id(db, name_bytes(session, "session"))
-            if session_id is None:
-                return removal.NOTHING
-            removed = removal.remove_sessions(self._database, self._tenant, [session_id])
-        else:
+        if (ref is None) == (session is None):
             raise BadInput("forget takes either a reference or a session")
-        return replace(removed, traces_remain=not self._database.scrub(however_long=False))
+        removed = self._delete(ref, None if session is None else [session], None, dry_run=False).removed
+        return replace(removed, traces_remain=not self._database.scrub(effort="quick"))
+
+    @_reports_damage
+    @deadlines.upkeep()
+    def purge(
+        self,
+        *,
+        ref: str | None = None,
+        sessions: Sequence[str] | None = None,
+        text: str | None = None,
+        dry_run: bool = False,
+    ) -> Purged:
+        if [ref, sessions, text].count(None) != 2:
+            raise BadInput("purge takes one of a reference, sessions and a text")
+        if text is not None and len(text.strip()) < SHORTEST_FORGOTTEN_TEXT:
+            raise BadInput(f"a text to forget needs at least {SHORTEST_FORGOTTEN_TEXT} characters")
+        purged = self._delete(ref, sessions, text, dry_run=dry_run)
+        traces_remain = not (dry_run or self._database.scrub(effort="whole"))
+        return replace(purged, removed=replace(purged.removed, traces_remain=traces_remain))
+
+    def _delete(
+        self, ref: str | None, sessions: Sequence[str] | None, text: str | None, *, dry_run: bool
+    ) -> Purged:
+        from elbowroom.store import removal, tracing
+
+        family: dict[int, bytes] = {}
+        with self._database.reading() as db:
+            if text is not None:
+                trace = tracing.trace_literal(db, self._tenant, text)
+            elif ref is not None and (document := self._document_id(db, ref)) is not None:
+                trace = tracing.trace_document(db, self._tenant, document)
+            elif sessions:
+                names = [name_bytes(session, "session") for session in sessions]
+                family = tracing.with_subagents(db, self._tenant, names)
+                trace = tracing.trace_sessions(db, self._tenant, family)
+            else:
+                return Purged(removed=removal.NOTHING)
+            purged = removal.report(db, trace, family)
+        if not dry_run:
+            for name in {*(sessions or ()), *map(from_bytes, family.values())} if family else ():
+                self.update_state(_forgotten_key(name), lambda _: b"1")
+            removal.remove_traced(self._database, self._tenant, trace, family)
+        return purged
+
+    @_reports_damage
+    def forgotten(self, refs: Iterable[str]) -> set[str]:
+        with self._database.reading() as db:
+            found = saving.look_up(db, self._tenant, None, list(set(map(ref_number, refs))))
+        return {ref_text(ref) for ref, known in found.items() if known.size is None and not known.expired}
+
+    def was_forgotten(self, session: str) -> bool:
+        return self.state(_forgotten_key(session)) is not None
 
     @_reports_damage
     @deadlines.upkeep()
     def gc(self, *, unused_since: float, dry_run: bool = False) -> Removed:
-        from elbowroom.store import removal
+        from elbowroom.store import removal, tracing
 
         with self._database.reading() as db:
+            sql = "SELECT id FROM sessions WHERE tenant = ? AND last_used < ?"
+            idle = {session for (session,) in db.run(sql, (self._tenant, unused_since))}
+            spared = tracing.cited_by_others(db, self._tenant, idle)
             if dry_run:
-                return removal.preview(db, self._tenant, unused_since)
-            sql = "SELECT id FROM sessions WHERE tenant = ? AND last_used < ? ORDER BY id"
-            stale = [session for (session,) in db.run(sql, (self._tenant, unused_since))]
-        removed = removal.remove_sessions(self._database, self._tenant, stale, unused_since)
-        return replace(removed, traces_remain=not self._database.scrub(however_long=True))
+                return removal.measured(db, idle, tracing.held_only_by(db, idle).difference(spared.documents))
+        removal.hand_over(self._database, self._tenant, spared)
+        removed = removal.remove_sessions(self._database, self._tenant, sorted(idle), unused_since)
+        is_clean = self._database.scrub(effort="index" if unused_since else "whole")
+        return replace(removed, traces_remain=not is_clean)
 
     @_reports_damage
     @deadlines.upkeep()

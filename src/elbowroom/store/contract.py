@@ -106,6 +106,17 @@ class Removed(Struct, frozen=True):
     traces_remain: bool = False  # in the files, out of reach of recall and search, until the next `gc`
 
 
+class Purged(Struct, frozen=True, kw_only=True):
+    """What a deletion reached, and what it had to leave."""
+
+    removed: Removed
+    quotes: int = 0  # short forms, digests, notes, labels and records that quoted it
+    refs: frozenset[str] = frozenset()  # of every deleted document
+    sessions: frozenset[str] = frozenset()  # those that held the text or a quote of it
+    forks: tuple[str, ...] = ()  # sessions that keep their own copy of a deleted one's messages
+    repeats: tuple[str, ...] = ()  # originals that stay, and repeat the text or a secret in it
+
+
 class Store(Protocol):
     """One tenant's view of an archive. Threads may share it, and processes the archive."""
 
@@ -118,12 +129,14 @@ class Store(Protocol):
         records: Mapping[str, bytes] | None = None,
         events: Sequence[Event] = (),
         imported: bool = False,
+        parent: str = "",
     ) -> dict[str, bytes]:
         """Write all of it in one transaction, and link the documents and records to the session.
 
         A record never changes: the first writer of a key wins. Returns the keys that already held a
         different value, with that value. Saving a forgotten text again brings it back, unless it is
         `imported`. An import also dates the session by its documents, and not by today.
+        `parent` is the session that started this one as a subagent.
         """
 
     def read(self, ref: str) -> str:
@@ -172,10 +185,33 @@ class Store(Protocol):
         """The reference of the earliest text that the user typed in a session."""
 
     def forget(self, *, ref: str | None = None, session: str | None = None) -> Removed:
-        """Delete one original, or a session with all that no other session uses."""
+        """Delete one original, or a session and its subagents with all that no other session uses.
+
+        What quotes them goes too. In a large file the index is not rewritten, and traces remain.
+        """
+
+    def purge(
+        self,
+        *,
+        ref: str | None = None,
+        sessions: Sequence[str] | None = None,
+        text: str | None = None,
+        dry_run: bool = False,
+    ) -> Purged:
+        """As `forget`, but also for all that holds a text, and however long it takes to leave no trace."""
+
+    def forgotten(self, refs: Iterable[str]) -> set[str]:
+        """Those that their owner has deleted. What `gc` deleted is not among them."""
+
+    def was_forgotten(self, session: str) -> bool:
+        """Whether its owner has ever deleted a session of this name."""
 
     def gc(self, *, unused_since: float, dry_run: bool = False) -> Removed:
-        """Forget every session that was last used before this time, and give the space back."""
+        """Forget every session that was last used before this time, and give the space back.
+
+        An original that a remaining session cites stays, and becomes that session's.
+        With a time of 0 nothing is deleted, and the file is rewritten without the traces of what was.
+        """
 
     def check(self) -> list[str]:
         """What is damaged; empty for a sound store."""

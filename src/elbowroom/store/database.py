@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, Protocol, TypeVar
+from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
 
@@ -23,6 +23,10 @@ Item = TypeVar("Item")
 Phrase = str
 # A passage matches when it holds at least one phrase of every group.
 Match = Sequence[Sequence[Phrase]]
+
+# How far to go in a large file. `quick` leaves deleted words in the index, and so never counts as done.
+# `index` rewrites the index, in steps. `whole` also rewrites the file, which keeps other writers waiting.
+Effort = Literal["quick", "index", "whole"]
 
 # SQL with its parameters.
 Condition = tuple[str, Sequence[Any]]
@@ -72,8 +76,8 @@ class Database(Protocol):
     def writing(self, tenant: bytes) -> AbstractContextManager[Transaction]:
         """All or nothing, while no other process writes for this tenant."""
 
-    def scrub(self, *, however_long: bool) -> bool:
-        """Give back the space of deleted rows. Returns whether their traces have gone from the files too."""
+    def scrub(self, *, effort: Effort) -> bool:
+        """Give back the space of deleted rows. Returns whether all that this effort covers could be done."""
 
     def check(self) -> list[str]: ...
 
@@ -129,6 +133,14 @@ _SECOND = (
     "ALTER TABLE links ADD COLUMN parent BIGINT",
     "ALTER TABLE links ADD COLUMN time {real}",
     "ALTER TABLE links ADD COLUMN failed SMALLINT",
+    # The session that started a subagent.
+    "ALTER TABLE sessions ADD COLUMN parent {bytes}",
+    # Set where `gc` deleted a text for its age. Unlike a forgotten one, it may be imported again.
+    "ALTER TABLE documents ADD COLUMN expired SMALLINT",
+    # A client sends its history again and again. Up to this turn, that brings no forgotten text back.
+    """CREATE TABLE forgotten_links (
+        session BIGINT NOT NULL, document BIGINT NOT NULL, turn BIGINT,
+        PRIMARY KEY (session, document)) {keyed}""",
 )
 
 # A store at format N has had the first N steps. A released step never changes.

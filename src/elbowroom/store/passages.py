@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec import Struct
 
@@ -77,3 +77,13 @@ def load(db: Transaction, document: int) -> Iterator[Passage]:
 
 def text_of(db: Transaction, document: int) -> str:
     return "".join(passage.text[: passage.length] for passage in load(db, document))
+
+
+def texts_of(db: Transaction, documents: Iterable[int]) -> Iterator[tuple[int, str]]:
+    """A damaged one is left out, so that it never keeps the others from being deleted."""
+    for document in sorted(documents):
+        try:
+            text = text_of(db, document)
+        except StoreError:
+            continue
+        yield document, text

@@ -17,6 +17,7 @@ from elbowroom.store import deadlines
 from elbowroom.store.database import (
     HIGHEST_ID,
     Condition,
+    Effort,
     Match,
     Row,
     latest_format,
@@ -335,7 +336,7 @@ class Postgres:
         with self._transaction("READ COMMITTED", lock=b"tenant " + tenant) as db:
             yield db
 
-    def scrub(self, *, however_long: bool) -> bool:
+    def scrub(self, *, effort: Effort) -> bool:
         return True  # the server's files are its own affair, and its autovacuum does this
 
     def check(self) -> list[str]:

@@ -4,17 +4,23 @@ from __future__ import annotations
 
 import math
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
+from typing import TypeVar
 
+from elbowroom._base.references import from_bytes
 from elbowroom.errors import StoreError
-from elbowroom.store import index, passages
-from elbowroom.store.contract import Removed
-from elbowroom.store.database import Database, Transaction
+from elbowroom.store import index, passages, saving, tracing
+from elbowroom.store.contract import Document, Purged, Removed
+from elbowroom.store.database import Database, Transaction, event_bytes, event_data
 
 NOTHING = Removed(0, 0, 0)
+BLANK = "[forgotten]"
+
+T = TypeVar("T")
 
 # A large session goes in several transactions, so that other writers never wait long.
 _LINKS_AT_ONCE = 500
+_ROWS_AT_ONCE = 50
 _BYTES_AT_ONCE = 1 << 21
 _PAUSE_SECONDS = 0.005
 
@@ -32,29 +38,94 @@ def _terms(db: Transaction, document: int) -> list[bytes]:
         return []  # a damaged text must still be removable; its words stay behind but lead nowhere
 
 
-def _erase(db: Transaction, document: int) -> Removed:
+def _erase(db: Transaction, document: int, *, expired: bool) -> Removed:
     ((size,),) = db.run("SELECT size FROM documents WHERE id = ?", (document,))
+    if size is None:
+        return NOTHING  # another process was first
     db.run("DELETE FROM passages WHERE id BETWEEN ? AND ?", passages.id_range(document))
-    db.run("UPDATE documents SET size = NULL WHERE id = ?", (document,))
+    db.run("UPDATE documents SET size = NULL, expired = ? WHERE id = ?", (int(expired), document))
     return Removed(0, 1, size)
 
 
-def remove_document(db: Transaction, document: int) -> Removed:
+def _remove_document(db: Transaction, document: int) -> Removed:
     terms = _terms(db, document)
     for link, label in db.run("SELECT id, label FROM links WHERE document = ? ORDER BY id", (document,)):
         index.remove(db, link=link, label=label, terms=terms)
+    db.run(
+        """INSERT INTO forgotten_links SELECT session, document, turn FROM links WHERE document = ?
+        ON CONFLICT (session, document) DO UPDATE SET turn = excluded.turn""",
+        (document,),
+    )
     db.run("DELETE FROM links WHERE document = ?", (document,))
-    return _erase(db, document)
+    return _erase(db, document, expired=False)
 
 
-def _unlink(db: Transaction, tenant: bytes, link: int) -> Removed:
+def _blank_label(db: Transaction, link: int) -> None:
+    for document, label, searchable in db.run(
+        "SELECT document, label, searchable FROM links WHERE id = ?", (link,)
+    ):
+        if searchable:  # a label's words are in the index
+            terms = _terms(db, document)
+            scopes = index.remove(db, link=link, label=label, terms=terms)
+            index.add(db, [index.Listing(link, document, b"", sorted(scopes), terms)])
+        db.run("UPDATE links SET label = ? WHERE id = ?", (b"", link))
+
+
+def _remove_family(db: Transaction, record: int) -> None:
+    """A session's records whose names begin alike go together. They may build on each other, as views do."""
+    rows = db.run(
+        """SELECT quoting.name, r.id, r.name FROM records quoting
+        JOIN record_links own ON own.record = quoting.id JOIN record_links l ON l.session = own.session
+        JOIN records r ON r.id = l.record WHERE quoting.id = ?""",
+        (record,),
+    )
+    family = {(one,) for quoting, one, name in rows if name.partition(b"/")[0] == quoting.partition(b"/")[0]}
+    db.run_many("DELETE FROM record_links WHERE record = ?", sorted(family))
+    db.run_many("DELETE FROM records WHERE id = ?", sorted(family))
+
+
+def _remove_quote(db: Transaction, tenant: bytes, place: tracing.Place) -> None:
+    if place.table == "documents":
+        _remove_document(db, place.key)
+    elif place.table == "labels":
+        _blank_label(db, place.key)
+    elif place.table == "records":
+        _remove_family(db, place.key)
+    elif place.table == "state":
+        db.run("DELETE FROM state WHERE tenant = ? AND name = ?", (tenant, place.key))
+    else:  # the rest of an event is counts, which reports still need
+        for (data,) in db.run("SELECT data FROM events WHERE id = ?", (place.key,)):
+            blanked = event_bytes(event_data(data) | {place.field: BLANK})
+            db.run("UPDATE events SET data = ? WHERE id = ?", (blanked, place.key))
+
+
+def _in_steps(
+    database: Database, tenant: bytes, items: Sequence[T], change: Callable[[Transaction, T], object]
+) -> None:
+    for start in range(0, len(items), _ROWS_AT_ONCE):
+        with database.writing(tenant) as db:
+            for item in items[start : start + _ROWS_AT_ONCE]:
+                change(db, item)
+        time.sleep(_PAUSE_SECONDS)
+
+
+def remove_traced(database: Database, tenant: bytes, trace: tracing.Trace, sessions: Collection[int]) -> None:
+    """Quotes go first. They can only be found while the originals are there, should this be interrupted."""
+    _in_steps(database, tenant, sorted(trace.quotes), lambda db, place: _remove_quote(db, tenant, place))
+    if sessions:
+        remove_sessions(database, tenant, sorted(sessions))
+    else:
+        _in_steps(database, tenant, sorted(trace.originals), _remove_document)
+
+
+def _unlink(db: Transaction, tenant: bytes, link: int, *, expired: bool) -> Removed:
     sql = "SELECT document, project, label, searchable FROM links WHERE id = ?"
     ((document, project, label, searchable),) = db.run(sql, (link,))
     terms = _terms(db, document) if searchable else []
     carried = index.remove(db, link=link, label=label, terms=terms)
     db.run("DELETE FROM links WHERE id = ?", (link,))
     if not db.run("SELECT 1 FROM links WHERE document = ? LIMIT 1", (document,)):
-        return _erase(db, document)
+        return _erase(db, document, expired=expired)
 
     # The text lives on, so the newest of its other users takes over each scope that this one carried.
     heirs: dict[tuple[int, bytes], list[str]] = {}
@@ -73,6 +144,7 @@ def _unlink(db: Transaction, tenant: bytes, link: int) -> Removed:
 
 def _remove_emptied(db: Transaction, session: int) -> Removed:
     db.run("DELETE FROM events WHERE session = ?", (session,))
+    db.run("DELETE FROM forgotten_links WHERE session = ?", (session,))
     db.run("DELETE FROM state WHERE session = ?", (session,))
     named = db.run("SELECT 1 FROM sessions WHERE id = ? AND length(name) > 0", (session,))
     db.run("DELETE FROM sessions WHERE id = ?", (session,))
@@ -88,7 +160,7 @@ def _remove_records(db: Transaction, session: int) -> None:
     db.run("DELETE FROM record_links WHERE session = ?", (session,))
 
 
-def _remove_some(db: Transaction, tenant: bytes, session: int) -> tuple[Removed, bool]:
+def _remove_some(db: Transaction, tenant: bytes, session: int, *, expired: bool) -> tuple[Removed, bool]:
     """Also returns whether the session is gone."""
     # Records go first: they refer to documents, and an interrupted removal must not leave them dangling.
     _remove_records(db, session)
@@ -99,7 +171,7 @@ def _remove_some(db: Transaction, tenant: bytes, session: int) -> tuple[Removed,
     )
     parts, handled = [], 0
     for link, size in links:
-        parts.append(_unlink(db, tenant, link))
+        parts.append(_unlink(db, tenant, link, expired=expired))
         handled += size
         if handled > _BYTES_AT_ONCE:
             return _total(parts), False
@@ -120,20 +192,66 @@ def remove_sessions(
                     "SELECT 1 FROM sessions WHERE id = ? AND last_used < ?", (session, unused_since)
                 ):
                     break  # it has been used again, or removed by another process
-                part, gone = _remove_some(db, tenant, session)
+                part, gone = _remove_some(db, tenant, session, expired=unused_since < math.inf)
             parts.append(part)
             time.sleep(_PAUSE_SECONDS)
     return _total(parts)
 
 
-def preview(db: Transaction, tenant: bytes, unused_since: float) -> Removed:
-    values = (tenant, unused_since)
-    sql = "SELECT count(*) FROM sessions WHERE tenant = ? AND last_used < ? AND length(name) > 0"
-    ((sessions,),) = db.run(sql, values)
-    ((documents, size),) = db.run(
-        """SELECT count(*), COALESCE(sum(size), 0) FROM documents d WHERE tenant = ? AND size IS NOT NULL
-        AND NOT EXISTS (SELECT 1 FROM links l JOIN sessions s ON s.id = l.session
-            WHERE l.document = d.id AND s.last_used >= ?)""",
-        values,
+def hand_over(database: Database, tenant: bytes, spared: tracing.Spared) -> None:
+    """Give each spared document and record to the session that cites it."""
+
+    def adopt(db: Transaction, document: int) -> None:
+        sql = """SELECT l.kind, l.label, l.searchable, l.time, l.failed, heir.project
+            FROM links l, sessions heir WHERE l.document = ? AND heir.id = ?
+            ORDER BY l.searchable DESC LIMIT 1"""
+        heir = spared.documents[document]
+        for kind, label, searchable, when, failed, project in db.run(sql, (document, heir)):
+            # It has no turn in that session's history.
+            copies = [
+                Document(
+                    text,
+                    from_bytes(kind),
+                    from_bytes(label),
+                    bool(searchable),
+                    time=when,
+                    failed=bool(failed),
+                )
+                for _, text in passages.texts_of(db, [document])
+            ]
+            saving.save_documents(
+                db, saving.Owner(tenant, heir, project, time.time()), saving.drafts_of(copies)
+            )
+
+    def adopt_record(db: Transaction, record: int) -> None:
+        sql = """INSERT INTO record_links SELECT s.id, r.id FROM sessions s, records r
+            WHERE s.id = ? AND r.id = ? ON CONFLICT DO NOTHING"""
+        db.run(sql, (spared.records[record], record))
+
+    _in_steps(database, tenant, sorted(spared.documents), adopt)
+    _in_steps(database, tenant, sorted(spared.records), adopt_record)
+
+
+def measured(db: Transaction, sessions: Iterable[int], documents: Iterable[int]) -> Removed:
+    """What removing these would come to."""
+    named = tracing.rows_for(db, "SELECT 1 FROM sessions WHERE length(name) > 0 AND id IN ({})", sessions)
+    sizes = [
+        size for (size,) in tracing.rows_for(db, "SELECT size FROM documents WHERE id IN ({})", documents)
+    ]
+    return Removed(len(list(named)), len(sizes), sum(sizes))
+
+
+def report(db: Transaction, trace: tracing.Trace, sessions: Collection[int]) -> Purged:
+    def names(ids: Iterable[int]) -> list[str]:
+        rows = tracing.rows_for(db, "SELECT name FROM sessions WHERE id IN ({})", ids)
+        return sorted(from_bytes(name) for (name,) in rows if name)
+
+    quoting = (place.key for place in trace.quotes if place.table == "documents")
+    return Purged(
+        removed=measured(db, sessions, trace.originals),
+        quotes=len(trace.quotes),
+        refs=frozenset(tracing.refs_of(db, trace.originals.union(quoting))),
+        sessions=frozenset(names(trace.sessions)),
+        forks=tuple(names(tracing.continuations(db, sessions))),
+        repeats=tuple(tracing.refs_of(db, trace.repeats)),
     )
-    return Removed(sessions, documents, int(size))

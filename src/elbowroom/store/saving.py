@@ -22,6 +22,7 @@ class Owner(Struct, frozen=True):
     session: int
     project: bytes
     now: float
+    imports: bool = False
 
 
 class Draft:
@@ -83,13 +84,14 @@ class _Stored(Struct, frozen=True):
     label: bytes = b""
     turn: int | None = None
     time: float | None = None
+    expired: int | None = None
 
 
 _NOTHING = _Stored()
 
 
 def look_up(db: Transaction, tenant: bytes, session: int | None, refs: Sequence[int]) -> dict[int, _Stored]:
-    sql = """SELECT d.ref, d.id, d.size, l.id, l.searchable, l.kind, l.label, l.turn, l.time
+    sql = """SELECT d.ref, d.id, d.size, l.id, l.searchable, l.kind, l.label, l.turn, l.time, d.expired
         FROM documents d LEFT JOIN links l ON l.session = ? AND l.document = d.id
         WHERE d.tenant = ? AND d.ref IN ({})"""
     return {
@@ -108,9 +110,24 @@ def prepare(drafts: Mapping[int, Draft], stored: Mapping[int, _Stored]) -> None:
             draft.terms()
 
 
+def _stays_forgotten(db: Transaction, owner: Owner, known: _Stored, document: Document) -> bool:
+    if known.size is not None or known.expired:
+        return False
+    if owner.imports or document.turn is None:
+        return owner.imports
+    sql = "SELECT turn FROM forgotten_links WHERE session = ? AND document = ?"
+    return any(
+        turn is None or document.turn <= turn for (turn,) in db.run(sql, (owner.session, known.document))
+    )
+
+
 def save_documents(db: Transaction, owner: Owner, drafts: Mapping[int, Draft]) -> None:
     """One statement for each table, since each is a round trip to a server."""
     found = look_up(db, owner.tenant, owner.session, list(drafts))
+    refused = {
+        ref for ref, known in found.items() if _stays_forgotten(db, owner, known, drafts[ref].document)
+    }
+    drafts = {ref: draft for ref, draft in drafts.items() if ref not in refused}
     stored = {ref: found.get(ref, _NOTHING) for ref in drafts}
     ids = {ref: known.document for ref, known in found.items() if known.document is not None}
     ids |= _write_texts(

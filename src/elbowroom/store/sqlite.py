@@ -15,13 +15,14 @@ from elbowroom.store import deadlines
 from elbowroom.store.database import (
     HIGHEST_ID,
     Condition,
+    Effort,
     Match,
     Row,
     latest_format,
     steps_from,
 )
 
-# Dropping deleted words rewrites the whole index, which in a larger file is left to `gc`.
+# A file up to this size is rewritten in a second or two, so that is always done.
 QUICK_SCRUB_BYTES = 128 << 20
 
 _APPLICATION_ID = 0x456C626F  # "Elbo"
@@ -270,15 +271,28 @@ class Sqlite:
             yield connection
             connection.execute("COMMIT")
 
-    def scrub(self, *, however_long: bool) -> bool:
+    def scrub(self, *, effort: Effort) -> bool:
         with self.reading() as connection:
             ((size,),) = connection.run(
                 "SELECT page_count * page_size FROM pragma_page_count, pragma_page_size"
             )
-        if merges := however_long or size <= QUICK_SCRUB_BYTES:
+        if size <= QUICK_SCRUB_BYTES:
+            effort = "whole"
+        if effort != "quick":
             self._merge_index()
         self._release_pages()
-        return self._empty_log() and merges
+        is_done = self._rewrite() if effort == "whole" else effort == "index"
+        return self._empty_log() and is_done
+
+    def _rewrite(self) -> bool:
+        """A row that once moved to another page may have left a copy behind, which `secure_delete` misses."""
+        with (
+            suppress(StoreError),
+            self._turn() as connection,
+        ):  # it needs room for two more copies of the file
+            connection.run_when_free("VACUUM")
+            return True
+        return False
 
     def _merge_index(self) -> None:
         """FTS5 records a deletion by adding the words again; only a merge of all segments drops them."""

@@ -10,6 +10,7 @@ from typing import Any, Generic, Literal, TypeVar
 import msgspec
 from msgspec import Raw, Struct
 
+from elbowroom._base.masking import masked
 from elbowroom.conversation import Call
 from elbowroom.conversation.actions import action_of, one_line
 from elbowroom.transcripts.rows import Lines, open_log, parse_row, seconds
@@ -143,6 +144,11 @@ def _subject(arguments: Raw | str) -> str:
     return ""
 
 
+def _masked_start(subject: str) -> str:
+    """It goes into the index and into reports. A secret is masked before the cut can take its context."""
+    return masked(subject[: 10 * _NAME_CHARS])
+
+
 def _path_read(tool: str, arguments: Raw | str) -> str:
     if tool in ("Read", "read"):
         return _subject(arguments)
@@ -200,7 +206,7 @@ class Bookkeeper(Generic[Row]):
                 else:
                     add(row)
         self.ledger.largest = [
-            Output(after, size, name_of(tool), one_line(_subject(arguments), _NAME_CHARS))
+            Output(after, size, name_of(tool), one_line(_masked_start(_subject(arguments)), _NAME_CHARS))
             for day in self._largest.values()
             for size, _, after, tool, arguments in day
         ]

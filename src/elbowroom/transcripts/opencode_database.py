@@ -1,27 +1,24 @@
 """OpenCode keeps every session in one SQLite file. Here each gets a path and lines, like any other log.
 
 A session's path is `opencode.db/ID`, and that of a child is `opencode.db/ROOT/subagents/agent-ID`, as with
-Claude Code. The database is only ever opened for reading.
+Claude Code.
 """
 
 from __future__ import annotations
 
 import errno
 import os
-import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 from msgspec import Raw
 
+from elbowroom.transcripts.databases import BYTES_A_MESSAGE, reading
+
 _SESSIONS = """SELECT s.id, s.parent_id, max(s.time_updated, coalesce(max(m.time_updated), 0)), count(m.id)
     FROM session s LEFT JOIN message m ON m.session_id = s.id GROUP BY s.id"""
-# Adding up the parts of every session would read the whole database.
-_BYTES_A_MESSAGE = 4_000
 
 
 class SessionStat(NamedTuple):
@@ -34,18 +31,8 @@ class SessionStat(NamedTuple):
     st_ino: int = 0
 
 
-@contextmanager
-def _reading(database: str) -> Iterator[sqlite3.Connection]:
-    try:
-        with closing(sqlite3.connect(f"{Path(database).absolute().as_uri()}?mode=ro", uri=True)) as opened:
-            opened.text_factory = lambda data: data.decode(errors="replace")
-            yield opened
-    except sqlite3.Error as error:
-        raise OSError(errno.EIO, str(error), database) from error
-
-
 def sessions_in(database: str) -> Iterator[tuple[str, SessionStat]]:
-    with _reading(database) as opened:
+    with reading(database) as opened:
         rows = opened.execute(_SESSIONS).fetchall()
     parents = {session: parent for session, parent, _, _ in rows}
     for session, _, milliseconds, messages in rows:
@@ -56,7 +43,7 @@ def sessions_in(database: str) -> Iterator[tuple[str, SessionStat]]:
         changed = milliseconds * 1_000_000
         yield (
             os.path.join(database, *names),
-            SessionStat(messages * _BYTES_A_MESSAGE, milliseconds / 1000, changed, changed),
+            SessionStat(messages * BYTES_A_MESSAGE, milliseconds / 1000, changed, changed),
         )
 
 
@@ -67,7 +54,7 @@ def _line(kind: str, **fields: Any) -> bytes:
 def lines_of(database: str, names: list[str]) -> Iterator[bytes]:
     """One line for the session, and one for each message. `names` are the rest of its path."""
     session = names[-1].removeprefix("agent-")
-    with _reading(database) as opened:
+    with reading(database) as opened:
         run = opened.execute
         row = run("SELECT directory, title, revert FROM session WHERE id = ?", (session,)).fetchone()
         if row is None:

@@ -6,7 +6,7 @@ import codecs
 import io
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from typing import IO, TYPE_CHECKING, Any
@@ -117,6 +117,18 @@ class Recording(Struct):
     client: str = ""
     project: str = ""
     typed: dict[str, str] = {}  # for each text that the client wrote, the user's own words in it, or ""
+
+
+class StoredSession(Struct):
+    """A session in a host's database, before its messages are read."""
+
+    id: str
+    parent: str  # the session that started it as a subagent
+    project: str
+    messages: int
+    last: int  # the number of its newest message
+    modified: float
+    read: Callable[[], Recording]
 
 
 class ChatRecording:

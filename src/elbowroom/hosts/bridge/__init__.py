@@ -28,7 +28,7 @@ from threading import Lock
 from typing import Any
 
 from elbowroom._base.faults import cause_of, record_fault
-from elbowroom.errors import BadInput, ElbowroomError
+from elbowroom.errors import BadInput, ElbowroomError, Excluded
 
 PROTOCOL = 1
 HOSTS = ("claude-code", "openclaw", "opencode", "pi")
@@ -85,7 +85,8 @@ class Server:
         return message.get("reply")
 
     def _fail(self, number: int | None, method: str, error: Exception) -> None:
-        record_fault(f"{self._host} {method}", cause_of(error))
+        if not isinstance(error, Excluded):
+            record_fault(f"{self._host} {method}", cause_of(error))
         self._send(id=number, error=cause_of(error))
 
     def _send(self, **message: object) -> None:

@@ -26,6 +26,10 @@ from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.usage import read_usage
 from elbowroom.watch.watcher import Record, Watcher
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+
 # A longer backlog is worked off over the following hooks, so that none of them is slow.
 STEP_BYTES = 1 << 18
 _RECENT_ANSWERS = 8
@@ -219,6 +223,20 @@ def remove_unused(since: float, *, dry_run: bool = False) -> int:
         with Guard(None):
             if entry.stat().st_mtime < since:
                 count += dry_run or remove(entry.path)
+    return count
+
+
+def remove_holding(refs: frozenset[str], literals: Iterable[str]) -> int:
+    """The files that cite one of these references or hold one of these texts. Returns their number."""
+    from elbowroom._base.references import REFERENCE
+
+    count = 0
+    for entry in _files():
+        with Guard(None):
+            with open(entry.path, encoding="utf-8", errors="replace") as file:
+                text = file.read()
+            if not refs.isdisjoint(REFERENCE.findall(text)) or any(one in text for one in literals):
+                count += remove(entry.path)
     return count
 
 

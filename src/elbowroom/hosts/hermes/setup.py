@@ -5,10 +5,10 @@ from __future__ import annotations
 import os
 import shutil
 import subprocess
-import sys
 from importlib.metadata import distributions
 from pathlib import Path
 
+from elbowroom._base.home import hermes_root
 from elbowroom.configfiles.editing import ConfigFile, Receipt, read_file
 from elbowroom.configfiles.syntax import YAML
 from elbowroom.errors import BadInput
@@ -22,11 +22,9 @@ _ENABLED, _DISABLED = ("plugins", "enabled"), ("plugins", "disabled")
 
 
 def _home() -> Path:
-    if chosen := os.environ.get("HERMES_HOME", "").strip():
-        return Path(chosen).expanduser()
-    root = Path.home() / ".hermes"
-    if sys.platform == "win32":
-        root = Path(os.environ.get("LOCALAPPDATA") or Path.home() / "AppData" / "Local") / "hermes"
+    root = Path(hermes_root())
+    if os.environ.get("HERMES_HOME", "").strip():
+        return root
     marker = root / "active_profile"
     profile = marker.read_text("utf-8-sig", "replace").strip() if marker.is_file() else ""
     return root / "profiles" / profile if profile not in ("", "default") else root

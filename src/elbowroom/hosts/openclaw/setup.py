@@ -6,6 +6,7 @@ import json
 import os
 from pathlib import Path
 
+from elbowroom._base.home import openclaw_home
 from elbowroom.configfiles.editing import ConfigFile, Receipt
 from elbowroom.configfiles.syntax import JSON5
 from elbowroom.errors import BadInput
@@ -23,14 +24,8 @@ _AGAIN = "run `elbowroom install openclaw` again"
 
 
 def _config_path() -> Path:
-    def given(name: str) -> Path | None:
-        value = os.environ.get(name, "").strip()
-        return Path(value).expanduser().absolute() if value else None
-
-    profile = os.environ.get("OPENCLAW_PROFILE", "").strip()
-    folder = ".openclaw" if profile.lower() in ("", "default") else f".openclaw-{profile}"
-    state = given("OPENCLAW_STATE_DIR") or (given("OPENCLAW_HOME") or Path.home()) / folder
-    return given("OPENCLAW_CONFIG_PATH") or state / "openclaw.json"
+    chosen = os.environ.get("OPENCLAW_CONFIG_PATH", "").strip()
+    return Path(chosen).expanduser().absolute() if chosen else Path(openclaw_home(), "openclaw.json")
 
 
 def _plugin_folder() -> Path:

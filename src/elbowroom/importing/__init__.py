@@ -1,0 +1,1 @@
+"""Archive and index the hosts' own logs, so that search reaches back before the install."""
