@@ -20,19 +20,17 @@ def digest_beside_summary(
     project: str,
     *,
     free: int,
-    before: int = 0,
     focus: str = "",
 ) -> tuple[str, int]:
     """The digest to add to a client's own compaction, and its tokens. The transcripts are archived.
 
-    It is sized as a fold of `before` tokens would be, but leaves half of the `free` tokens for the work. By
-    default `before` is the size of the last request in the log.
+    It is sized as a fold of the log's last request would be, but leaves half of the `free` tokens free.
     """
     recordings = recordings_of(transcripts)
     request = recordings[-1].request
     key = codec_for(request).key
     whole = {**request, key: [message for one in recordings for message in one.request[key]]}
-    before = before or next(filter(None, reversed(recordings[-1].prompt_tokens)), 0)
+    before = next(filter(None, reversed(recordings[-1].prompt_tokens)), 0)
     tokens = min(max(int(FOLDED_SHARE * before), _LEAST_DIGEST_TOKENS), MOST_DIGEST_TOKENS)
     with Engine(project=project) as engine:
         text = engine.compact(

@@ -85,6 +85,14 @@ def hand_off(payload: Payload) -> str:
 def before_compaction(payload: Payload) -> str:
     """Only plain text joins the client's instructions for the summary."""
     steering = _STEERING
+    if has_mod():
+        # The mod archives the history while the summary is written.
+        with Guard("archive"):
+            from elbowroom.store import open_store
+
+            open_store().close()
+            steering += _STEERING_IF_ARCHIVED
+        return steering
     with Guard("hand-off"):
         work = _work(payload)
         steering += _STEERING_IF_ARCHIVED if work.is_archived else ""

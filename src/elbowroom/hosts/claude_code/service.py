@@ -18,6 +18,11 @@ from elbowroom.hosts.claude_code.watching import SHELLS
 _CUT_BY_CLIENT = "characters truncated] ..."
 
 
+def _messages_in(transcript: str) -> int:
+    with open(transcript, "rb") as file:
+        return sum(b'"message":' in line for line in file)
+
+
 class Service:
     METHODS = ("serves", "digest", "shrink")
 
@@ -33,25 +38,26 @@ class Service:
         transcript: str,
         agent: str,
         focus: str,
-        before: int,
-        after: int,
+        after: int = 0,
+        draft: dict[str, Any] | None = None,
     ) -> dict[str, Any] | None:
-        """`before` and `after` are the context's tokens around the client's own compaction."""
-        from elbowroom.handoff.compaction import digest_beside_summary
+        """A `draft` stands if it still fits beside the `after` tokens that the client has kept.
 
+        The client writes its log with a delay, so a draft also has to have seen every message.
+        """
         if not self.serves(session, project, scope):
             return None
         state = read_session(session)
         own = Payload({"transcript_path": transcript, "agent_id": agent}).transcript
-        text, tokens = digest_beside_summary(
-            [own] if agent else [*state.earlier, own],
-            session,
-            os.path.realpath(project),
-            before=before,
-            free=window_of(state, None, CachedSettings(), behind_proxy=False).limit - after,
-            focus=focus,
-        )
-        return {"text": text, "tokens": tokens}
+        free = window_of(state, None, CachedSettings(), behind_proxy=False).limit - after
+        messages = _messages_in(own)
+        if draft and draft["messages"] == messages and draft["tokens"] <= free // 2:
+            return draft
+        from elbowroom.handoff.compaction import digest_beside_summary
+
+        logs = [own] if agent else [*state.earlier, own]
+        text, tokens = digest_beside_summary(logs, session, os.path.realpath(project), free=free, focus=focus)
+        return {"text": text, "tokens": tokens, "messages": messages}
 
     def shrink(self, session: str, project: str, scope: str, *, text: str, tool: str) -> str | None:
         """The short form of a failed command's output. One that the client has cut would mislead."""

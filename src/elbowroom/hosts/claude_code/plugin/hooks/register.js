@@ -32,16 +32,15 @@ export function register(on) {
   });
 
   on("session.compact", async ($, e, next) => {
+    const { transcriptPath } = await $.session.info();
+    const asked = { transcript: transcriptPath, agent: e.agentId ?? "", focus: e.instructions ?? "" };
+    // The digest is written while the model writes its summary, so that nobody waits for it.
+    const drafting = call($, "digest", asked);
     const made = await next(e);
+    const draft = await drafting;
     // With the plug-in and an install, or installs at two scopes, this runs twice.
-    if (!made.messages || made.messages.some(isDigest)) return made;
-    const digest = await call($, "digest", {
-      transcript: (await $.session.info()).transcriptPath,
-      agent: e.agentId ?? "",
-      focus: e.instructions ?? "",
-      before: made.tokensBefore ?? 0,
-      after: made.tokensAfter ?? 0,
-    });
+    if (!draft || !made.messages || made.messages.some(isDigest)) return made;
+    const digest = await call($, "digest", { ...asked, draft, after: made.tokensAfter ?? 0 });
     if (!digest) return made;
     const kept = made.messages.filter((message) => !isThinking(message));
     const messages = [{ role: "user", text: digest.text, toolUses: [] }, ...kept];
