@@ -60,7 +60,15 @@ def test_prices_are_those_that_claude_code_applies(name, prices):
     assert TABLE.lookup(name).prices == Prices(*prices)
 
 
-@pytest.mark.parametrize("name", ["", "my-local-model", "claude-opus-5-99", "claude-opus-4-42"])
+@pytest.mark.parametrize("ending", ["-thinking", "-20260101", "-latest", "-high"])
+def test_a_mode_or_a_date_in_a_name_keeps_its_price(ending):
+    assert TABLE.lookup(f"claude-opus-4-7{ending}").prices == TABLE.lookup("claude-opus-4-7").prices
+
+
+BORROWED = ["claude-opus-4-7-distill-qwen-9b", "me/claude-sonnet-4-5-gguf:q4_k_m", "deepseek-r1:8b"]
+
+
+@pytest.mark.parametrize("name", ["", "my-local-model", "claude-opus-5-99", "claude-opus-4-42", *BORROWED])
 def test_an_unknown_model_has_no_price_and_borrows_none(name):
     assert TABLE.lookup(name).prices is None
     assert TABLE.price_changes(name) == []

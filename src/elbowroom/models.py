@@ -99,6 +99,11 @@ _LONG_WINDOW = "[1m]"
 _LONGEST_NAME = 300
 _BEFORE_NAME = r"^.*/|^([a-z-]+\.)?(anthropic|openai)[.:]"
 _AFTER_NAME = r"([-@]20\d\d-?\d\d-?\d\d|-latest)?(-v\d+:\d+|-v1)?$"
+_WORD = r"[a-z]+"
+_NO_SUCH_ENDING = "zzzz"
+# What providers and relays add to a model's name, without making it another model.
+_MODES = """beta chat exp fast high instruct latest low max medium minimal preview reasoning think thinking
+v xhigh""".split()  # noqa: SIM905
 _CLAUDE_VERSION = r"claude-(?:[a-z]+-)?(\d{1,2})(?:-(\d{1,2}))?(?!\d)"
 
 
@@ -142,8 +147,15 @@ def _listing(like: str) -> ModelInfo | None:
             continue
         # The package matches by prefix, which would price an unreleased Opus 5.9 as Opus 5.
         if _claude_version(name) == _claude_version(canonical_name(model.id)):
-            return model
+            return None if _only_starts_alike(candidate, model) else model
     return None
+
+
+def _only_starts_alike(name: str, model: ModelInfo) -> bool:
+    """Local models borrow names, as in `claude-opus-4-7-distill-qwen-9b`. Those are not the listed model."""
+    takes_any_ending = model.is_match(f"{name}-{_NO_SUCH_ENDING}")
+    known = {*_MODES, *re.findall(_WORD, model.id.lower())}
+    return takes_any_ending and not known.issuperset(re.findall(_WORD, canonical_name(name)))
 
 
 @lru_cache(maxsize=1024)

@@ -80,6 +80,13 @@ def read_usage(report: object) -> Usage:
     return usage
 
 
+def last_pass(report: object) -> Usage:
+    """What shows the size of the context. Around an advisor, a report adds up several passes over it."""
+    replying = [one for one in tables_at(report, "iterations") if text_at(one, "type") in _REPLYING]
+    last = read_usage(replying[-1] if len(replying) > 1 else report)
+    return last if last.prompt else read_usage(report)
+
+
 def _has_cache_beside_input(report: object) -> bool:
     """Anthropic reports the cache's tokens beside the input. Everyone else includes them in it."""
     if count_at(report, "prompt_tokens"):

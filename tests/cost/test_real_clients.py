@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from elbowroom.transcripts import read_recording
 from tests.cost.reports import counts
 from tests.provider import Provider, Reply, call, plain_provider
 from tests.proxy.agents import ClaudeCode, Codex
@@ -19,9 +20,11 @@ def cost(box, *arguments):
     return json.loads(finished.stdout)
 
 
-def test_claude_code_with_a_subagent_a_fork_and_two_compactions(box):
+def test_claude_code_with_a_subagent_forks_of_forks_and_two_compactions(box):
     agent = call("Agent", description="Look", prompt="Look", run_in_background=False)
-    calls = iter([call("Bash", command="seq 500"), agent])
+    calls = iter(
+        [call("Bash", command="seq 500"), call("Write", file_path=str(box.project / "a"), content=""), agent]
+    )
 
     def respond(request):
         n = len(api.turns)
@@ -33,7 +36,8 @@ def test_claude_code_with_a_subagent_a_fork_and_two_compactions(box):
         }
         return Reply([next(calls, "<summary>done</summary>")], usage)
 
-    runs = ["hello --allowedTools Bash", "/compact -c", "again -c", "on -c --fork-session", "/compact -c"]
+    fork = "on -c --fork-session"
+    runs = ["hello --allowedTools Bash,Write", "/compact -c", "again -c", fork, fork, "/compact -c", fork]
     with plain_provider(respond) as api:
         for arguments in runs:
             finished = box.run(api, "-p", *arguments.split(), "--output-format", "json")
@@ -43,6 +47,9 @@ def test_claude_code_with_a_subagent_a_fork_and_two_compactions(box):
     assert report["grand_total"]["cost"] == pytest.approx(json.loads(finished.stdout)["total_cost_usd"])
     assert (report["parts"]["subagents"]["requests"], report["extra"]["compaction"]["requests"]) == (1, 2)
     assert report["why"]["largest_outputs"][0]["subject"] == "seq 500"
+    assert not [
+        warning for log in box.config.glob("projects/**/*.jsonl") for warning in read_recording(log).warnings
+    ]
 
 
 @pytest.mark.parametrize(("kind", "source"), [(ClaudeCode, "claude-code"), (Codex, "codex")])

@@ -14,7 +14,15 @@ from elbowroom._base.home import default_store, store_exists
 from elbowroom.cost.index import Session
 from elbowroom.cost.summary import fullest, summarize
 from elbowroom.errors import StoreError
-from elbowroom.transcripts.ledger import MADE_UP_ID, MAX_REQUEST_TOKENS, NO_WINDOW, Ledger, Request, Skipped
+from elbowroom.transcripts.ledger import (
+    ID_MARK,
+    MADE_UP_ID,
+    MAX_REQUEST_TOKENS,
+    NO_WINDOW,
+    Ledger,
+    Request,
+    Skipped,
+)
 from elbowroom.usage import COUNTERS
 
 if TYPE_CHECKING:
@@ -149,7 +157,7 @@ class _Logged:
     """The transcripts' requests. Each can be matched once."""
 
     def __init__(self, sessions: Sequence[Session]) -> None:
-        self._by_id: dict[str, _Held] = {}
+        self._by_id: dict[str, dict[int, list[_Held]]] = defaultdict(dict)  # and by the prompt's size
         self._by_counts: dict[tuple[int, int, int], list[_Held]] = defaultdict(list)
         for session in sessions:
             requests = fullest(session.ledgers)
@@ -165,11 +173,17 @@ class _Logged:
                         (session, request)
                     )
                 else:
-                    self._by_id[key] = session, request
+                    self._by_id[key.partition(ID_MARK)[0]].setdefault(request.prompt, []).append(
+                        (session, request)
+                    )
 
     def take(self, reply_id: str, request: Request) -> _Held | None:
-        if held := self._by_id.pop(reply_id, None):
-            return held
+        if sizes := self._by_id.get(reply_id):
+            # An id that one request has is proof enough. A relay's, which many have, needs the size too.
+            same_id = next(iter(sizes.values())) if len(sizes) == 1 else sizes.get(request.prompt)
+            if same_id:
+                nearest = min(range(len(same_id)), key=lambda at: abs(same_id[at][1].time - request.time))
+                return same_id.pop(nearest)
         alike = self._by_counts.get((request.prompt, request.cache_read, request.output), [])
         for index, (_, logged) in enumerate(alike):
             if abs(logged.time - request.time) < LOGGING_DELAY:

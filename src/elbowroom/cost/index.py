@@ -10,6 +10,7 @@ sessions claim one request, one of them loses it, and its summary is made again 
 
 from __future__ import annotations
 
+import gc
 import os
 import signal
 import sqlite3
@@ -18,10 +19,12 @@ import threading
 import time
 from array import array
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import closing
 from hashlib import blake2b
+from itertools import chain
 from typing import NamedTuple
+from zlib import crc32
 
 import msgspec
 from msgspec import Struct
@@ -36,7 +39,7 @@ from elbowroom.transcripts.reading import readers_of
 
 # Below this, starting processes takes longer than it saves.
 PARALLEL_BYTES = 32 << 20
-_MOST_WORKERS = 4
+_MOST_WORKERS = 8
 _BATCH_BYTES = 16 << 20
 
 _SUBAGENTS = f"{os.sep}subagents{os.sep}"
@@ -94,7 +97,8 @@ def find_sessions(folders: Sequence[str], unreadable: list[str]) -> dict[bytes, 
 
 
 def id_hash(request_id: str) -> int:
-    return int.from_bytes(blake2b(request_id.encode(), digest_size=8).digest())
+    data = request_id.encode()
+    return crc32(data) << 32 | crc32(data[::-1])  # several times as fast as a cryptographic hash
 
 
 def printable(path: bytes | str) -> str:
@@ -109,7 +113,7 @@ def _read_log(client: str, log: Log) -> Ledger:
 
 
 def encoded_summary(
-    client: str, paths: Sequence[bytes], ledgers: Sequence[Ledger], counted_elsewhere: Container[str] = ()
+    client: str, paths: Sequence[bytes], ledgers: Sequence[Ledger], counted_elsewhere: Collection[str] = ()
 ) -> bytes:
     summary = summarize(ledgers, client, counted_elsewhere)
     damaged = (path for path, ledger in zip(paths, ledgers, strict=True) if ledger.skipped != Skipped())
@@ -137,9 +141,11 @@ def _read_session(client: str, key: bytes, logs: Sequence[Log]) -> Reading:
         ledgers.append(ledger)
         read.append(log)
     requests = fullest(ledgers)
-    claims = array("Q")
-    for request_id, request in requests.items():
-        claims.extend((id_hash(request_id), fullness(request)))
+    claims = array(
+        "Q", chain.from_iterable(zip(map(id_hash, requests), map(fullness, requests.values()), strict=True))
+    )
+    if alias := ledgers[0].alias:
+        claims.extend((id_hash(alias), fullness(ledgers[0].requests[0])))
     for tally in ledgers[0].tallies:
         claims.extend((id_hash(tally.id), len(requests)))
     summary = encoded_summary(client, [log.path for log in logs], ledgers)
@@ -186,6 +192,7 @@ def _follow_parent() -> None:
     import multiprocessing.connection
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
+    gc.freeze()  # what a worker inherits needs no collecting, and a visit to it would copy its page
     if parent := multiprocessing.parent_process():
 
         def watch() -> None:
@@ -219,7 +226,7 @@ def _read_in_processes(client: str, batches: dict[int, _Batch]) -> Iterator[Read
 
 
 # Raise this whenever a ledger or a summary changes in shape or in meaning.
-_FORMAT = 6
+_FORMAT = 7
 
 _WAIT_SECONDS = 20
 _SCHEMA = (

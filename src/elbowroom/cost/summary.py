@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import lru_cache
 from itertools import pairwise
+from operator import attrgetter
 
 from msgspec import Struct
 
@@ -36,7 +37,7 @@ def tariff_at(time: float, model: str, prompt: int, service: str = "") -> Tariff
 
 
 def tariff_of(request: Request) -> Tariff:
-    return tariff_at(request.time, request.model, request.prompt, request.service)
+    return tariff_at(request.time, request.model, request.context, request.service)
 
 
 def fresh_price(request: Request) -> str:
@@ -110,7 +111,7 @@ def _cause(before: Request, request: Request, lifetime: int) -> str:
     # Once the cache has expired, any other change costs nothing more.
     if request.time - before.time > lifetime:
         return "idle"
-    if request.change in ("", "prompt") and request.prompt < (1 - _LEAST_SHARE) * before.prompt:
+    if request.change in ("", "prompt") and request.context < (1 - _LEAST_SHARE) * before.context:
         return "history"
     return request.change or "unknown"
 
@@ -127,6 +128,8 @@ def cache_misses(requests: Sequence[Request]) -> Iterator[tuple[Request, Finding
             held = before.prompt if is_cached or before.cache_read else 0
         is_cached = is_cached or held > 0
         missed = held - request.cache_read
+        if before.earlier_passes:
+            missed = min(held, before.context) - request.cache_read
         if missed >= _LEAST_TOKENS:
             missed = min(missed, request.input + request.cache_write)
             if missed >= max(_LEAST_TOKENS, _LEAST_SHARE * held):
@@ -146,14 +149,16 @@ def _tokens(size: int, model: str) -> int:
 
 def fullness(request: Request) -> int:
     """Orders the rows of one request: most output, then longest prompt, then the original before a copy."""
-    return request.output << 33 | request.prompt << 1 | (not request.copied)
+    prompt = request.input + request.cache_read + request.cache_write
+    return request.output << 33 | prompt << 1 | (not request.copied)
 
 
 def fullest(ledgers: Sequence[Ledger]) -> dict[str, Request]:
     """A session's requests, each once."""
-    if len(ledgers) == 1:
-        return {request.id: request for request in ledgers[0].requests}
-    best: dict[str, Request] = {}
+    best = {request.id: request for ledger in ledgers for request in ledger.requests}
+    if len(best) == sum(len(ledger.requests) for ledger in ledgers):
+        return best
+    best = {}
     for ledger in ledgers:
         for request in ledger.requests:
             other = best.setdefault(request.id, request)
@@ -169,7 +174,7 @@ def conversation_of(ledger: Ledger) -> list[Request]:
 def _resident(ledger: Ledger, conversation: Sequence[Request]) -> int:
     if ledger.opening is None or not conversation:
         return 0
-    return max(0, conversation[0].prompt - _tokens(ledger.opening, conversation[0].model))
+    return max(0, conversation[0].context - _tokens(ledger.opening, conversation[0].model))
 
 
 def _findings(
@@ -235,33 +240,66 @@ def _unlogged(tallies: Sequence[Tally], requests: Sequence[Request]) -> Iterator
         yield from _remainders(span, in_order[bisect_left(times, start) : bisect_left(times, end)])
 
 
+def _runs(requests: Sequence[Request]) -> Iterator[tuple[Tariff, list[Request]]]:
+    """Neighbours that have the same prices, and are of the same part of a session."""
+    run: list[Request] = []
+    last = None
+    for each in requests:
+        context = each.input + each.cache_read + each.cache_write - each.earlier_passes
+        step = bisect_left(PRICE_STEPS, context, 1)
+        key = each.time // BUCKET_SECONDS, step, each.model, each.service, each.part, each.window
+        if key != last and run:
+            yield tariff_of(run[0]), run
+            run = []
+        last = key
+        run.append(each)
+    if run:
+        yield tariff_of(run[0]), run
+
+
+_counters = attrgetter(*COUNTERS)
+
+
+def _fill(bucket: Bucket, run: Sequence[Request], resident: int) -> None:
+    inputs, outputs, reads, writes, long_writes = zip(*map(_counters, run), strict=True)
+    sums = Counts(
+        input=sum(inputs),
+        output=sum(outputs),
+        cache_read=sum(reads),
+        cache_write=sum(writes),
+        cache_write_1h=sum(long_writes),
+    )
+    bucket.requests += len(run)
+    bucket.add_counts(sums)
+    if resident and run[0].window >= 0:
+        # The resident part heads the prompt, so it is the first thing that the cache serves.
+        bucket.measured += sums.prompt
+        if min(reads) >= resident:
+            bucket.resident += resident * len(run)
+            bucket.resident_read += resident * len(run)
+        else:
+            bucket.resident += sum([min(resident, each.prompt) for each in run])
+            bucket.resident_read += sum([min(resident, read) for read in reads])
+
+
 def summarize(
-    ledgers: Sequence[Ledger], source: str, counted_elsewhere: Container[str] = frozenset()
+    ledgers: Sequence[Ledger], source: str, counted_elsewhere: Collection[str] = frozenset()
 ) -> Summary:
     """The main log comes first. `counted_elsewhere` has the ids that another session holds more fully."""
     project = next((ledger.project for ledger in ledgers if ledger.project), "")
     summary = Summary(ledgers[0].session, project, source, Skipped())
-    requests = fullest(ledgers)
-    counted = {key: request for key, request in requests.items() if key not in counted_elsewhere}
+    counted = requests = fullest(ledgers)
+    if counted_elsewhere:
+        counted = {key: request for key, request in requests.items() if key not in counted_elsewhere}
     buckets: dict[tuple[Tariff, Part], Bucket] = {}
     for ledger in ledgers:
         conversation = conversation_of(ledger)
         resident = _resident(ledger, conversation)
         if ledger is ledgers[0]:
             summary.resident = resident
-        for request in ledger.requests:
-            if counted.get(request.id) is not request:
-                continue
-            prompt = request.prompt
-            key = tariff_at(request.time, request.model, prompt, request.service), request.part
-            bucket = buckets.get(key) or buckets.setdefault(key, Bucket(*key))
-            bucket.requests += 1
-            bucket.add_counts(request)
-            if resident and request.window >= 0:
-                # The resident part heads the prompt, so it is the first thing that the cache serves.
-                bucket.measured += prompt
-                bucket.resident += resident if resident < prompt else prompt
-                bucket.resident_read += resident if resident < request.cache_read else request.cache_read
+        for tariff, run in _runs([each for each in ledger.requests if counted.get(each.id) is each]):
+            key = tariff, run[0].part
+            _fill(buckets.get(key) or buckets.setdefault(key, Bucket(*key)), run, resident)
         summary.misses += [miss for each, miss in cache_misses(conversation) if counted.get(each.id) is each]
         summary.largest += _findings(ledger, conversation, counted, ledger.largest)
         summary.repeats += _findings(ledger, conversation, counted, ledger.repeats)

@@ -7,7 +7,9 @@ from __future__ import annotations
 
 import math
 import os
-from typing import Annotated, Any
+from collections.abc import Iterable, Iterator
+from itertools import chain, repeat
+from typing import Annotated, Any, cast
 
 import msgspec
 from msgspec import Meta, Raw, Struct
@@ -15,6 +17,7 @@ from msgspec import Meta, Raw, Struct
 from elbowroom._base.fields import table_at, tables_at, text_at
 from elbowroom._base.references import MARK
 from elbowroom.transcripts.ledger import (
+    ID_MARK,
     MAX_REQUEST_TOKENS,
     MAX_RUNNING_TOKENS,
     NO_WINDOW,
@@ -26,18 +29,13 @@ from elbowroom.transcripts.ledger import (
 )
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.rows import Recording, seconds
-from elbowroom.usage import read_usage, service_of
+from elbowroom.usage import COUNTERS, SERVICES, last_pass, read_charges
 
 Json = dict[str, Any]
 
 _Count = Annotated[int, Meta(ge=0, le=MAX_REQUEST_TOKENS)] | None
 _Running = Annotated[int, Meta(ge=0, le=MAX_RUNNING_TOKENS)]
 
-# Calls that the provider makes within a request. The request's own usage leaves them out.
-_INNER_CALLS: dict[str | None, Part] = {
-    "compaction": "extra_compaction",
-    "advisor_message": "extra_side_requests",
-}
 _DIAGNOSES = {
     "tools_changed": "tools",
     "system_changed": "system",
@@ -63,18 +61,14 @@ class _Usage(Struct, gc=False):
     model: str | None = None
 
 
-class _Piece(Struct, gc=False):
-    text: str = ""
-
-
 class _Block(Struct, gc=False):
     type: str = ""
     id: str = ""
     name: str = ""
     input: Raw = Raw(b"null")
     tool_use_id: str = ""
-    content: str | list[_Piece] | None = None
-    text: str = ""
+    content: Raw = Raw(b"null")
+    text: Raw = Raw(b"null")
 
 
 class _Message(Struct, gc=False):
@@ -101,39 +95,83 @@ class _Row(Struct, rename="camel", gc=False):
     timestamp: Any = None
     message: _Message | None = None
     data: _Progress | None = None
-    subtype: Any = None
     uuid: Any = None
-    parent_uuid: Any = None
-    cwd: Any = None
+    request_id: Any = None
     version: Any = None
     effort: Any = None
     is_sidechain: Any = None
     session_id: Any = None
-    request_id: Any = None
     request_session_id: Any = None
+    subtype: Any = None
     shape_hash: Any = None
+    usage: Any = None
     start_time: Any = None
     model_usage: dict[str, _ModelTotal] | None = None
 
 
-def _text(content: str | list[_Piece] | None) -> str:
-    return content if isinstance(content, str) else "\n".join([piece.text for piece in content or ()])
+class _OpeningRow(_Row):
+    """What matters only at a log's start."""
+
+    parent_uuid: Any = None
+    forked_from: Any = None
+    cwd: Any = None
 
 
-def _request(request_id: str, time: float, model: str, usage: _Usage) -> Request:
-    request = Request(request_id, time, model)
-    request.add_counts(read_usage(msgspec.to_builtins(usage)))
-    return request
+_LATER_ROWS = msgspec.json.Decoder(_Row)
+
+
+class _Answer(Struct, gc=False):
+    """One request while its log is read. It has a row for each block, and the fullest row counts."""
+
+    given_id: str
+    first_row: object  # its uuid
+    request: Request
+    usage: _Usage
+    prompt: int
+    model: str | None
+    timestamp: str
+    user_rows: int  # before its last row
+
+
+def _id_by_row(answer: _Answer) -> str:
+    return f"{answer.given_id}{ID_MARK}{name_of(answer.first_row) or answer.timestamp}"
+
+
+def _is_note(session: object, message_or_usage: object) -> bool:
+    """Each release adds kinds of notes about a session, which bear on no figure."""
+    return bool(session) and not message_or_usage
+
+
+def _written(usage: _Usage) -> int:
+    lifetimes = usage.cache_creation or _Writes()
+    return (lifetimes.ephemeral_5m_input_tokens or 0) + (lifetimes.ephemeral_1h_input_tokens or 0)
+
+
+def _inner_calls(request: Request, usage: _Usage) -> Iterator[Request]:
+    """The provider's own compaction, an advisor and a model that gave up are billed apart."""
+    report = msgspec.to_builtins(usage)
+    own, *apart = read_charges({"model": request.model, "usage": report})
+    for name in COUNTERS:
+        setattr(request, name, getattr(own, name))
+    request.earlier_passes = max(0, own.prompt - last_pass(report).prompt)
+    kinds = [one.type for one in usage.iterations or () if one.type not in ("message", "fallback_message")]
+    for number, (charge, kind) in enumerate(zip(apart, chain(kinds, repeat("")), strict=False)):
+        part: Part = "extra_compaction" if kind == "compaction" else "extra_side_requests"
+        inner = Request(f"{number}/{request.id}", request.time, name_of(charge.model), part)
+        inner.service, inner.copied = request.service, request.copied
+        inner.add_counts(charge)
+        yield inner
 
 
 class ClaudeBookkeeper(Bookkeeper[_Row]):
-    decoder = msgspec.json.Decoder(_Row)
+    decoder = cast("msgspec.json.Decoder[_Row]", msgspec.json.Decoder(_OpeningRow))
     used_kinds = frozenset(("assistant", "user", "progress", "system", "cost-state", "api-request"))
     passed_kinds = frozenset(
         """agent-color agent-name agent-setting ai-title api-request-blob api-request-route api-request-shape
-        atis-latch attachment attribution-snapshot bridge-session content-replacement custom-title
-        file-history-delta file-history-snapshot fork-context-ref last-prompt mode permission-mode pr-link
-        queue-operation result summary tag task-summary tools-used worktree-state""".split()  # noqa: SIM905
+        atis-latch attachment attribution-snapshot bridge-session call-started content-replacement
+        custom-title file-history-delta file-history-snapshot fork-context-ref last-prompt mode
+        permission-mode pr-link queue-operation result summary tag task-summary
+        tools-used worktree-state""".split()  # noqa: SIM905
     )
 
     def __init__(self, path: str, session: str, modified: float) -> None:
@@ -150,42 +188,61 @@ class ClaudeBookkeeper(Bookkeeper[_Row]):
         self._unclosed: list[Tally] | None = None
         self._tallied_until = 0.0
         self._tallied_windows = 0
+        self._answers: dict[str, _Answer] = {}  # the latest under each of the provider's ids
+        self._in_order: list[_Answer] = []
+        self._reused: set[str] = set()
+        self._user_rows = 0
+        self._effort_and_version: object = None
+
+    @classmethod
+    def knows(cls, row: dict[str, Any]) -> bool:
+        return super().knows(row) or _is_note(row.get("sessionId"), row.get("message") or row.get("usage"))
 
     def without_content(self, row: dict[str, Any]) -> dict[str, Any]:
         return row | {"data": None, "message": table_at(row, "message") | {"content": None}}
 
     def add(self, row: _Row) -> None:
-        kind = row.type
-        if isinstance(row.timestamp, str):
-            self.timestamp = row.timestamp
-            if self._unclosed is not None:
-                self._close_tallies()
-        if not self._started and row.uuid:
-            self._start(row)
-        if kind == "assistant":
-            self._add_answer(row, is_aside=bool(row.is_sidechain) and not self._is_subagent)
-        elif kind == "progress":
-            # A subagent's turns are echoed here, which is all there is of them if its own log is gone.
-            if row.data and isinstance(inner := row.data.message, _Row) and inner.type == "assistant":
+        self.add_all((row,))
+
+    def add_all(self, rows: Iterable[_Row]) -> None:
+        """A gigabyte of logs has half a million rows, so the usual ones take as few steps as they can."""
+        for row in rows:
+            if type(row.timestamp) is str:
+                self.timestamp = row.timestamp
+                if self._unclosed is not None:
+                    self._close_tallies()
+            if not self._started and row.uuid and isinstance(row, _OpeningRow):
+                self._start(row)
+            kind = row.type
+            if kind == "assistant":
+                self._add_answer(row, not self._is_subagent and bool(row.is_sidechain))
+            elif kind == "user":
+                self._add_user_turn(row)
+            elif kind != "progress":
+                self._add_other(row)
+            elif row.data and type(inner := row.data.message) is _Row and inner.type == "assistant":
+                # A subagent's turns are echoed here, which is all there is of them if its own log is gone.
                 self.timestamp = inner.timestamp if isinstance(inner.timestamp, str) else self.timestamp
-                self._add_answer(inner, is_aside=True)
-        elif kind == "user":
-            self._add_user_turn(row)
-        elif kind == "system":
+                self._add_answer(inner, True)
+
+    def _add_other(self, row: _Row) -> None:
+        if row.type == "system":
             if row.subtype == "compact_boundary":
+                self._is_fork |= not self.ledger.requests
                 self.note_compaction()
             elif row.subtype == "microcompact_boundary":
                 self.change = "history"
                 self.forget_reads()
-        elif kind == "api-request":
+        elif row.type == "api-request":
             self.note_setting("shape", row.shape_hash)
-        elif kind == "cost-state":
+        elif row.type == "cost-state":
             self._add_running_total(row)
-        else:
-            self.pass_over(kind)
+        elif not _is_note(row.session_id, row.message or row.usage):
+            self.pass_over(row.type)
 
-    def _start(self, row: _Row) -> None:
+    def _start(self, row: _OpeningRow) -> None:
         self._started = True
+        self._is_fork |= bool(row.forked_from)
         if row.parent_uuid:
             self.note_inherited_history()
         if row.is_sidechain and not self._is_subagent:
@@ -193,63 +250,124 @@ class ClaudeBookkeeper(Bookkeeper[_Row]):
         if self._is_subagent:
             self.ledger.session = name_of(row.session_id) or self.ledger.session
 
-    def _add_user_turn(self, row: _Row) -> None:
-        if not self.ledger.project and isinstance(row.cwd, str):
+    def _note_project(self, row: _Row) -> None:
+        if isinstance(row, _OpeningRow) and isinstance(row.cwd, str):
             self.ledger.project = row.cwd
+            if self._started and row.cwd:
+                self.decoder = _LATER_ROWS
+
+    def _add_user_turn(self, row: _Row) -> None:
+        if not self.ledger.project:
+            self._note_project(row)
         if row.message is None or (row.is_sidechain and not self._is_subagent):
             return
+        self._user_rows += 1
         content = row.message.content
         if isinstance(content, str):
             self.note_prompt(content)
             return
         for block in content or ():
             if block.type == "tool_result":
-                self.note_result(block.tool_use_id, _text(block.content))
+                self.note_result(block.tool_use_id, block.content)
             else:
                 self.note_prompt(block.text)
 
-    def _add_answer(self, row: _Row, *, is_aside: bool) -> None:
+    def _add_answer(self, row: _Row, is_aside: bool) -> None:
         message = row.message
-        if message is None or message.usage is None:
+        if message is None or (usage := message.usage) is None:
             self.ledger.skipped.corrupt += 1
             return
-        usage = message.usage
-        if not is_aside and isinstance(message.content, list):
+        if not is_aside and type(message.content) is list:
             for block in message.content:
                 if block.type == "tool_use":
                     self.calls[block.id] = block.name, block.input
-        request_id = message.id or name_of(row.request_id or row.uuid)
-        earlier = self.known(request_id)
-        if earlier and (usage.output_tokens or 0) <= earlier.output and earlier.prompt:
+        given_id = message.id or name_of(row.request_id or row.uuid) or f"{self.path!a}:{len(self._in_order)}"
+        answer = self._answers.get(given_id)
+        if answer and usage == answer.usage:
+            answer.user_rows = self._user_rows
             return
-        request_id = request_id or f"{self.path!a}:{len(self.ledger.requests)}"
-        request = _request(request_id, self.now(), name_of(message.model) or "unknown", usage)
+
+        prompt = (usage.input_tokens or 0) + (usage.cache_read_input_tokens or 0)
+        prompt += usage.cache_creation_input_tokens or _written(usage)
         origin = row.request_session_id or row.session_id
-        is_elsewhere = bool(origin) and origin != self.ledger.session
-        self._is_fork |= is_elsewhere and bool(row.request_session_id)
-        if not (request.output or request.prompt):
+        is_copy = origin != self.ledger.session and bool(origin)
+        if is_copy and row.request_session_id:
+            self._is_fork = True
+        if not (prompt or usage.output_tokens):
             # The client's own error messages used nothing, and a fork blanks the usage of what it copies.
             if message.model != "<synthetic>":
                 self.note_inherited_history()
             return
-        request.service, request.copied = service_of({"speed": usage.speed}), is_aside or is_elsewhere
-        request.part, request.window = ("subagents", NO_WINDOW) if is_aside else (self._part, self.window)
-        if not self.ledger.project and isinstance(row.cwd, str):
-            self.ledger.project = row.cwd
-        if not is_aside:
-            self.note_setting("effort", row.effort)
-            self.note_setting("upgrade", row.version)
+
+        if answer and prompt != answer.prompt and self._is_another(answer, prompt, usage):
+            self._reused.add(given_id)
+            answer = None
+        if answer is None:
+            request = self._new_request(row, is_aside)
+            answer = self._answers[given_id] = _Answer(
+                given_id, row.uuid, request, usage, prompt, message.model, self.timestamp, self._user_rows
+            )
+            self._in_order.append(answer)
+        else:
+            answer.user_rows = self._user_rows
+            if (usage.output_tokens or 0, prompt) <= (answer.usage.output_tokens or 0, answer.prompt):
+                return
+            answer.usage, answer.prompt, answer.timestamp = usage, prompt, self.timestamp
+        answer.request.copied = is_aside or is_copy
         if message.diagnostics:
             reason = text_at(table_at(message.diagnostics, "cache_miss_reason"), "type")
-            request.change = _DIAGNOSES.get(reason, "")
-        self.note_request(request)
-        for number, call in enumerate(usage.iterations or ()):
-            if part := _INNER_CALLS.get(call.type):
-                inner = _request(
-                    f"{request_id}/{number}", request.time, name_of(call.model) or request.model, call
-                )
-                inner.part, inner.copied = part, request.copied
-                self.note_request(inner)
+            answer.request.change = _DIAGNOSES.get(reason, answer.request.change)
+
+    def _is_another(self, answer: _Answer, prompt: int, usage: _Usage) -> bool:
+        """Whether a row with an answer's id and another size of prompt is a new request.
+
+        It is, once the user or a tool has replied. But a tool can reply while the answer is still coming,
+        and the last row may then correct an early estimate, or add up the passes around an advisor.
+        """
+        ends_the_answer = (answer.usage.output_tokens or 0) <= 1 < (usage.output_tokens or 0)
+        if ends_the_answer or len(usage.iterations or ()) > 1:
+            return False
+        return bool(prompt and answer.prompt) and answer.user_rows < self._user_rows
+
+    def _new_request(self, row: _Row, is_aside: bool) -> Request:
+        """It takes its place in the ledger now, and gets its id, time and counts in `finish`."""
+        if not self.ledger.project:
+            self._note_project(row)
+        if is_aside:
+            request = Request("", 0, "", "subagents", NO_WINDOW)
+        else:
+            if (row.effort, row.version) != self._effort_and_version:
+                self._effort_and_version = row.effort, row.version
+                self.note_setting("effort", row.effort)
+                self.note_setting("upgrade", row.version)
+            request = Request("", 0, "", self._part, self.window)
+            request.change, self.change = self.change, ""
+        self.ledger.requests.append(request)
+        return request
+
+    def finish(self) -> None:
+        """A copy in another log must get the same id, and a fork keeps each row's usage and uuid.
+
+        The counts are what `read_usage` gives for Anthropic's fields. Calling it would double the time.
+        """
+        time, models = self._modified, {name: name_of(name) for name in {one.model for one in self._in_order}}
+        for answer in self._in_order:
+            request, usage = answer.request, answer.usage
+            is_reused = answer.given_id in self._reused
+            request.id = _id_by_row(answer) if is_reused else f"{answer.given_id}{ID_MARK}{answer.prompt}"
+            request.time = time = seconds(answer.timestamp) or time
+            request.model = models[answer.model] or "unknown"
+            request.input, request.output = usage.input_tokens or 0, usage.output_tokens or 0
+            request.cache_read = usage.cache_read_input_tokens or 0
+            request.cache_write = answer.prompt - request.input - request.cache_read
+            if usage.cache_creation and (for_an_hour := usage.cache_creation.ephemeral_1h_input_tokens):
+                request.cache_write_1h = min(for_an_hour, request.cache_write)
+            if usage.speed and usage.speed in SERVICES:
+                request.service = usage.speed
+            if (passes := usage.iterations) and (len(passes) > 1 or passes[0].type != "message"):
+                self.ledger.requests += _inner_calls(request, usage)
+        if len(self._in_order) == 1:
+            self.ledger.alias = _id_by_row(self._in_order[0])
 
     def _add_running_total(self, row: _Row) -> None:
         """The total runs on across resumes. A fork inherits it, so there the first one is only a start."""
@@ -303,7 +421,7 @@ def _node(row: Json) -> _Node:
             time,
             message_id=text_at(message, "id"),
             model=text_at(message, "model"),
-            prompt_tokens=read_usage(message.get("usage")).prompt,
+            prompt_tokens=last_pass(message.get("usage")).prompt,
         )
     if kind == "user":
         blocks = _blocks(message, "content")

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import zlib
 from typing import Annotated, Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Raw, Struct
 
 from elbowroom._base.fields import count_at, table_at, tables_at, text_at
 from elbowroom._base.references import MARK
 from elbowroom.transcripts.ledger import (
+    ID_MARK,
     MADE_UP_ID,
     MAX_REQUEST_TOKENS,
     MAX_RUNNING_TOKENS,
@@ -17,6 +19,7 @@ from elbowroom.transcripts.ledger import (
     Part,
     Request,
     name_of,
+    text_of,
 )
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.rows import Recording, seconds
@@ -107,6 +110,8 @@ class CodexBookkeeper(Bookkeeper[_Row]):
         self._total = _Usage()
         self._may_be_summary = False
         self._has_called = False
+        self._first_prompt = ""
+        self._latest: dict[str, str] = {}  # the id of the last request under each of the provider's
 
     def add(self, row: _Row) -> None:
         kind, payload = row.type, row.payload
@@ -131,7 +136,7 @@ class CodexBookkeeper(Bookkeeper[_Row]):
         elif kind == "session_meta":
             self._add_meta(payload)
         elif kind == "compacted":
-            if summary := self.known(name_of(payload.compaction_response_id)):
+            if summary := self.known(self._latest.get(name_of(payload.compaction_response_id), "")):
                 summary.part = "compaction"
             elif self._may_be_summary and payload.message:
                 # Older clients ask for the summary within a turn, and log the answer like any other.
@@ -173,7 +178,7 @@ class CodexBookkeeper(Bookkeeper[_Row]):
                 last = _Usage(*(max(0, now - before) for now, before in pairs))
             self._total = total or self._total
             if last:
-                self._add_usage(last, "" if total else f"{MADE_UP_ID}{self._origin}:{self.timestamp}")
+                self._add_usage(last, "" if total else f"{MADE_UP_ID}{self.timestamp}")
         elif payload.type == "user_message":
             self.note_prompt(_text(payload.message))
         elif payload.item and payload.item.type == "UserMessage":
@@ -186,14 +191,28 @@ class CodexBookkeeper(Bookkeeper[_Row]):
         elif payload.type in ("task_started", "task_complete"):
             self._may_be_summary = False
 
+    def note_prompt(self, text: str | Raw) -> None:
+        self._first_prompt = self._first_prompt or f"{zlib.crc32(text_of(text).encode(errors='replace')):x}"
+        super().note_prompt(text)
+
+    def _lineage(self) -> str:
+        """The same in a log and in its forks, however far down. A fork names only its nearest ancestor."""
+        if self._turn and not self._turn.isdecimal():  # the oldest clients number their turns, or give no id
+            return self._turn
+        return self._first_prompt or self._origin
+
     def _add_usage(self, usage: _Usage, request_id: str) -> None:
         prompt, output = usage.input_tokens, usage.output_tokens
         if max(prompt, output) > MAX_REQUEST_TOKENS:
             self.ledger.skipped.corrupt += 1
         elif prompt or output:
-            running = f"{self._total.input_tokens}:{self._total.output_tokens}"
-            request_id = request_id or f"{MADE_UP_ID}{self._origin}:{self._turn}:{running}"
-            request = Request(request_id, self.now(), self._model)
+            total = self._total
+            place = (
+                f"{self._lineage()}:{total.input_tokens}:{total.cached_input_tokens}:{total.output_tokens}"
+            )
+            request = Request(f"{request_id or MADE_UP_ID}{ID_MARK}{place}:{prompt}", self.now(), self._model)
+            if request_id:
+                self._latest[request_id] = request.id
             request.add_counts(read_usage(msgspec.structs.asdict(usage)))
             request.part, request.window, request.service = self._part, self.window, self._service
             request.copied = self._origin != self._thread

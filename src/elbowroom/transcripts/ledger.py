@@ -3,8 +3,12 @@
 from __future__ import annotations
 
 import heapq
+import io
 import json
+import math
+import re
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import Any, Generic, Literal, TypeVar
 
 import msgspec
@@ -27,6 +31,8 @@ NO_WINDOW = -1
 
 # Starts the id of a request for which the client logged none.
 MADE_UP_ID = "codex:"
+# Some relays give many replies one id. So ours is the provider's, this mark, and what tells it apart.
+ID_MARK = "\n"
 
 
 class Counts(Struct, array_like=True, gc=False, kw_only=True):
@@ -59,6 +65,11 @@ class Request(Counts):
     service: str = ""  # the tier, as `usage` names it
     copied: bool = False  # the log shows that it was made elsewhere
     change: str = ""  # what the log says has changed since the request before
+    earlier_passes: int = 0  # prompt tokens of all but the last pass, in a turn around an advisor
+
+    @property
+    def context(self) -> int:
+        return self.input + self.cache_read + self.cache_write - self.earlier_passes
 
 
 class Output(Struct, array_like=True, gc=False):
@@ -102,6 +113,7 @@ class Ledger(Struct, array_like=True):
     repeats: list[Output] = []
     tallies: list[Tally] = []
     opening: int | None = None  # bytes of conversation in the first prompt; unknown if it began elsewhere
+    alias: str = ""  # if it has one request: the id of that in a fork that shows the provider's to be reused
 
 
 Row = TypeVar("Row")
@@ -110,6 +122,10 @@ LARGEST_A_DAY = 10
 
 _NAME_CHARS = 200
 _SHELL_TOOLS = frozenset(("Bash", "bash", "exec_command", "shell", "shell_command"))
+_READING_TOOLS = _SHELL_TOOLS | {"Read", "read"}
+_SEVERAL_COMMANDS = re.compile(r";|&&|\n.")
+_DATE_CHARS = len("2026-01-01")
+_QUOTE = ord('"')
 _SHELL_READERS = ("cat ", "sed ", "head ", "nl ")
 # No window holds more text than this, so a read from further back is no longer in it.
 _WINDOW_BYTES = 16 << 20
@@ -128,7 +144,28 @@ class _Arguments(Struct, gc=False):
     path: Any = None
 
 
+class _Read(Struct, gc=False):
+    file_path: str = ""
+    command: str = ""
+    offset: float = 0
+    limit: float = math.inf
+
+
+class _Region(Struct, gc=False, eq=False):
+    """Part of a file that the window holds. It is split into lines only if a later read overlaps it."""
+
+    first: float
+    last: float
+    content: str | Raw | set[bytes]
+
+
+class _Piece(Struct, gc=False):
+    text: str = ""
+
+
 _decode_arguments = msgspec.json.Decoder(_Arguments).decode
+_decode_read = msgspec.json.Decoder(_Read).decode
+_decode_content = msgspec.json.Decoder(str | list[_Piece] | None).decode
 
 
 def _subject(arguments: Raw | str) -> str:
@@ -149,13 +186,57 @@ def _masked_start(subject: str) -> str:
     return masked(subject[: 10 * _NAME_CHARS])
 
 
-def _path_read(tool: str, arguments: Raw | str) -> str:
-    if tool in ("Read", "read"):
-        return _subject(arguments)
-    if tool in _SHELL_TOOLS and (command := _subject(arguments)).startswith(_SHELL_READERS):
+def _file_read(tool: str, arguments: Raw | str) -> tuple[str, float, float]:
+    """The file that a call reads, or "", and the line numbers that its result must lie between."""
+    try:
+        call = _decode_read(arguments)
+    except (ValueError, RecursionError):
+        call = _Read()
+    if tool not in _SHELL_TOOLS:
+        # A line more at the end, as clients disagree on whether the first is 0 or 1.
+        return call.file_path or _subject(arguments), call.offset, call.offset + call.limit + 1
+    command = call.command or _subject(arguments)
+    if command.startswith(_SHELL_READERS) and not _SEVERAL_COMMANDS.search(command):
         action = action_of(Call("", tool, {"command": command}, command))
-        return action.paths[0] if action.kind == "read" else ""
-    return ""
+        if action.kind == "read":
+            return action.paths[0], 0, math.inf
+    return "", 0, 0
+
+
+def text_of(content: str | Raw) -> str:
+    """A text that may still be JSON: a string, or a list of blocks."""
+    if isinstance(content, str):
+        return content
+    try:
+        value = _decode_content(content)
+    except (ValueError, RecursionError):
+        return ""
+    return value if isinstance(value, str) else "\n".join([piece.text for piece in value or ()])
+
+
+def _is_json_string(content: str | Raw) -> bool:
+    return isinstance(content, Raw) and memoryview(content)[0] == _QUOTE
+
+
+def _size_of(content: str | Raw) -> int:
+    """Bytes of text. Where escapes are few, they are line ends and quotes, and counting them is enough."""
+    if isinstance(content, Raw) and _is_json_string(content):
+        escapes = bytes(content).count(b"\\")
+        if escapes < len(content) / 12:
+            return len(content) - len('""') - escapes
+    return byte_size(text_of(content))
+
+
+def _lines_of(content: str | Raw) -> list[bytes]:
+    """Only for comparing, so a JSON string keeps its escapes."""
+    if isinstance(content, Raw) and _is_json_string(content):
+        return bytes(memoryview(content)[1:-1]).split(b"\\n")
+    return text_of(content).encode(errors="replace").split(b"\n")
+
+
+def _own(content: str | Raw) -> str | Raw:
+    """A `Raw` is a view, which would keep its whole block of the log in memory."""
+    return content if isinstance(content, str) else content.copy()
 
 
 def byte_size(text: str) -> int:
@@ -182,35 +263,62 @@ class Bookkeeper(Generic[Row]):
         self.timestamp = ""
         self._modified = modified
         self._positions: dict[str, int] = {}
-        self._largest: dict[float, list[tuple[int, int, int, str, Raw | str]]] = defaultdict(list)
+        self._largest: dict[str, list[tuple[int, int, int, str, Raw | str, Raw | str]]] = defaultdict(list)
         self._settings: dict[str, object] = {}
         self._results = 0
-        self._reads: dict[str, str | set[str]] = {}
+        self._reads: dict[str, list[_Region]] = defaultdict(list)
         self._read_bytes = 0
 
     def add(self, row: Row) -> None:
         raise NotImplementedError
+
+    def add_all(self, rows: Iterable[Row]) -> None:
+        for row in rows:
+            self.add(row)
+
+    @classmethod
+    def knows(cls, row: dict[str, Any]) -> bool:
+        """Whether a row is either used, or known to hold nothing of use."""
+        kind = name_of(row.get("type"))
+        return kind in cls.used_kinds or kind in cls.passed_kinds
+
+    def finish(self) -> None:
+        """Called after the last row."""
 
     def without_content(self, row: dict[str, Any]) -> dict[str, Any]:
         """Only what a row says about usage, for when the rest has a shape that is not known."""
         return row
 
     def read(self) -> Ledger:
-        decode, add = self.decoder.decode, self.add
         with open_log(self.path) as file:
-            for line in Lines(file):
+            for block in Lines(file).blocks():
                 try:
-                    row = decode(line)
+                    rows = self.decoder.decode_lines(block)
                 except (ValueError, RecursionError):
-                    self._salvage(line)
+                    self._add_singly(block)
                 else:
-                    add(row)
+                    self.add_all(rows)
+        self.finish()
         self.ledger.largest = [
-            Output(after, size, name_of(tool), one_line(_masked_start(_subject(arguments)), _NAME_CHARS))
+            Output(
+                after,
+                _size_of(content),
+                name_of(tool),
+                one_line(_masked_start(_subject(arguments)), _NAME_CHARS),
+            )
             for day in self._largest.values()
-            for size, _, after, tool, arguments in day
+            for _, _, after, tool, arguments, content in day
         ]
         return self.ledger
+
+    def _add_singly(self, block: bytes | memoryview) -> None:
+        for line in io.BytesIO(block):
+            try:
+                row = self.decoder.decode(line)
+            except (ValueError, RecursionError):
+                self._salvage(line)
+            else:
+                self.add(row)
 
     def _salvage(self, line: bytes) -> None:
         skipped, row = self.ledger.skipped, parse_row(line)
@@ -219,9 +327,8 @@ class Bookkeeper(Generic[Row]):
                 skipped.corrupt += line.endswith(b"\n")
                 skipped.cut_off += not line.endswith(b"\n")
             return
-        kind = name_of(row.get("type"))
-        if kind not in self.used_kinds:
-            self.pass_over(kind)
+        if name_of(row.get("type")) not in self.used_kinds:
+            skipped.unknown += not self.knows(row)
             return
         for attempt in (row, self.without_content(row)):
             try:
@@ -243,7 +350,7 @@ class Bookkeeper(Generic[Row]):
         time = seconds(self.timestamp)
         if time is not None:
             return time
-        return self.ledger.requests[-1].time if self.ledger.requests else self._modified
+        return (self.ledger.requests and self.ledger.requests[-1].time) or self._modified
 
     def known(self, request_id: str) -> Request | None:
         position = self._positions.get(request_id)
@@ -273,10 +380,10 @@ class Bookkeeper(Generic[Row]):
         if self._settings.setdefault(name, value) != value:
             self._settings[name], self.change = value, name
 
-    def note_prompt(self, text: str) -> None:
+    def note_prompt(self, text: str | Raw) -> None:
         self.change = self.change or "prompt"
         if not self.ledger.requests and self.ledger.opening is not None:
-            self.ledger.opening += byte_size(text)
+            self.ledger.opening += byte_size(text_of(text))
 
     def note_inherited_history(self) -> None:
         if not self.ledger.requests:
@@ -291,34 +398,44 @@ class Bookkeeper(Generic[Row]):
         self._reads.clear()
         self._read_bytes = 0
 
-    def note_result(self, call_id: str, text: str) -> None:
+    def note_result(self, call_id: str, content: str | Raw) -> None:
+        """Most results are neither among the largest nor read twice, and those stay undecoded."""
         call, requests = self.calls.pop(call_id, None), self.ledger.requests
         if call is None or not requests:
             return
-        size = byte_size(text)
-        self._results += 1
-        day = self._largest[requests[-1].time // 86_400]
-        if len(day) < LARGEST_A_DAY:
-            heapq.heappush(day, (size, self._results, len(requests) - 1, *call))
-        elif size > day[0][0]:
-            heapq.heapreplace(day, (size, self._results, len(requests) - 1, *call))
-        if size >= _SMALLEST_REPEAT_BYTES and (path := _path_read(*call)):
-            self._note_read(call[0], path, text, size)
+        size = len(content)
+        day = self._largest[self.timestamp[:_DATE_CHARS]]
+        if len(day) < LARGEST_A_DAY or size > day[0][0]:
+            if not _is_json_string(content):
+                content = text_of(content)  # an image among its blocks is not text
+            self._results += 1
+            entry = len(content), self._results, len(requests) - 1, *call, content
+            (heapq.heappush if len(day) < LARGEST_A_DAY else heapq.heappushpop)(day, entry)
+        if size >= _SMALLEST_REPEAT_BYTES and call[0] in _READING_TOOLS:
+            path, first, last = _file_read(*call)
+            if path:
+                self._note_read(call[0], path, _Region(first, last, _own(content)), content)
 
-    def _note_read(self, tool: str, path: str, text: str, size: int) -> None:
+    def _note_read(self, tool: str, path: str, region: _Region, content: str | Raw) -> None:
         """A read is a repeat if the window already holds most of its lines, from the same file."""
         if self._read_bytes > _WINDOW_BYTES:
             self.forget_reads()
-        self._read_bytes += size
-        held = self._reads.get(path)
-        if held is None:
-            # Most files are read once, so the split into lines waits for a second read.
-            self._reads[path] = text
+        self._read_bytes += len(content)
+        regions = self._reads[path]
+        overlapped = [one for one in regions if one.first < region.last and region.first < one.last]
+        regions.append(region)
+        if not overlapped:
             return
-        if isinstance(held, str):
-            held = self._reads[path] = set(held.split("\n"))
-        lines = text.split("\n")
-        repeated = byte_size("\n".join(filter(held.__contains__, lines)))
+        held: set[bytes] = set()
+        for one in overlapped:
+            held.update(one.content if isinstance(one.content, set) else _lines_of(one.content))
+            region.first, region.last = min(region.first, one.first), max(region.last, one.last)
+            regions.remove(one)
+        lines = _lines_of(content)
+        repeated = [*filter(held.__contains__, lines)]
         held.update(lines)
-        if repeated > size / 2:
-            self.ledger.repeats.append(Output(len(self.ledger.requests) - 1, repeated, tool, name_of(path)))
+        region.content = held
+        share = (sum(map(len, repeated)) + len(repeated)) / (sum(map(len, lines)) + len(lines))
+        if share > 0.5 and (size := _size_of(content)) >= _SMALLEST_REPEAT_BYTES:
+            after = len(self.ledger.requests) - 1
+            self.ledger.repeats.append(Output(after, round(share * size), tool, name_of(path)))

@@ -10,7 +10,7 @@ from elbowroom._base.fields import count_at, table_at, tables_at, text_at
 from elbowroom.conversation import Json
 from elbowroom.conversation.messages import compact_json
 from elbowroom.formats.readings import HOST_SUMMARY, Attachment, Reading, ToolCall, image, notice
-from elbowroom.transcripts.ledger import MADE_UP_ID, NO_WINDOW, Bookkeeper, Part, Request, name_of
+from elbowroom.transcripts.ledger import ID_MARK, MADE_UP_ID, NO_WINDOW, Bookkeeper, Part, Request, name_of
 from elbowroom.transcripts.locations import Transcript
 from elbowroom.transcripts.rows import ChatRecording, Recording, seconds
 
@@ -128,8 +128,7 @@ class PiBookkeeper(Bookkeeper[Json]):
     def _add_usage(self, row: Json, holder: Json, part: Part) -> None:
         usage, request_id = table_at(holder, "usage"), name_of(holder.get("responseId"))
         # A fork copies each entry with its id and time. Some servers give every reply the same id.
-        if not request_id or self.known(request_id):
-            request_id = f"{MADE_UP_ID}pi:{name_of(row.get('id'))}:{self.timestamp}"
+        request_id = f"{request_id or MADE_UP_ID}{ID_MARK}{name_of(row.get('id'))}:{self.timestamp}"
         self.note_counted(
             Request(
                 request_id,

@@ -70,7 +70,7 @@ def read_recording(path: Path) -> Recording:
             raise BadInput(f"{name} is not a transcript of Claude Code, Codex, pi or OpenCode")
         keeper, new_recorder = readers_of(client)
         recorder = new_recorder(Transcript(name, client, 0, 0))
-        known, damaged = keeper.used_kinds | keeper.passed_kinds, 0
+        damaged = 0
         unknown: Counter[str] = Counter()
         with open_log(path) as file:
             for line in Lines(file):
@@ -79,8 +79,8 @@ def read_recording(path: Path) -> Recording:
                     continue
                 # Even a row that cannot be used may link others.
                 recorder.add(row)
-                if (kind := text_at(row, "type")) not in known:
-                    unknown[kind[:40]] += 1
+                if not keeper.knows(row):
+                    unknown[text_at(row, "type")[:40]] += 1
                 elif recorder.lacks_content(row):
                     damaged += 1
     except OSError as error:

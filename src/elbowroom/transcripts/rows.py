@@ -23,7 +23,8 @@ if TYPE_CHECKING:
 Path = str | os.PathLike[str]
 
 MAX_LINE_BYTES = 64 << 20
-_BUFFER_BYTES = 1 << 20
+_BUFFER_BYTES = 1 << 16
+_BLOCK_BYTES = 1 << 18
 
 # From 1970 to 9000: any time in between has a date in every time zone.
 _LATEST_TIME = 221_845_392_000
@@ -48,12 +49,27 @@ class Lines:
                 if not text.closed:
                     text.detach()
             return
-        readline = self._file.readline
-        while line := readline(MAX_LINE_BYTES):
-            rest = line
-            while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
-                rest = readline(MAX_LINE_BYTES)
+        while line := self._line():
             yield line
+
+    def blocks(self) -> Iterator[bytes | memoryview]:
+        """Many whole lines at a time, for a reader that can decode them in one call."""
+        if not self._encoding.startswith("utf-8"):
+            yield from self
+            return
+        self._file.seek(len(codecs.BOM_UTF8) if self._encoding == "utf-8-sig" else 0)
+        while block := self._file.read(_BLOCK_BYTES):
+            if end := block.rfind(b"\n") + 1:
+                self._file.seek(end - len(block), os.SEEK_CUR)
+                yield memoryview(block)[:end]
+            else:
+                yield block + self._line()
+
+    def _line(self) -> bytes:
+        line = rest = self._file.readline(MAX_LINE_BYTES)
+        while len(rest) == MAX_LINE_BYTES and not rest.endswith(b"\n"):
+            rest = self._file.readline(MAX_LINE_BYTES)
+        return line
 
 
 def open_log(path: Path) -> IO[bytes]:

@@ -6,7 +6,7 @@ import json
 import os
 
 from elbowroom._base.fields import count_at, table_at, text_at
-from elbowroom.usage import read_usage
+from elbowroom.usage import last_pass, read_usage
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -43,7 +43,7 @@ def _from_row(row: dict[str, Any]) -> LatestUsage | None:
         return LatestUsage(count_at(table_at(row, "compactMetadata"), "postTokens") or None)
     message = table_at(row, "message")
     if row.get("type") == "assistant":
-        usage = read_usage(message.get("usage"))
+        usage = last_pass(message.get("usage"))
     else:
         usage = read_usage(table_at(table_at(row, "payload"), "info").get("last_token_usage"))
     # The client logs its own error messages as answers that used nothing.

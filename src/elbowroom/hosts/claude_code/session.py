@@ -96,6 +96,10 @@ class Meter(Record):
         if not any(counts):
             return {}
         before = self.answers.pop(answer, [0] * 5)
+        # Some relays give every answer one id. Its rows agree on the prompt, unless it took several passes.
+        prompts = {sum(one) - one[1] for one in (before, counts)}
+        if len(prompts) > 1 and before[1] > 1 and not message.table("usage").raw.get("iterations"):
+            before = [0] * 5
         if answer:
             self.answers = dict([*self.answers.items(), (answer, counts)][-_RECENT_ANSWERS:])
         return {message.text("model")[:100]: [new - old for new, old in zip(counts, before, strict=True)]}

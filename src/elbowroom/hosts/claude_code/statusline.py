@@ -15,7 +15,7 @@ from elbowroom.hosts.claude_code.payload import Fields, Payload, parse_payload, 
 from elbowroom.hosts.claude_code.session import Editing, Session
 from elbowroom.hosts.claude_code.watching import locate
 from elbowroom.transcripts.tail import latest_usage
-from elbowroom.usage import read_usage
+from elbowroom.usage import last_pass
 from elbowroom.watch.notices import Window, short_count
 
 TYPE_CHECKING = False
@@ -61,7 +61,7 @@ _TELLING_PERCENT = 15
 
 
 def _tokens(payload: Payload) -> int | None:
-    usage = read_usage(payload.table("context_window").table("current_usage").raw)
+    usage = last_pass(payload.table("context_window").table("current_usage").raw)
     if usage.prompt:
         return usage.prompt + usage.output
     latest = latest_usage(payload.transcript)
@@ -73,7 +73,7 @@ def _learn(session: Session, payload: Payload) -> None:
     locate(session, payload)
     session.reported_usd = float(payload.table("cost").number("total_cost_usd") or 0)
     context = payload.table("context_window")
-    prompt = read_usage(context.table("current_usage").raw).prompt
+    prompt = last_pass(context.table("current_usage").raw).prompt
     percent = context.number("used_percentage") or 0
     if not prompt or not _TELLING_PERCENT <= percent < 100:
         return
