@@ -9,6 +9,7 @@ import json
 import os
 import re
 import sys
+import textwrap
 import unicodedata
 from collections.abc import Iterator
 from datetime import date, datetime, timedelta
@@ -86,6 +87,7 @@ _COUNTS = ("requests", "input", "output", "cache_read", "cache_write")
 _SESSION_FIELDS = ("project", "source", "last_day")
 _LABEL_WIDTH = 44
 _BRIEF = 3
+_PROSE_WIDTH = 100
 
 
 def _path(path: str, width: int = _LABEL_WIDTH) -> str:
@@ -153,7 +155,11 @@ def _misses(misses: Json, in_full: bool) -> Iterator[str]:
         yield "Cache misses: none"
         return
     yield f"Cache misses: {misses['count']:,}, which cost {money(misses['cost'])} more than hits would have"
-    rows = [[*_sum(cause), f"{cause['count']:,}x", cause["explanation"]] for cause in misses["causes"]]
+    rows = []
+    for cause in misses["causes"]:
+        rows.append([*_sum(cause), f"{cause['count']:,}x", cause["explanation"]])
+        if cause["saves"] == 0:  # the others are under "What to do"
+            rows.append(["", "", "", f"  Remedy: {cause['remedy']}"])
     yield from table(rows, ">>><", "  ")
     if in_full:
         yield ""
@@ -225,6 +231,20 @@ def _why(why: Json, in_full: bool) -> Iterator[Iterator[str] | list[str]]:
         yield _saved(why["saved"])
 
 
+def _remedies(remedies: list[Json]) -> Iterator[str]:
+    yield "What to do, and about what it would have saved (the savings overlap)"
+    amounts = [money(each["saves"]) for each in remedies]
+    width = max(map(len, amounts))
+    margin = " " * (width + 4)
+    for amount, each in zip(amounts, remedies, strict=True):
+        yield f"  {amount:>{width}}  {each['problem'][0].upper()}{each['problem'][1:]}."
+        yield from textwrap.wrap(
+            each["remedy"], _PROSE_WIDTH, initial_indent=margin, subsequent_indent=margin
+        )
+        if each["command"]:
+            yield f"{margin}  {each['command']}"
+
+
 def as_text(report: Json, *, in_full: bool = False) -> str:
     sections = [_usage_table(report)] if _is_used(report["grand_total"]) else [iter(["No usage found."])]
     if report["rows"] or report["why"]["saved"]:
@@ -233,7 +253,10 @@ def as_text(report: Json, *, in_full: bool = False) -> str:
     if models := report["unpriced_models"]:
         notes.insert(0, shown(f"Unpriced, and missing from any cost with a +: {', '.join(models)}."))
         notes.insert(1, 'Give prices under [models."NAME"] in settings.toml.')
-    return "\n\n".join("\n".join(section) for section in (*sections, notes))
+    sections.append(iter(notes))
+    if report["remedies"]:
+        sections.append(_remedies(report["remedies"]))
+    return "\n\n".join("\n".join(section) for section in sections)
 
 
 def _cell(text: str) -> str:

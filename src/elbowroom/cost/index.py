@@ -226,7 +226,7 @@ def _read_in_processes(client: str, batches: dict[int, _Batch]) -> Iterator[Read
 
 
 # Raise this whenever a ledger or a summary changes in shape or in meaning.
-_FORMAT = 7
+_FORMAT = 8
 
 _WAIT_SECONDS = 20
 _SCHEMA = (

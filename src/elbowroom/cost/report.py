@@ -177,6 +177,7 @@ class Books(Struct):
             **self.about,
             **sums.to_json(),
             "why": why,
+            "remedies": reasons.to_do(why),
             "skipped_rows": skipped,
             "warnings": self.warnings + skip_warnings,
         }

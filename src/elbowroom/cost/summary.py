@@ -11,6 +11,7 @@ from operator import attrgetter
 
 from msgspec import Struct
 
+from elbowroom.budgets import USUAL_SUMMARY_TOKENS, digest_tokens
 from elbowroom.models import ModelTable, canonical_name
 from elbowroom.transcripts.ledger import Counts, Ledger, Output, Part, Request, Skipped, Tally
 from elbowroom.usage import COUNTERS
@@ -66,6 +67,17 @@ class Finding(Struct, array_like=True, gc=False):
     name: str  # the cause or the tool
     subject: str = ""
     carried: int = 0  # the requests that held these tokens
+    pause: float = 0  # seconds since the request before a miss
+
+
+class Spared(Struct, array_like=True, gc=False):
+    """What a budget would have changed. It can add tokens too, so the counts can be negative."""
+
+    tariff: Tariff
+    fresh_price: str
+    read: int = 0
+    fresh: int = 0
+    compactions: int = 0
 
 
 class Summary(Struct, array_like=True, gc=False):
@@ -79,6 +91,7 @@ class Summary(Struct, array_like=True, gc=False):
     misses: list[Finding] = []
     largest: list[Finding] = []
     repeats: list[Finding] = []
+    spared: list[Spared] = []  # under `TRIED_BUDGET`
 
 
 CAUSES = {
@@ -100,7 +113,7 @@ _LEAST_TOKENS = 2048
 _LEAST_SHARE = 0.05
 
 _SHORT_LIFE = 300
-_LONG_LIFE = 3600
+LONG_LIFE = 3600
 
 
 def _cause(before: Request, request: Request, lifetime: int) -> str:
@@ -121,7 +134,7 @@ def cache_misses(requests: Sequence[Request]) -> Iterator[tuple[Request, Finding
     lifetime, is_cached = _SHORT_LIFE, False
     for before, request in pairwise(requests):
         if before.cache_write:
-            lifetime = _LONG_LIFE if before.cache_write_1h else _SHORT_LIFE
+            lifetime = LONG_LIFE if before.cache_write_1h else _SHORT_LIFE
             held = before.cache_read + before.cache_write
         else:
             # Without a charge for writes, a provider caches the whole prompt, if it has a cache at all.
@@ -134,7 +147,43 @@ def cache_misses(requests: Sequence[Request]) -> Iterator[tuple[Request, Finding
             missed = min(missed, request.input + request.cache_write)
             if missed >= max(_LEAST_TOKENS, _LEAST_SHARE * held):
                 cause = _cause(before, request, lifetime)
-                yield request, Finding(request.time, tariff_of(request), fresh_price(request), missed, cause)
+                miss = Finding(request.time, tariff_of(request), fresh_price(request), missed, cause)
+                miss.pause = request.time - before.time
+                yield request, miss
+
+
+TRIED_BUDGET = 120_000
+
+
+def _under_budget(
+    conversation: Sequence[Request], resident: int, counted: dict[str, Request]
+) -> list[Spared]:
+    """Follow the sizes of a conversation as if the host had compacted at the budget, and added a digest."""
+    kept = resident + USUAL_SUMMARY_TOKENS
+    after = kept + digest_tokens(TRIED_BUDGET, TRIED_BUDGET - kept)
+    if after > TRIED_BUDGET * 3 // 4:
+        return []  # a set-up this large needs a larger budget
+    spared: list[Spared] = []
+    removed = window = 0
+    for request in conversation:
+        size = request.input + request.cache_read + request.cache_write - request.earlier_passes
+        if request.window != window or size < removed + kept:
+            removed, window = 0, request.window
+        is_full = size - removed > TRIED_BUDGET
+        if (removed or is_full) and counted.get(request.id) is request:
+            if is_full or not spared or request.time - spared[-1].tariff.time >= BUCKET_SECONDS:
+                spared.append(Spared(tariff_of(request), fresh_price(request)))
+            read = min(removed, max(request.cache_read - resident, 0))
+            spared[-1].read += read
+            spared[-1].fresh += removed - read
+            if is_full:
+                # The call for the summary takes this request's place, and then the request is written anew.
+                spared[-1].read -= resident
+                spared[-1].fresh -= after - resident
+                spared[-1].compactions += 1
+        if is_full:
+            removed = size - after
+    return spared
 
 
 # Medians over tool results. Tokenizing every log would take many times as long as reading it.
@@ -301,6 +350,7 @@ def summarize(
             key = tariff, run[0].part
             _fill(buckets.get(key) or buckets.setdefault(key, Bucket(*key)), run, resident)
         summary.misses += [miss for each, miss in cache_misses(conversation) if counted.get(each.id) is each]
+        summary.spared += _under_budget(conversation, resident, counted)
         summary.largest += _findings(ledger, conversation, counted, ledger.largest)
         summary.repeats += _findings(ledger, conversation, counted, ledger.repeats)
         summary.skipped.add(ledger.skipped)

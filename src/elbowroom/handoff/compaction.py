@@ -4,14 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from elbowroom.digest.planner import FOLDED_SHARE
+from elbowroom.budgets import digest_tokens
 from elbowroom.engine import Engine
 from elbowroom.formats import codec_for
 from elbowroom.handoff.work import recordings_of, typed_in
-
-MOST_DIGEST_TOKENS = 40_000
-
-_LEAST_DIGEST_TOKENS = 12_000
 
 
 def digest_beside_summary(
@@ -31,12 +27,11 @@ def digest_beside_summary(
     key = codec_for(request).key
     whole = {**request, key: [message for one in recordings for message in one.request[key]]}
     before = next(filter(None, reversed(recordings[-1].prompt_tokens)), 0)
-    tokens = min(max(int(FOLDED_SHARE * before), _LEAST_DIGEST_TOKENS), MOST_DIGEST_TOKENS)
     with Engine(project=project) as engine:
         text = engine.compact(
             whole,
             session,
-            tokens=max(min(tokens, free // 2), _LEAST_DIGEST_TOKENS // 4),
+            tokens=digest_tokens(before, free),
             focus=focus,
             with_rules=False,
             with_latest=False,

@@ -7,6 +7,7 @@ from typing import Any
 
 from elbowroom._base.fields import items_at, table_at, text_at
 from elbowroom._base.home import codex_home
+from elbowroom.budgets import LEAST_BUDGETS
 from elbowroom.configfiles.editing import ConfigFile, Receipt, read_file, receipt_name
 from elbowroom.configfiles.syntax import TOML
 from elbowroom.errors import BadInput
@@ -19,7 +20,7 @@ _SERVER = "mcp_servers", "elbowroom"
 # How release 0.1.0, which kept no receipt here, marked a file of its own making.
 _NEW_FILE = "# Created by `elbowroom install codex`.\n"
 # Under this, what Codex keeps of a compaction leaves no room to work.
-_LEAST_BUDGET = 32_000
+_LEAST_BUDGET = LEAST_BUDGETS["codex"]
 # Each event's matcher, and what else its hook needs. Codex cuts added context at 2,500 tokens by default.
 _HOOKS: dict[str, tuple[str, dict[str, int]]] = {
     "PostToolUse": ("^Bash$", {}),

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from elbowroom.budgets import LEAST_BUDGETS
 from elbowroom.conversation import Json
 from elbowroom.digest.planner import FOLDED_SHARE
 from elbowroom.formats.readings import Reading, ToolCall
@@ -108,7 +109,7 @@ def _view(kept: Sequence[Json], messages: Sequence[Json]) -> list[Json | int]:
 
 class Service(FittingService):
     HOST = "opencode"
-    LEAST_BUDGET = 20_000
+    LEAST_BUDGET = LEAST_BUDGETS["opencode"]
     UNSEEN_TOKENS = 10_000  # its system prompt and tools
     METHODS = ("fit", "compact", "tool", "waiting")
 

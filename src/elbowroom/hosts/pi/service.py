@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from elbowroom._base.references import handoff_asked
+from elbowroom.budgets import LEAST_BUDGETS
 from elbowroom.conversation import Json
 from elbowroom.engine import Engine
 from elbowroom.formats.readings import Reading, ToolCall, tool
@@ -92,7 +93,7 @@ def _view(
 
 class Service(FittingService):
     HOST = "pi"
-    LEAST_BUDGET = 8_000
+    LEAST_BUDGET = LEAST_BUDGETS["pi"]
     METHODS = ("fit", "tool_content", "waiting")
 
     def tool_content(self, session: str, name: str, arguments: Any) -> list[Json]:
