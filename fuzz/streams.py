@@ -13,7 +13,7 @@ with atheris.instrument_imports(include=["elbowroom.formats", "elbowroom.proxy"]
     from elbowroom.formats import codec_for
     from elbowroom.formats.replies import OWN_TOOLS
     from elbowroom.formats.wire import EventReader, MalformedReply, parse_object, serialize
-    from elbowroom.proxy.hidden_turns import chain_of
+    from elbowroom.proxy.chain import chain_of
     from elbowroom.proxy.recovery import problem_of
 
 from tests.provider import SHAPES, Call

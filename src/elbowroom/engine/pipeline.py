@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
@@ -149,7 +148,7 @@ def _record(
     if not options.record:
         return
     fixed = conversation.fixed
-    kinds = Counter(system=fixed.system_tokens, tools=fixed.tool_tokens)
+    kinds = dict.fromkeys(KINDS, 0) | {"system": fixed.system_tokens, "tools": fixed.tool_tokens}
     for entry in draft.view.entries:
         for kind, tokens in entry.weight.items():
             kinds[kind] += tokens

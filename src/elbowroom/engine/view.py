@@ -95,7 +95,7 @@ def raw_of(history: History, entry: Entry) -> Json:
 
 
 def tokens_in(entries: Iterable[Entry]) -> int:
-    return sum(entry.tokens for entry in entries)
+    return sum([entry.tokens for entry in entries])
 
 
 def attachments_in(entries: Iterable[Entry]) -> int:

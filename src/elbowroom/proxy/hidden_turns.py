@@ -15,79 +15,21 @@ the rounds before a piece of thinking, its *lead-in*, are also stored under that
 
 from __future__ import annotations
 
-import hashlib
-import itertools
 import time
 from collections.abc import Mapping, Sequence
-from operator import attrgetter
 from typing import NamedTuple
 
 import msgspec
-from msgspec import Struct
 
-from elbowroom._base.references import to_bytes
 from elbowroom.conversation import Json
 from elbowroom.errors import StoreError
-from elbowroom.formats.replies import MessageKey, Reply, WireFormat
+from elbowroom.formats.replies import Reply, WireFormat
 from elbowroom.formats.wire import parse_object, serialize
+from elbowroom.proxy.chain import Turn
 from elbowroom.proxy.recovery import Calibration
 from elbowroom.proxy.tenant import Tenant
 from elbowroom.store import Event
 from elbowroom.usage import read_charges
-
-_KEY_DIGITS = 32
-_SPACES = b" \t\r\n"
-
-
-class Turn(Struct, frozen=True):
-    start: int
-    end: int
-    place: str  # the chain up to it
-    bare_key: str  # its key for a client that does not send thinking back
-    signatures: tuple[str, ...]
-
-    @property
-    def key(self) -> str:
-        # Only the first signature counts, because some clients drop the thinking at the end of a turn.
-        return _with_signature(self.bare_key, self.signatures[0]) if self.signatures else self.bare_key
-
-    def lead_in_key(self, signature: str) -> str:
-        # The signature alone will not do: some servers that copy the API sign all thinking alike.
-        return _with_signature(self.place, signature)
-
-
-def _with_signature(key: str, signature: str) -> str:
-    return hashlib.sha256(to_bytes(key + signature)).hexdigest()[:_KEY_DIGITS]
-
-
-class Chain(NamedTuple):
-    root: str  # the same for every request of a conversation
-    tip: str
-    turns: list[Turn]
-
-
-def chain_of(keys: Sequence[MessageKey]) -> Chain:
-    """Boundaries between one role's messages, and spaces in replies, do not count: clients change them."""
-    running, root, tip, turns = hashlib.sha256(), "", "", []
-    position = 0
-    for role, run in itertools.groupby(keys, attrgetter("role")):
-        start = position
-        text, ids, signatures = [], list[str](), list[str]()
-        for key in run:
-            position += 1
-            text.append(key.text)
-            ids += key.ids
-            signatures += key.signatures
-        if role == "system":
-            continue
-        said = to_bytes("".join(text)).translate(None, _SPACES if role == "assistant" else b"")
-        place = tip
-        running.update(b"%d %d\0%b%b\0" % (len(said), len(ids), said, to_bytes("\0".join(ids))))
-        tip = running.hexdigest()[:_KEY_DIGITS]
-        root = root or tip
-        if role == "assistant":
-            turns.append(Turn(start, position, place, tip, tuple(signatures)))
-    return Chain(root, tip, turns)
 
 
 class Recorded(NamedTuple):
@@ -107,8 +49,8 @@ def _whole_turn(codec: WireFormat, echoed: list[Json], turn: Turn, recorded: Rec
     if turn.key in recorded.turns:
         return codec.adopt(recorded.turns[turn.key], echoed)
     # A client may keep the start of a reply that was interrupted. Its thinking is bound to the hidden rounds.
-    for signature in reversed(turn.signatures) if recorded.lead_ins else ():
-        if (lead_in := recorded.lead_ins.get(turn.lead_in_key(signature))) is not None:
+    for signature, key in reversed(turn.lead_in_keys.items()) if recorded.lead_ins else ():
+        if (lead_in := recorded.lead_ins.get(key)) is not None:
             return codec.finished([*lead_in, *codec.from_signature(echoed, signature)])
     finished = codec.finished(echoed)
     return finished if len(finished) < len(echoed) else None
@@ -163,7 +105,7 @@ class ProxyRecords:
 
     def recorded(self, turns: Sequence[Turn]) -> Recorded:
         keys = [turn.key for turn in turns]
-        lead_ins = [_LEAD_IN + turn.lead_in_key(signature) for turn in turns for signature in turn.signatures]
+        lead_ins = [_LEAD_IN + key for turn in turns for key in turn.lead_in_keys.values()]
         stale = {_STALE + key: number for number, key in enumerate(keys, 1) if turns[number - 1].signatures}
         found = self._store.records([*(_TURN + key for key in keys), *lead_ins, *stale])
 

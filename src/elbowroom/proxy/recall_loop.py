@@ -14,9 +14,10 @@ from elbowroom.engine import Fitted
 from elbowroom.errors import BudgetError
 from elbowroom.formats.marks import without_marks
 from elbowroom.formats.replies import OWN_TOOLS, MessageKey, Reply, ToolAnswer, ToolCall, WireFormat
-from elbowroom.formats.wire import serialize
+from elbowroom.formats.wire import parse_object, serialize
+from elbowroom.proxy.chain import chain_of
 from elbowroom.proxy.errors import Refusal
-from elbowroom.proxy.hidden_turns import Ending, ProxyRecords, Recorded, chain_of, restore
+from elbowroom.proxy.hidden_turns import Ending, ProxyRecords, Recorded, restore
 from elbowroom.proxy.notes import NotesCall, is_cached
 from elbowroom.proxy.recovery import Calibration, NoTools, Problem, StaleThinking, TooLong
 from elbowroom.proxy.tenant import Sent, Tenant, log, session_of
@@ -55,7 +56,7 @@ class RecallLoop:
         self._tenant, self._budget, self._original = tenant, budget, request
         self._history: list[Json] = request[codec.key]
         self._keys = [codec.message_key(message) for message in self._history]
-        self._chain = chain_of(self._keys)
+        self._chain = tenant.chain_of(self._keys, session_of(headers, request))
         self.session = session_of(headers, request, self._chain.root)
         self.model = str(request.get("model") or "")
         name = f"{self.session}\0{self._chain.root}\0{self.model}"
@@ -109,9 +110,6 @@ class RecallLoop:
             metrics.repairs.inc(fitted.repairs)
             sizes = f"{fitted.tokens_before:,} -> {fitted.tokens_after:,} tokens"
             log.info("%a %.60a: %s%s", self.session, self.model, sizes, ", folded" if fitted.folded else "")
-        if record and not self._rounds:
-            sent = Sent(len(self._history), self._chain.tip, fitted.request[self.codec.key])
-            self._tenant.keep_sent(self._name, sent)
         return dict(fitted.request)
 
     def _fit_or_refuse(self, record: bool) -> Json:
@@ -129,22 +127,25 @@ class RecallLoop:
         sent = self._tenant.last_sent(self._name)
         if sent is None or chain_of(self._keys[: sent.covers]).tip != sent.chain:
             return self._with_tools([*self._restored.messages, *self._rounds])
-        messages = [*map(without_marks, sent.messages), *self._history[sent.covers :], *self._rounds]
+        earlier = (parse_object(sent.body) or {})[self.codec.key]
+        messages = [*map(without_marks, earlier), *self._history[sent.covers :], *self._rounds]
         return self._with_tools(self._history) | {self.codec.key: messages}
 
-    def _encode(self, request: Json) -> bytes:
+    def _encode(self, request: Json, *, record: bool = True) -> bytes:
         if self._stale:
             request[self.codec.key] = self.codec.remove(request[self.codec.key], signatures=self._stale)
         if len(self.replies) >= MOST_ROUNDS - 1:
             request["tool_choice"] = self.codec.no_calls
-        self._sent = request
-        return serialize(request)
+        self._sent, body = request, serialize(request)
+        if record and self._fitted and not self._rounds:
+            self._tenant.keep_sent(self._name, Sent(len(self._history), self._chain.tip, body))
+        return body
 
     def next_request(self, *, record: bool = True) -> bytes:
         self._fitted = None
         if self._whole:
             with self._tenant.surviving("fitting", self.session):
-                return self._encode(self._fit_or_refuse(record))
+                return self._encode(self._fit_or_refuse(record), record=record)
         return self._encode(self._best_without_engine())
 
     def mended_request(self, problem: Problem) -> bytes | None:
@@ -214,7 +215,7 @@ class RecallLoop:
     def keep_lead_in(self, signature: str) -> None:
         """To be called before the client is shown thinking that follows hidden rounds."""
         with self._tenant.surviving("keeping recall rounds", self.session):
-            turn = chain_of([*self._keys, MessageKey("assistant")]).turns[-1]
+            turn = chain_of([*self._keys, MessageKey("assistant")], self._chain).turns[-1]
             self._records.keep_lead_in(turn.lead_in_key(signature), self._turn_so_far())
 
     def _turn_so_far(self) -> list[Json]:
@@ -263,7 +264,7 @@ class RecallLoop:
         ]
         if not any(key.text.strip() or key.ids or key.signatures for key in seen):
             return
-        turn = chain_of([*self._keys, *seen]).turns[-1]
+        turn = chain_of([*self._keys, *seen], self._chain).turns[-1]
         whole = self._turn_so_far()
         without_thinking = self.codec.remove(whole, signatures=self._signatures(whole))
         self._records.keep_turn({turn.bare_key: without_thinking, turn.key: whole})

@@ -5,13 +5,12 @@ from __future__ import annotations
 import asyncio
 import os
 import tempfile
-from collections.abc import AsyncIterator, Coroutine, Hashable
+from collections.abc import AsyncIterator, Coroutine
 from contextlib import ExitStack, asynccontextmanager, suppress
 from functools import lru_cache, partial
 from typing import Any, Literal
 
 from elbowroom._base.faults import record_fault
-from elbowroom._base.recent import Recent
 from elbowroom.engine import Engine
 from elbowroom.engine.api import CACHE_BYTES
 from elbowroom.errors import StoreError
@@ -22,7 +21,7 @@ from elbowroom.proxy.exchange import Exchange, relay
 from elbowroom.proxy.metrics import Metrics
 from elbowroom.proxy.plans import Forward, Planner
 from elbowroom.proxy.recall_loop import RecallLoop
-from elbowroom.proxy.tenant import SENT_BYTES, Tenant, log
+from elbowroom.proxy.tenant import Memory, Tenant, log
 from elbowroom.proxy.upstream import Upstream
 from elbowroom.store import Store, open_store
 from elbowroom.store.outage import Backlog
@@ -70,7 +69,7 @@ class Service:
         self._engine = Engine(project=project, summarizer=summarizer, cache_bytes=cache_bytes)
         self.models = self._engine.models  # bad settings should stop it now, and not fault every request
         self.backlog = Backlog(partial(open_store, store), self._report_outage)
-        self._sent: Recent[Hashable, bytes] = Recent(SENT_BYTES)
+        memory = self._memory = Memory(cache_bytes)
         self._planner_of = lru_cache(_TENANTS_KEPT)(self._planner)
         self._fitting = asyncio.Semaphore(FITS_AT_ONCE)
         self._calls_for_notes: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
@@ -78,7 +77,9 @@ class Service:
         self.metrics = Metrics()
         self.metrics.store_up.set_function(lambda: not self.backlog.is_out)
         self.metrics.backlog_bytes.set_function(lambda: self.backlog.size)
-        self.metrics.cache_bytes.set_function(lambda: self._engine.cached_bytes + self._sent.bytes)
+        self.metrics.cache_bytes.set_function(
+            lambda: self._engine.cached_bytes + memory.sent.bytes + memory.chains.bytes
+        )
 
         with ExitStack() as resources:
             resources.callback(self.backlog.close)
@@ -104,7 +105,7 @@ class Service:
         record_fault("proxy: the archive", cause)
 
     def _tenant(self, store: Store) -> Tenant:
-        return Tenant(store, self._engine.with_store(store), self.metrics, self._project, self._sent)
+        return Tenant(store, self._engine.with_store(store), self.metrics, self._project, self._memory)
 
     def _planner(self, name: str) -> Planner:
         rehearsal = self._tenant(self._scratch.for_tenant(name)) if self._scratch else None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import logging
 import time
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -17,7 +17,8 @@ from elbowroom._base.references import to_bytes
 from elbowroom.conversation import Json
 from elbowroom.engine import Engine
 from elbowroom.errors import ElbowroomError
-from elbowroom.formats.wire import parse_object, serialize
+from elbowroom.formats.replies import MessageKey
+from elbowroom.proxy.chain import Chain, chain_of
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.metrics import Metrics
 from elbowroom.store import Event, Store
@@ -55,7 +56,6 @@ def is_aside(headers: Mapping[str, str], history: list[Json], request: Json) -> 
 
 log = logging.getLogger("elbowroom.proxy")
 
-SENT_BYTES = 16 << 20
 _ERROR_CHARS = 300
 
 
@@ -64,25 +64,34 @@ class Sent(NamedTuple):
 
     covers: int  # how many messages of the history it stands for
     chain: str  # where that history's chain ended
-    messages: list[Json]
+    body: bytes
+
+
+class Memory:
+    """What the proxy caches beside the engine. All tenants share it, so its bounds hold for the process."""
+
+    def __init__(self, engine_bytes: int) -> None:
+        self.sent: Recent[Hashable, Sent] = Recent(engine_bytes // 8)
+        self.chains: Recent[Hashable, Chain] = Recent(engine_bytes // 8)
 
 
 class Tenant:
-    """`sent` is shared by all tenants, so that its bound holds for the process."""
-
-    def __init__(
-        self, store: Store, engine: Engine, metrics: Metrics, project: str, sent: Recent[Hashable, bytes]
-    ) -> None:
+    def __init__(self, store: Store, engine: Engine, metrics: Metrics, project: str, memory: Memory) -> None:
         self.store, self.engine, self.metrics, self.project = store, engine, metrics, project
-        self._sent = sent
+        self._memory = memory
 
     def last_sent(self, conversation: str) -> Sent | None:
-        kept = parse_object(self._sent.get((self, conversation)) or b"")
-        return Sent(**kept) if kept else None
+        return self._memory.sent.get((self, conversation))
 
     def keep_sent(self, conversation: str, sent: Sent) -> None:
-        data = serialize(sent._asdict())
-        self._sent.put((self, conversation), data, len(data))
+        self._memory.sent.put((self, conversation), sent, len(sent.body))
+
+    def chain_of(self, keys: Sequence[MessageKey], session: str) -> Chain:
+        """Hashes only what the conversation has added since its last request."""
+        name = self, session, hash(next((key for key in keys if key.role != "system"), None))
+        chain = chain_of(keys, self._memory.chains.get(name))
+        self._memory.chains.put(name, chain, chain.sizes[-1])
+        return chain
 
     def report(self, where: str, error: str, session: str) -> None:
         error = error[:_ERROR_CHARS]

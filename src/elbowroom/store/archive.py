@@ -21,6 +21,7 @@ from elbowroom.store.database import (
     Transaction,
     event_bytes,
     event_data,
+    keys_bytes,
     name_bytes,
     ref_number,
     ref_text,
@@ -197,7 +198,7 @@ class Archive:
 
     @_reports_damage
     def records(self, keys: Iterable[str]) -> dict[str, bytes]:
-        names = [name_bytes(key, "key") for key in keys]
+        names = keys_bytes(list(keys))
         if not names:
             return {}
         with self._database.reading() as db:

@@ -7,7 +7,7 @@ type takes every Python string.
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, Literal, Protocol, TypeVar
 
 import msgspec
@@ -174,6 +174,15 @@ def name_bytes(value: str, what: str, limit: int = MAX_NAME_BYTES) -> bytes:
     if len(encoded) > limit:
         raise BadInput(f"a {what} may have at most {limit:,} bytes, and this one has {len(encoded):,}")
     return encoded
+
+
+def keys_bytes(keys: Sequence[str]) -> list[bytes]:
+    """As `name_bytes`, but quick for the hundreds of keys that one request looks up."""
+    with suppress(TypeError, UnicodeEncodeError):
+        names = list(map(str.encode, keys))
+        if max(map(len, names), default=0) <= MAX_NAME_BYTES:
+            return names
+    return [name_bytes(key, "key") for key in keys]
 
 
 def ref_number(ref: str) -> int:
