@@ -21,9 +21,10 @@ _ISSUED = r"""(?<![A-Za-z0-9])(?:
     | (?: sk-(?:ant|proj|svcacct|admin|or)- | [sr]k_(?:live|test|prod)_ | whsec_ | gh[pousr]_ | github_pat_
         | gl(?:pat|dt|rt|ptt|sa|c)[-_] | xox[abcdeoprs]- | xapp-\d | AIza | GOCSPX- | ya29\. | pypi-Ag
         | shp(?:at|ca|pa|ss)_ | do[opr]_v1_ | sq0(?:atp|csp)- | hv[sb]\. | lin_api_ | sntry[su]_ | sbp_
+        | sk-lf- | waka_ | FLWSECK_ | hf_(?=[A-Za-z0-9]{30})
         | tskey- | lsv2_ | PMAK- | NRAK- | ATATT | AGE-SECRET-KEY-
       )[\w-]{16,}
-    | (?:sk-|hf_|npm_|gsk_|xai-|pplx-|r8_|ntn_|key-|dapi|rubygems_)(?=[A-Za-z]*\d|[a-z]*[A-Z])[A-Za-z0-9]{20,}
+    | (?:sk-|npm_|gsk_|xai-|pplx-|r8_|ntn_|key-|dapi|rubygems_)(?=[A-Za-z]*\d|[a-z]*[A-Z])[A-Za-z0-9]{20,}
     | SG\.[\w-]{16,}\.[\w-]{16,}
     | eyJ[\w-]{8,4000}\.[\w-]{8,}\.[\w-]*
     | \d{8,10}:AA[\w-]{30,}
@@ -41,6 +42,7 @@ _PLACED = (
     r"machine \S{1,200}\s+login \S{1,200}\s+password (\S+)",
     r"(?:PASSWORD|IDENTIFIED BY|identified by) '([^'\n]{1,200})'",
     r"[?&](?:sig|key|X-Amz-Signature|X-Goog-Signature)=([\w%+/=-]{16,})",
+    r"[_a-z-](?:key|Key|KEY)\\?[\"']? ?[:=] ?\\?[\"']?((?=[A-Za-z_+/-]{0,20}\d)[\w+/-]{20,}=*)(?![\w(\[./-])",
     r"<(?:[Pp]assword|[Ss]ecret|[Tt]oken|[Aa]pi[Kk]ey)>([^<\n]{1,500})</",
     r"(?:密码|密钥|口令|パスワード)\s?[:：=是为は]\s?([!-~]{4,})",
     # A private key that was cut off ends with its last line of base64.
@@ -50,7 +52,7 @@ _PLACED = (
 )
 # Matched in lower case.
 _NAME = (
-    r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|_(?:pass|pwd|auth)(?![a-z])"
+    r"(?:pass(?:word|wd|phrase)|secret|token|credentials?|_(?:pass|pwd|psw|pw|pat|auth)(?![a-z])"
     r"|(?:api|access|secret|private|account|signing|encryption|master|license|auth)[_ -]?key)"
     r"(?:_base|_value|_?\d)?"
 )
@@ -65,8 +67,11 @@ _STAND_IN = (
 _CODE = r"[A-Za-z_][\w.]*[(\[<].*|[A-Za-z_]+(?:[.?!]{1,2}[A-Za-z_]+)+"
 _RUN = r"(?<![\w+/-])[\w+/-]{24,}+={0,2}"
 # Random, but no secret: ids of calls and messages, and checksums.
-_PUBLIC = r"(?:srv)?toolu_|(?:call|msg|req|resp|rs|fc|ctc|file)_|chatcmpl-|sha\d+-|AAAA[BCE]"
-_LONGEST_KEY = 200  # a longer random string is encoded data, such as an image
+_PUBLIC = r"(?:srv)?toolu_|(?:call|msg|req|resp|rs|fc|ctc|file|ses|prt)_|chatcmpl-|sha\d+-|AAAA[BCE]"
+# A key in one case, or behind a prefix of words: `nvapi-5XN8…`, `pul-f9c0…`. In a path, it names a file.
+_TOKEN = r"(?<![\w/\\.+=~-])[A-Za-z0-9][\w.~+=-]{22,500}[\w=](?![\w/\\-])"
+_CHECKSUM = r"(?i).*(?:sha\d*|md5|hash|digest|commit|rev|ref|tree|blob|id|checkpoint|\bg)[_.=-]*"
+_LONGEST_KEY = 500  # a longer random string is encoded data, such as an image
 _SHORTEST_ECHO = 8
 _MOST_ECHOES = 200
 
@@ -118,6 +123,28 @@ def _is_random(run: str) -> bool:
     return len(pieces) > 0.33 * len(run) and in_words < 0.4 * len(run) and changes > 0.2 * len(run)
 
 
+def _is_issued(token: str) -> bool:
+    """Bare hexadecimal digits are a commit or a checksum far more often than a key, and so is a UUID."""
+    if _compiled(_PUBLIC).match(token) or _compiled(r".*\.[a-z]{1,5}").fullmatch(token):  # a file's name
+        return False
+    for piece in _compiled(r"[A-Za-z0-9]{16,}").finditer(token):
+        run, prefix = piece[0], token[: piece.start()]
+        if _compiled(r"[0-9a-fA-F]+").fullmatch(run):
+            if len(run) >= 32 and prefix and not _compiled(_CHECKSUM).fullmatch(prefix):
+                return True
+        elif run.lower() == run or run.upper() == run:
+            # A name has a number or two. Random text has digits all through it.
+            if (
+                len(run) >= 20
+                and len(_compiled(r"\d+").findall(run)) >= 3
+                and not _compiled(_CHECKSUM).fullmatch(prefix)
+            ):
+                return True
+        elif _is_random(run) and (prefix or len(run) >= 24):
+            return True
+    return False
+
+
 def secret_spans(text: str) -> list[Span]:
     """Where the secrets are: in order, and without overlap."""
     spans = [found.span() for found in _compiled(_ISSUED, re.VERBOSE | re.ASCII).finditer(text)]
@@ -133,6 +160,11 @@ def secret_spans(text: str) -> list[Span]:
     for run in _compiled(_RUN, re.ASCII).finditer(text):
         if _is_random(run[0]) and not text.endswith("h1:", 0, run.start()):  # a checksum of Go's
             spans.append(run.span())
+    for token in _compiled(_TOKEN, re.ASCII).finditer(text):
+        name = _compiled(r"[A-Za-z_][\w.-]{0,40}=(?=\w)").match(token[0])  # a variable's name stays in view
+        start = token.start() + (name.end() if name else 0)
+        if not text.endswith("h1:", 0, start) and _is_issued(text[start : token.end()]):
+            spans.append((start, token.end()))
     merged: list[Span] = []
     for start, end in sorted(spans):
         if merged and start <= merged[-1][1]:
