@@ -3,7 +3,7 @@
     pip install betterleaks-py detect-secrets rstr && betterleaks config show > rules.toml
     python benchmarks/masking.py rules.toml CONVERSATIONS
 
-Each rule of Betterleaks gives made-up secrets of its kind, in the barest setting in which that rule finds them.
+Each rule of Betterleaks gives made-up secrets of its kind, in the barest setting in which it finds them.
 The rules are split in two by a hash of their names. `--misses` lists those of the first half only.
 """
 
