@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import atheris
 
 with atheris.instrument_imports(include=["elbowroom.replay", "elbowroom.dashboard"]):
-    from elbowroom.dashboard.page import replay_page
+    from elbowroom.dashboard.export import replay_page
     from elbowroom.dashboard.sessions import ReplayView
     from elbowroom.errors import BadInput, BudgetError
     from elbowroom.models import ModelTable

@@ -9,11 +9,13 @@ from urllib.parse import urlencode, urlsplit
 from elbowroom import Engine
 from elbowroom.dashboard.answers import Answers
 from elbowroom.dashboard.server import Dashboard
+from elbowroom.store import Event
 from tests.replay import samples
 
 MARKUP = '</script><img src=x onerror="window.ran=1"><!--<script>window.ran=1</script>'
 TEST_LOG = f"{samples.passing_tests()}\nERROR {MARKUP} needle_in_log"
 DAY = 86_400
+KEY = "ghp_" + "a1B2c3D4e5F6" * 3
 
 
 def messages():
@@ -41,6 +43,46 @@ def fill_archive():
     with Engine(budget=4_000, project="/src/app") as engine:
         ends = range(1, len(history), 2)
         return [engine.fit({"model": samples.MODEL, "messages": history[:end]}, "live") for end in ends]
+
+
+def write_costly_session(home):
+    """It has a subagent, one cache miss, and a project that ends in the same folders as another."""
+    folder = home / ".claude" / "projects" / "-work-src-app"
+    about = {"session": "s10", "cwd": "/home/work/src/app", "start": samples.START + 3 * DAY}
+    rows = samples.claude_rows(samples.conversation(samples.reads(3)), **about)
+    for row, cached in zip(rows[1::2], (0, 150_000, 0, 150_000), strict=True):
+        usage = {"cache_read_input_tokens": cached, "cache_creation_input_tokens": 150_000 - cached}
+        row["message"]["usage"] = {**usage, "input_tokens": 10, "output_tokens": 100}
+    samples.write_rows(folder / "s10.jsonl", rows)
+    rows = samples.claude_rows(samples.conversation(samples.reads(2)), **about | {"session": "a7"})
+    rows = [row | {"sessionId": "s10", "isSidechain": True} for row in rows]
+    samples.write_rows(folder / "s10" / "subagents" / "agent-a7.jsonl", rows)
+
+
+def run_behind_proxy(home, name="run", direct=0):
+    """The transcript and the records that `elbowroom run` leaves. The last `direct` requests go past it."""
+    history, start, fitted = samples.conversation(samples.reads(14)), samples.START + 5 * DAY, []
+    rows = samples.claude_rows(history, session="run", cwd="/home/play/src/app", start=start)
+    system = [{"type": "text", "text": "Answer briefly and check your work. " * 60}]
+    now = start
+    with Engine(budget=4_000, clock=lambda: now) as engine:
+        for end in range(1, len(history) - 2 * direct, 2):
+            now, reply = start + 10 * end - 5, rows[end]["message"]
+            fitted.append(
+                engine.fit({"model": samples.MODEL, "system": system, "messages": history[:end]}, name)
+            )
+            reply["usage"] = {"input_tokens": fitted[-1].tokens_after, "output_tokens": 100}
+            usage = {
+                "id": reply["id"],
+                "model": samples.MODEL,
+                "input": fitted[-1].tokens_after,
+                "output": 100,
+            }
+            engine.store.save(session=name, events=[Event("usage", now + 5, usage)])
+    shape = {"system": system, "tools": [{"name": "Read", "input_schema": {}}]}
+    rows.append({"type": "api-request-shape", "sessionId": "run", "shape": shape})
+    samples.write_rows(home / ".claude" / "projects" / "-play-src-app" / "run.jsonl", rows)
+    return fitted
 
 
 def write_project(folder):
@@ -73,10 +115,10 @@ class Site:
 
 
 @contextlib.contextmanager
-def serving(directory):
+def serving(directory, port=0):
     with (
         contextlib.closing(Answers(None, str(directory))) as answers,
-        Dashboard(answers.questions) as dashboard,
+        Dashboard(answers.questions, port) as dashboard,
     ):
         thread = threading.Thread(target=dashboard.serve_forever, args=[0.01])
         thread.start()

@@ -2,7 +2,7 @@ import pytest
 
 from elbowroom import Engine
 from elbowroom._base.references import REFERENCE
-from elbowroom.dashboard import catalog, sessions
+from elbowroom.dashboard import sessions, texts
 from tests.dashboard.serving import TEST_LOG, fill_archive, write_project, write_transcripts
 from tests.replay import samples
 
@@ -38,13 +38,6 @@ def test_a_slash_command_is_a_title_and_a_clients_notice_is_not(site, scratch_ho
     rows = samples.claude_rows([{"role": "user", "content": text} for text in said])
     samples.write_rows(scratch_home / ".claude" / "projects" / "p" / "s.jsonl", rows)
     assert site.ask("conversations")["conversations"][0]["title"] == "/review the parser"
-
-
-def test_a_list_that_is_cut_short_says_so(site, scratch_home, monkeypatch):
-    write_transcripts(scratch_home)
-    monkeypatch.setattr(catalog, "MOST_LISTED", 2)
-    answer = site.ask("conversations")
-    assert len(answer["conversations"]) == 2 and "2 of 3" in answer["warnings"][0]
 
 
 def test_an_archived_sessions_window_is_what_the_engine_sent(site):
@@ -100,11 +93,19 @@ def test_a_replay_says_how_many_texts_had_no_room(site, scratch_home, monkeypatc
 
 
 def test_a_very_long_original_is_marked_as_cut(site, monkeypatch):
-    monkeypatch.setattr(sessions, "MOST_SHOWN_CHARS", 4)
+    monkeypatch.setattr(texts, "MOST_SHOWN_CHARS", 4)
     with Engine() as engine:
         ref = engine.compress("a\ud800\x00bcdef").ref
     text = site.ask("text", ref=ref)
     assert (text["text"], text["chars"], text["whole"]) == ("a\ud800\x00b", 8, False)
+
+
+def test_of_a_very_long_original_the_part_around_a_hit_is_shown(site, monkeypatch):
+    monkeypatch.setattr(texts, "MOST_SHOWN_CHARS", 100)
+    with Engine() as engine:
+        ref = engine.compress("needle\n" + "hay\n" * 300 + "x" * 500 + " needle " + "y" * 500).ref
+    part = site.ask("text", ref=ref, line=302, words="needle")
+    assert ("x needle y" in part["text"], part["first_line"], part["whole"]) == (True, 302, False)
 
 
 def test_spend_is_grouped_and_filtered(site, scratch_home):
@@ -140,6 +141,8 @@ def test_a_damaged_archive_is_named_and_transcripts_still_show(site, scratch_hom
         ("spend", {"by": "hour"}, "by must be"),
         ("spend", {"source": "x"}, "source"),
         ("replay", {"budget": "9" * 5_000}, "budget must be"),
+        ("sessions", {"since": "May"}, "since must be"),
+        ("session", {"id": "none"}, "no session"),
         ("audit", {"client": "x"}, "client must be"),
         ("conversation", {"key": "store:none"}, "no session"),
     ],

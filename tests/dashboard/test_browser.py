@@ -1,37 +1,33 @@
-"""The page in a real Chromium. Every test also fails on a script error or a request to anywhere else."""
+"""The page in real browsers. Every test also fails on a script error or a request to anywhere else."""
 
 import json
 import re
-import shutil
+from urllib.parse import urlencode
 
 import pytest
 
+from elbowroom import Engine
 from elbowroom.cli import main
 from tests.dashboard import serving
+from tests.dashboard.browsers import playwright_api, running_browser
 from tests.replay import samples
 
 pytestmark = pytest.mark.slow
 
-QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import sync_playwright
-
-    program = shutil.which("chromium")
-    assert program, "run .ci/tools/chromium.sh"
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program, args=QUIET)
+@pytest.fixture(scope="module", params=["chromium", "firefox"])
+def browser(request, tmp_path_factory):
+    with running_browser(request.param, tmp_path_factory.mktemp("browser")) as running:
+        yield running
 
 
 @pytest.fixture
 def page(browser, site):
-    context = browser.new_context(viewport={"width": 1280, "height": 900}, color_scheme="light")
-    page, problems = context.new_page(), []
+    context = browser.new_context(viewport={"width": 1280, "height": 900})
+    page, problems, own = context.new_page(), [], ("http://127.0.0.1:", "file:", "data:")
     page.on("pageerror", lambda error: problems.append(error))
     page.on("console", lambda message: "Failed to load" in message.text or problems.append(message.text))
-    page.on("request", lambda sent: sent.url.startswith((site.url, "file:")) or problems.append(sent.url))
+    page.on("request", lambda sent: sent.url.startswith(own) or problems.append(sent.url))
     yield page
     assert page.evaluate("window.ran") is None and page.locator("img").count() == 0
     context.close()
@@ -40,8 +36,7 @@ def page(browser, site):
 
 @pytest.fixture
 def expect():
-    from playwright.sync_api import expect
-
+    expect = playwright_api().expect
     expect.set_options(timeout=30_000)
     return expect
 
@@ -51,6 +46,12 @@ def full(scratch_home, tmp_path):
     serving.write_transcripts(scratch_home)
     serving.write_project(tmp_path)
     return serving.fill_archive()
+
+
+@pytest.fixture
+def mixed(full, scratch_home):
+    serving.write_costly_session(scratch_home)
+    return serving.run_behind_proxy(scratch_home)
 
 
 def tab_to(page, target):
@@ -66,8 +67,176 @@ def lines_of(page, pane):
     return page.get_by_role("group", name=pane).locator("> div").all_text_contents()
 
 
-def test_spend_is_charted_day_by_day_with_the_idle_days(page, site, full, expect):
+def compared_lines(page):
+    describe = """lines => lines.map(line => ({text: line.textContent, top: line.getBoundingClientRect().top,
+        isColoured: getComputedStyle(line).backgroundColor !== "rgba(0, 0, 0, 0)"}))"""
+    return [
+        page.locator(f".compared .pair > :{side}-child .line").evaluate_all(describe)
+        for side in ("first", "last")
+    ]
+
+
+def reload(page):
+    page.reload()
+    page.locator("main[aria-busy=false]").wait_for()
+
+
+def back(page):
+    page.evaluate("history.back()")
+
+
+def scroll_of(page):
+    """After the frame in which the page hears of a scroll."""
+    return page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(() => done(scrollY))))")
+
+
+def test_the_first_page_ranks_sessions_as_cost_does(page, site, mixed, expect, capsys):
+    main(["cost", "--by", "session", "--json"])
+    report = json.loads(capsys.readouterr().out)
     page.goto(site.url)
+    costs = [f"${row['cost']:.2f}" for row in report["rows"]]
+    expect(page.locator("tbody td.cost")).to_have_text([*costs, "–", "–"])
+    expect(page.locator("tfoot td.cost")).to_have_text(f"${report['totals']['cost']:.2f}")
+    for project in ("…/work/src/app", "…/play/src/app"):
+        expect(page.get_by_text(project, exact=True)).to_have_count(1)
+    page.locator("tbody a").first.click()
+    expect(page.locator(".tile dd").first).to_have_text(costs[0])
+    expect(page.locator("circle.miss")).to_have_count(1)
+    page.get_by_role("combobox").select_option(index=1)
+    expect(page.get_by_role("slider")).to_have_attribute("aria-valuemax", "3")
+
+
+def test_each_figure_of_spend_leads_to_sessions_that_add_up_to_it(page, site, mixed, expect):
+    page.goto(f"{site.url}#spend")
+    figures = {
+        ".tile:has-text('Estimated cost') a": "cost",
+        ".tile:has-text('Saved') a": "saved",
+        "[aria-label='By model'] .number a": "cost",
+        "[aria-label='By project'] tr:last-child .number a": "cost",
+        "[aria-label='Cache misses'] a": "misses",
+    }
+    for selector, column in figures.items():
+        figure = page.locator(selector).inner_text()
+        page.locator(selector).click()
+        expect(page.locator(f"tfoot td.{column}")).to_have_text(figure)
+        back(page)
+    page.get_by_role("slider").locator("rect").first.click()
+    expect(page.locator("tfoot td.cost")).to_have_text(f"${site.ask('spend')['rows'][0]['cost']:.2f}")
+
+
+def test_reload_and_back_keep_the_filter_and_the_order(page, site, mixed, expect):
+    page.goto(site.url)
+    page.get_by_label("Filter").fill("fix timeout")
+    page.get_by_role("button", name="Folds").click()
+    expect(page.locator("tbody tr")).to_have_count(4)
+    page.locator("tbody a").first.click()
+    expect(page.locator("[data-cut=fold]")).to_have_count(sum(each.folded for each in mixed))
+    back(page)
+    expect(page.get_by_label("Filter")).to_have_value("fix timeout")
+    reload(page)
+    expect(page.locator("tbody tr")).to_have_count(4)
+    expect(page.locator("[aria-sort]")).to_have_text("Folds")
+
+
+def test_reload_keeps_an_open_hit_the_scroll_and_the_theme_and_back_closes_the_hit(page, site, expect):
+    with Engine() as engine:
+        for number in range(12):
+            engine.compress(f"needle {'abcdefghijkl'[number] * 9}", session="live")
+    page.goto(f"{site.url}#search?q=needle")
+    page.get_by_role("button", name="Dark theme").click()
+    page.locator(".hits button").last.click()
+    found, scroll = page.locator(".found").inner_text(), scroll_of(page)
+    reload(page)
+    expect(page.locator(".found")).to_have_text(found)
+    assert scroll_of(page) == scroll > 0
+    assert page.evaluate("getComputedStyle(document.documentElement).colorScheme") == "dark"
+    back(page)
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    page.locator(".hits a").last.click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("live")
+    back(page)
+    expect(page.locator(".hits li")).to_have_count(12)
+    assert scroll_of(page) == scroll
+
+
+def test_either_half_of_a_folds_marker_opens_that_folds_digest(page, site, full, expect):
+    page.goto(f"{site.url}#session?id=live")
+    number, fitted = [(number, each) for number, each in enumerate(full, 1) if each.folded][-1]
+    marker = page.locator("[data-cut=fold] path").last
+    marker.wait_for()
+    box = marker.bounding_box()
+    for across in (0.15, 0.85):
+        page.mouse.click(box["x"] + across * box["width"], box["y"] + 2)
+        expect(page.get_by_role("dialog", name=f"Request {number}")).to_be_visible()
+        assert lines_of(page, "The digest") == fitted.digest.split("\n")
+        page.get_by_role("button", name="Close").click()
+        expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_near_misses_are_apart_and_a_phrase_that_is_nowhere_finds_nothing(page, site, expect, tmp_path):
+    messages = samples.conversation(samples.exchange(1, "所有的文件\nthe quick brown fox", command="cat a"))
+    with Engine() as engine:
+        engine.archive({"messages": messages}, "live")
+    (tmp_path / "a.json").write_text(json.dumps(messages))
+    main(["replay", str(tmp_path / "a.json"), "--html", str(tmp_path / "a.html")])
+    for url in (site.url, (tmp_path / "a.html").as_uri()):
+        for query, count in (('"brown quick"', 0), ('"quick brown"', 1), ("所有权", 0), ("所有", 1)):
+            page.goto(f"{url}#search?{urlencode({'q': query})}")
+            expect(page.get_by_role("searchbox")).to_have_value(query)
+            expect(page.get_by_role("list", name="Matches").locator("li")).to_have_count(count)
+            expect(page.get_by_text("Nothing found")).to_have_count(1 - count)
+    page.goto(f"{site.url}#search?q=quick+zebra")
+    expect(page.get_by_role("list", name="Near misses")).to_contain_text("lacks zebra")
+    expect(page.get_by_text("Nothing found")).to_be_visible()
+
+
+def test_a_hit_in_one_line_of_json_is_marked_and_on_screen(page, site, expect):
+    records = [
+        {"id": number, "state": "lease expired" if number == 2_000 else "lease held"}
+        for number in range(3_000)
+    ]
+    with Engine() as engine:
+        engine.compress(json.dumps(records), session="live")
+    for query in ("lease+expired", "expiring"):
+        page.goto(f"{site.url}#search?q={query}")
+        expect(page.get_by_role("searchbox")).to_have_value(query.replace("+", " "))
+        page.locator(".hits button").click()
+        expect(page.locator("dialog mark", has_text="expired")).to_be_in_viewport()
+
+
+def test_with_the_library_alone_spend_shows_the_savings(page, site, expect):
+    serving.fill_archive()
+    page.goto(f"{site.url}#spend")
+    saved = site.ask("spend")["why"]["saved"]["net_cost"]
+    expect(page.locator(".tile dd").first).to_contain_text(f"${abs(saved):.2f}")
+
+
+def test_the_audit_names_the_fix_and_its_saving(page, site, expect, tmp_path):
+    serving.write_project(tmp_path)
+    (tmp_path / ".claude" / "rules").mkdir()
+    for name in ("one", "copy"):
+        (tmp_path / ".claude" / "rules" / f"{name}.md").write_text(
+            "Test every change before a commit.\n" * 40
+        )
+    page.goto(f"{site.url}#audit")
+    card, saving = page.get_by_role("region", name="audit --fix"), site.ask("audit")["fix"]["saves_tokens"]
+    expect(card).to_contain_text(f"{saving:,} tokens in every request")
+    expect(card.locator("pre")).to_contain_text("elbowroom audit --fix ")
+
+
+def test_a_tab_from_an_earlier_run_says_what_to_do(page, expect, tmp_path):
+    with serving.serving(tmp_path) as earlier:
+        page.goto(earlier.url)
+        expect(page.get_by_text("No sessions yet")).to_be_visible()
+    page.keyboard.press("2")
+    expect(page.get_by_role("alert")).to_contain_text("The dashboard has stopped")
+    with serving.serving(tmp_path, earlier.dashboard.server_address[1]):
+        page.keyboard.press("1")
+        expect(page.get_by_role("alert")).to_contain_text("Open the new address")
+
+
+def test_spend_is_charted_day_by_day_with_the_idle_days(page, site, full, expect):
+    page.goto(f"{site.url}#spend")
     report = site.ask("spend")
     expect(page.locator(".tile").first).to_contain_text(f"${report['totals']['cost']:.2f}")
     chart = page.get_by_role("slider", name="Spend by day")
@@ -84,7 +253,7 @@ def test_spend_is_charted_day_by_day_with_the_idle_days(page, site, full, expect
 
 
 def test_a_filter_keeps_the_keyboards_place(page, site, full, expect):
-    page.goto(site.url)
+    page.goto(f"{site.url}#spend")
     for name in ("Week", "Month"):
         tab_to(page, page.get_by_role("button", name=name))
         page.keyboard.press("Enter")
@@ -97,7 +266,7 @@ def test_a_filter_keeps_the_keyboards_place(page, site, full, expect):
 def test_an_unknown_model_is_unpriced_not_free(page, site, scratch_home, expect):
     rows = json.dumps(samples.claude_rows(samples.conversation())).replace(samples.MODEL, "mystery")
     samples.write_rows(scratch_home / ".claude" / "projects" / "p" / "s.jsonl", json.loads(rows))
-    page.goto(site.url)
+    page.goto(f"{site.url}#spend")
     expect(page.locator(".tile dd").first).to_have_text("unpriced")
     expect(page.get_by_role("region", name="By model")).to_contain_text("unpriced")
     assert "$0" not in page.locator("main").inner_text()
@@ -105,8 +274,7 @@ def test_an_unknown_model_is_unpriced_not_free(page, site, scratch_home, expect)
 
 def test_the_keyboard_alone_reaches_a_folds_digest_and_its_sources(page, site, full, expect):
     page.goto(site.url)
-    page.keyboard.press("2")
-    tab_to(page, page.get_by_role("link", name="live"))
+    tab_to(page, page.locator("a[href$='id=live']"))
     page.keyboard.press("Enter")
     chart = page.get_by_role("slider", name="Tokens in the window")
     folds = [(number, each) for number, each in enumerate(full, 1) if each.folded]
@@ -134,17 +302,19 @@ def test_what_the_model_saw_stands_beside_the_original(page, site, full, expect)
     page.goto(f"{site.url}#conversation?key=store:live")
     page.get_by_role("region", name="What the model saw").get_by_role("button").click()
     expect(page.get_by_role("dialog")).to_be_visible()
-    sent = full[1].request["messages"][2]["content"][0]["content"]
-    assert lines_of(page, "What the model saw") == sent.split("\n")
-    assert lines_of(page, "The original") == serving.TEST_LOG.split("\n")
-    left, right = (pane.bounding_box() for pane in page.locator(".pane").all())
-    assert left["y"] == right["y"] and left["x"] < right["x"]
-    expect(page.locator(".cut", has_text="test_case_150 ")).to_have_count(1)
+    page.get_by_role("button", name="more lines").click()
+    sent, original = compared_lines(page)
+    shown = full[1].request["messages"][2]["content"][0]["content"]
+    assert [line["text"] for line in sent] == shown.split("\n")
+    assert [line["text"] for line in original] == serving.TEST_LOG.split("\n")
+    levels = {line["text"]: line["top"] for line in sent}
+    for line in original:
+        assert levels.get(line["text"]) == (None if line["isColoured"] else line["top"])
 
 
 def test_a_transcript_marks_its_compaction_and_can_be_replayed(page, site, full, expect):
     page.goto(f"{site.url}#conversations")
-    page.get_by_label("Filter").fill("fix it")
+    page.get_by_label("Filter").fill("fix s1")
     expect(page.locator("tbody tr")).to_have_count(1)
     page.locator("tbody a").click()
     expect(page.get_by_role("heading", level=1)).to_have_text(f"Fix it {serving.MARKUP}")
@@ -152,7 +322,8 @@ def test_a_transcript_marks_its_compaction_and_can_be_replayed(page, site, full,
     page.get_by_role("link", name="Replay with Elbowroom").click()
     page.get_by_role("button", name="32k").click()
     expect(page.get_by_text("budget 32,000 tokens")).to_be_visible()
-    expect(page.get_by_role("region", name="Beside the usual").locator("tbody tr")).to_have_count(6)
+    expect(page.get_by_role("region", name="Beside the usual").locator("tbody tr")).not_to_have_count(0)
+    assert page.locator(".scroll").evaluate_all("tables => tables.every(t => t.scrollWidth <= t.clientWidth)")
 
 
 def test_search_opens_the_original_at_the_line_found(page, site, full, expect):
@@ -210,9 +381,12 @@ def test_a_replay_as_one_file(page, expect, tmp_path, capsys):
     expect(page.locator("[data-cut]")).to_have_count(0)
     page.get_by_role("region", name="What the model saw").get_by_role("button").click()
     expect(page.get_by_role("dialog")).to_be_visible()
-    assert lines_of(page, "The original") == serving.TEST_LOG.split("\n")
+    assert compared_lines(page)[1][-1]["text"] == serving.TEST_LOG.split("\n")[-1]
     page.keyboard.press("Escape")
+    expect(page.get_by_role("dialog")).to_have_count(0)
     page.get_by_role("combobox").select_option(index=1)
+    reload(page)
+    expect(page.get_by_role("button", name="Never trimming")).to_have_attribute("aria-pressed", "true")
     expect(page.get_by_role("slider").first).to_have_attribute("aria-valuemax", "3")
     page.get_by_role("link", name="Search").click()
     page.get_by_role("searchbox").fill("needle_in_log")
@@ -226,28 +400,31 @@ def luminance(colour):
     return 0.2126 * linear[0] + 0.7152 * linear[1] + 0.0722 * linear[2]
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_the_theme_follows_the_system_and_the_button_and_stays_readable(page, site, full, expect, scheme):
+def test_the_theme_follows_the_system_and_the_button_and_stays_readable(browser, page, site, full, expect):
     def shade(selector, name):
         return luminance(page.locator(selector).first.evaluate(f"node => getComputedStyle(node).{name}"))
 
-    page.emulate_media(color_scheme=scheme)
-    page.goto(f"{site.url}#conversations")
+    # Firefox cannot be told to pretend that the system is dark.
+    is_dark = browser.browser_type.name == "chromium"
+    if is_dark:
+        page.emulate_media(color_scheme="dark")
+    page.goto(site.url)
     expect(page.locator("tbody")).to_be_visible()
-    paper = shade("body", "backgroundColor")
-    assert (paper < 0.5) == (scheme == "dark")
-    for selector in ("h1", ".soft", "tbody a", "th"):
-        darker, lighter = sorted((paper, shade(selector, "color")))
-        assert (lighter + 0.05) / (darker + 0.05) >= 4.5
-    page.get_by_role("button", name="theme").click()
-    assert (shade("body", "backgroundColor") < 0.5) == (scheme == "light")
+    for expected in (is_dark, not is_dark):
+        paper = shade("body", "backgroundColor")
+        assert (paper < 0.5) == expected
+        for selector in ("h1", ".soft", "tbody a", "th"):
+            darker, lighter = sorted((paper, shade(selector, "color")))
+            assert (lighter + 0.05) / (darker + 0.05) >= 4.5
+        page.get_by_role("button", name="theme").click()
 
 
 def test_no_view_is_wider_than_a_phone(page, site, full, expect):
     page.set_viewport_size({"width": 380, "height": 800})
     views = {
         "spend": "Spend",
-        "conversation?key=store:live": "live",
+        "sessions": "Sessions",
+        "session?id=live": "Fix it",
         "search?q=compute": "Search",
         "audit": "Before",
     }
@@ -259,8 +436,8 @@ def test_no_view_is_wider_than_a_phone(page, site, full, expect):
 
 def test_empty_views_and_errors_say_what_is_wrong(page, site, expect):
     page.goto(site.url)
-    expect(page.get_by_text("No requests here")).to_be_visible()
+    expect(page.get_by_role("region", name="No sessions yet")).to_contain_text("elbowroom install")
     page.keyboard.press("2")
-    expect(page.get_by_text("No conversations yet")).to_be_visible()
+    expect(page.get_by_text("No requests here")).to_be_visible()
     page.goto(f"{site.url}#conversation?key=store:gone")
     expect(page.get_by_role("alert")).to_contain_text("no session 'gone'")

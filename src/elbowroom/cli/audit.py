@@ -7,7 +7,6 @@ import sys
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import TextIO
 
 import msgspec
@@ -160,9 +159,9 @@ def run_audit(args: argparse.Namespace) -> int:
         baseline = parse_baseline(read_input(args.baseline, _LIMIT_BASELINE_BYTES), args.baseline)
     report = Audit(args.directory, _options(args)).report()
     if args.html:
-        from elbowroom.dashboard.page import audit_page
+        from elbowroom.dashboard.export import audit_page, write_page
 
-        Path(args.html).write_text(audit_page(msgspec.to_builtins(report)), "utf-8", "replace")
+        write_page(args.html, audit_page(report))
     if args.json:
         print_json(report)
     else:

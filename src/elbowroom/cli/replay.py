@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from itertools import pairwise
-from pathlib import Path
 
 from rich import box
 from rich.console import Console
@@ -17,7 +16,7 @@ from rich.text import Text
 
 from elbowroom._base.plurals import counted
 from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input
-from elbowroom.dashboard.page import replay_page
+from elbowroom.dashboard.export import replay_page, write_page
 from elbowroom.dashboard.sessions import ReplayView
 from elbowroom.engine import Engine
 from elbowroom.errors import BadInput, BudgetError
@@ -154,12 +153,13 @@ def run_replay(args: argparse.Namespace) -> int:
         raise BadInput(f"found no conversation in {', '.join(args.files)}")
 
     report = report_of(batch.conversations, args.budget)
+    if args.html:  # first, because the reader of the output may stop early
+        write_page(args.html, replay_page(batch.view.answer(report)))
     if args.json:
         print_json(report)
     else:
         _show(report, batch.last_turns)
     if args.html:
-        Path(args.html).write_text(replay_page(batch.view.answer(report)), encoding="utf-8")
         errors.print(printable(f"Wrote {args.html}"), soft_wrap=True)
     elif args.example and not args.json:
         print("Add --html FILE to explore it in a browser, or try --latest in your project.")

@@ -11,17 +11,13 @@ from typing import Any
 from elbowroom._base.home import default_store, store_exists
 from elbowroom.audit import audit_json
 from elbowroom.audit.components import CLIENTS
-from elbowroom.cost import cost_report
+from elbowroom.cost.report import Books, open_books
 from elbowroom.dashboard import catalog
+from elbowroom.dashboard.comparison import Block, aligned
 from elbowroom.dashboard.server import Question
-from elbowroom.dashboard.sessions import (
-    ReplayView,
-    SessionView,
-    Shown,
-    archived_session,
-    logged_session,
-    shown,
-)
+from elbowroom.dashboard.sessions import ConversationView, ReplayView, conversation_view
+from elbowroom.dashboard.spending import Spending
+from elbowroom.dashboard.texts import Shown, shown, shown_around
 from elbowroom.errors import BadInput, StoreError
 from elbowroom.replay.playback import DEFAULT_BUDGET, Options, replay
 from elbowroom.replay.scores import report_of
@@ -48,6 +44,13 @@ def _one_of(parameters: Parameters, name: str, choices: tuple[str, ...]) -> str:
     return value
 
 
+def _day(parameters: Parameters, name: str) -> date | None:
+    try:
+        return date.fromisoformat(parameters[name]) if name in parameters else None
+    except ValueError:
+        raise BadInput(f"{name} must be a day such as 2026-06-30") from None
+
+
 class Answers:
     def __init__(self, store: str | None, directory: str) -> None:
         self._location = store or default_store()
@@ -59,11 +62,14 @@ class Answers:
         self._lock = threading.Lock()
         self.questions: dict[str, Question] = {
             "spend": self._spend,
+            "sessions": self._sessions,
+            "session": self._session,
             "conversations": self._conversations,
             "conversation": self._conversation,
             "replay": self._replay,
             "search": self._search,
             "text": self._text,
+            "alignment": self._alignment,
             "audit": self._audit,
         }
 
@@ -85,37 +91,55 @@ class Answers:
         for store in filter(None, (self._store, self._nothing)):
             store.close()
 
-    def _spend(self, parameters: Parameters) -> dict[str, Any]:
-        days = _number(parameters, "days", 0, 36_500)
-        filters: dict[str, Any] = {
-            "since": date.today() - timedelta(days=days - 1) if days else None,
-            "source": parameters.get("source"),
-        }
+    def _books(self, parameters: Parameters) -> tuple[Books, Store]:
+        days, since = _number(parameters, "days", 0, 36_500), _day(parameters, "since")
         store, warnings = self._archive_if_sound()
-        report = cost_report(_one_of(parameters, "by", _PERIODS), store=store, **filters)
+        books = open_books(
+            since=since or (date.today() - timedelta(days=days - 1) if days else None),
+            until=_day(parameters, "until"),
+            source=parameters.get("source"),
+            store=store,
+        )
+        books.warnings[:0] = warnings
+        return books, store
+
+    def _spend(self, parameters: Parameters) -> dict[str, Any]:
+        by = _one_of(parameters, "by", _PERIODS)
+        books, _ = self._books(parameters)
+        return {**books.report(by), "projects": books.report("project")["rows"]}
+
+    def _sessions(self, parameters: Parameters) -> dict[str, Any]:
+        return Spending(*self._books(parameters)).listing()
+
+    def _session(self, parameters: Parameters) -> dict[str, Any]:
+        """A session by its `id`, or by the `key` of the conversation to show."""
+        books, store = self._books({})
+        spending, conversation = Spending(books, store), None
+        if key := parameters.get("key"):
+            session, conversation = spending.catalog.find(key)
+        elif (session := spending.session(parameters.get("id", ""))).conversations:
+            conversation = session.conversations[0]
         return {
-            **report,
-            "warnings": [*warnings, *report["warnings"]],
-            "projects": cost_report("project", store=store, **filters)["rows"],
+            **spending.details(session.id),
+            "warnings": books.warnings,
+            "key": conversation and conversation.keys[0],
+            "conversation": conversation and conversation_view(conversation, store, model_table()),
         }
 
     def _conversations(self, parameters: Parameters) -> dict[str, Any]:
-        store, warnings = self._archive_if_sound()
-        transcripts, left_out = catalog.transcripts_listed()
-        listed = sorted([*transcripts, *catalog.sessions_listed(store)], key=lambda each: -each.time)
-        return {"conversations": listed, "warnings": [*warnings, *left_out]}
+        books, store = self._books({})
+        listed = [
+            {"key": each.keys[0], "id": each.id, "title": each.title(store) or each.id}
+            | {"source": each.source, "project": each.project, "time": each.time}
+            for each in catalog.Catalog(books.sessions, store).newest_first()
+        ]
+        return {"conversations": listed, "warnings": books.warnings}
 
-    def _conversation(self, parameters: Parameters) -> SessionView:
-        key = parameters.get("key", "")
-        if key.startswith(catalog.ARCHIVED):
-            return archived_session(self._archive(), key.removeprefix(catalog.ARCHIVED))
-        transcript = catalog.transcript_at(key)
-        store, warnings = self._archive_if_sound()
-        events = store.events(kinds=["compress", "recall", "fault"], session=transcript.id)
-        view = logged_session(
-            read_recording(transcript.path), catalog.listed(transcript).title, events, model_table()
-        )
-        view.warnings += warnings
+    def _conversation(self, parameters: Parameters) -> ConversationView:
+        books, store = self._books({})
+        _, conversation = catalog.Catalog(books.sessions, store).find(parameters.get("key", ""))
+        view = conversation_view(conversation, store, model_table())
+        view.warnings += books.warnings
         return view
 
     def _replay(self, parameters: Parameters) -> dict[str, Any]:
@@ -128,13 +152,27 @@ class Answers:
         return view.answer(report_of([replayed.summary], budget))
 
     def _search(self, parameters: Parameters) -> dict[str, Any]:
-        session = parameters.get("session")
-        hits = self._archive().search(parameters.get("q", ""), session=session, limit=_MOST_HITS)
+        """A session's subagents are archived under names of their own, and are searched with it."""
+        store, session = self._archive(), parameters.get("session")
+        names: list[str | None] = [session]
+        if session:
+            names += (each.id for each in store.sessions() if each.id.startswith(f"{session}/"))
+        query, role = parameters.get("q", ""), parameters.get("role")
+        hits = [
+            hit for name in names for hit in store.search(query, session=name, role=role, limit=_MOST_HITS)
+        ]
+        if len(names) > 1:
+            hits.sort(key=lambda hit: (hit.partial, -hit.score))
         scope = f"the session {session}" if session else "every session of the archive"
-        return {"hits": hits, "scope": f"{scope}, but not the clients' transcripts"}
+        return {"hits": hits[:_MOST_HITS], "scope": scope}
 
     def _text(self, parameters: Parameters) -> Shown:
-        return shown(self._archive().read(parameters.get("ref", "")))
+        text = self._archive().read(parameters.get("ref", ""))
+        return shown_around(text, _number(parameters, "line", 1, 10**10), parameters.get("words", ""))
+
+    def _alignment(self, parameters: Parameters) -> list[Block]:
+        read = self._archive().read
+        return aligned(*(shown(read(parameters.get(name, ""))).text for name in ("shown", "ref")))
 
     def _audit(self, parameters: Parameters) -> dict[str, Any]:
         return audit_json(self._directory, client=_one_of(parameters, "client", CLIENTS))

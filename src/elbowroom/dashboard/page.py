@@ -11,8 +11,12 @@ from typing import Any
 
 import msgspec
 
+from elbowroom.transcripts.locations import TITLES
+
 # In the order in which they depend on each other.
-_SCRIPTS = "elements data charts reader window conversations replay search audit spend app"
+_SCRIPTS = (
+    "elements data place charts reader comparison window sessions spend session replay search audit app"
+)
 
 
 def _asset(name: str) -> str:
@@ -32,7 +36,7 @@ def render_page(tabs: Sequence[str], answers: Mapping[str, Any] | None = None) -
     """With `answers` the page stands alone; without, it asks the server that it came from."""
     style = _asset("style.css")
     script = "\n".join(['"use strict";', *(_asset(f"{name}.js") for name in _SCRIPTS.split())])
-    data = to_json({"live": answers is None, "tabs": tabs, "answers": answers or {}})
+    data = to_json({"live": answers is None, "tabs": tabs, "clients": TITLES, "answers": answers or {}})
     policy = [
         "default-src 'none'",
         f"style-src {_allowed(style)}",
@@ -61,12 +65,3 @@ def render_page(tabs: Sequence[str], answers: Mapping[str, Any] | None = None) -
 </body>
 </html>
 """
-
-
-def audit_page(report_json: dict[str, Any]) -> str:
-    return render_page(["audit"], {"audit": report_json})
-
-
-def replay_page(answer: dict[str, Any]) -> str:
-    """`answer` comes from a `ReplayView`."""
-    return render_page(["replay", "search"], {"replay": answer})

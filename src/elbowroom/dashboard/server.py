@@ -19,7 +19,7 @@ from elbowroom.errors import BadInput, ElbowroomError, UnknownReference
 Question = Callable[[Mapping[str, str]], Any]
 
 _LOOPBACK = "127.0.0.1"
-_TABS = ("spend", "conversations", "search", "audit")
+_TABS = ("sessions", "spend", "search", "audit")
 _HEADERS = {
     "Cache-Control": "no-store",
     "Content-Security-Policy": "frame-ancestors 'none'",
@@ -28,6 +28,7 @@ _HEADERS = {
     "X-Content-Type-Options": "nosniff",
 }
 _REFUSAL = "Open the address that `elbowroom dashboard` printed. It is different for each run.\n"
+_EARLIER_RUN = "This tab is from an earlier run. Open the new address that `elbowroom dashboard` printed."
 
 
 def _is_same(given: str, secret: str) -> bool:
@@ -83,6 +84,8 @@ class _Handler(BaseHTTPRequestHandler):
             self._send(HTTPStatus.FORBIDDEN, "text/plain", _REFUSAL)
         elif self.server.redeem(token) or (not slash and _is_same(token, self.server.token)):
             self._send(HTTPStatus.SEE_OTHER, "text/plain", "", Location=f"/{self.server.token}/")
+        elif not _is_same(token, self.server.token) and rest.startswith("api/"):
+            self._send(HTTPStatus.FORBIDDEN, "application/json", to_json({"error": _EARLIER_RUN}))
         elif not _is_same(token, self.server.token):
             self._send(HTTPStatus.FORBIDDEN, "text/plain", _REFUSAL)
         elif not rest:

@@ -1,78 +1,51 @@
-"""A conversation's window request by request, from the archive's events or from a client's transcript."""
+"""What the page shows of one conversation, as it ran or as it was replayed."""
 
 from __future__ import annotations
 
 import heapq
 from collections import Counter, deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
 from msgspec import Struct
 
-from elbowroom._base.references import REFERENCE, ref_of
+from elbowroom._base.references import REFERENCE
 from elbowroom.conversation.actions import one_line
+from elbowroom.dashboard.catalog import Conversation
+from elbowroom.dashboard.comparison import Block, aligned
+from elbowroom.dashboard.texts import Bundle, Shown
+from elbowroom.dashboard.windows import (
+    ShownTurn,
+    fitted_turns,
+    logged_turns,
+    merged,
+    with_sizes_before,
+)
 from elbowroom.errors import BadInput, UnknownReference
 from elbowroom.models import ModelTable
 from elbowroom.replay.playback import Replayed
-from elbowroom.replay.scores import Report, Turn
+from elbowroom.replay.scores import Report
 from elbowroom.replay.timeline import ShownOutput, Timeline
 from elbowroom.store import Event, Store
-from elbowroom.transcripts import Recording
-
-# A browser slows down on more, and `elbowroom recall` has no such limit.
-MOST_SHOWN_CHARS = 2_000_000
-
-
-class Shown(Struct, frozen=True):
-    text: str
-    chars: int  # of the whole original
-    whole: bool
-    kind: str = ""
-    label: str = ""
-    session: str = ""
-
-
-def shown(text: str, kind: str = "", label: str = "", session: str = "") -> Shown:
-    return Shown(text[:MOST_SHOWN_CHARS], len(text), len(text) <= MOST_SHOWN_CHARS, kind, label, session)
-
-
-class Bundle:
-    """Texts that travel with an answer because the archive does not hold them. The first to come get room."""
-
-    def __init__(self, most_chars: int) -> None:
-        self.texts: dict[str, Shown] = {}
-        self.left_out: set[str] = set()
-        self._room = most_chars
-
-    def add(self, text: str, kind: str, label: str = "", session: str = "") -> bool:
-        """Whether the text is new and had room."""
-        ref, item = ref_of(text), shown(text, kind, label, session)
-        if ref in self.texts:
-            return False
-        if len(item.text) > self._room:
-            self.left_out.add(ref)
-            return False
-        self._room -= len(item.text)
-        self.texts[ref] = item
-        return True
-
+from elbowroom.transcripts import Recording, read_recording
 
 _LABEL_CHARS = 140
 _LARGEST_OUTPUTS = 100
 _MOST_TEXT_CHARS = 8_000_000
 
 
-class SessionView(Struct):
+class ConversationView(Struct):
     id: str
     title: str
     source: str
     model: str
     project: str
-    turns: list[Turn]
+    turns: list[ShownTurn]
     compressed: list[ShownOutput]
     recalls: list[int]  # the tokens that each brought back
     warnings: list[str]
+    compactions: list[Event]  # the digests for a host's own compactions that no turn shows
     largest_outputs: list[ShownOutput] = []
     texts: dict[str, Shown] = {}
 
@@ -96,99 +69,49 @@ def _faults(events: Iterable[Event]) -> list[str]:
     return [f"Fault in {text}" + (f" ({count} times)" if count > 1 else "") for text, count in faults.items()]
 
 
-def _fitted_turn(event: Event) -> Turn:
-    data = event.data
-    return Turn(
-        data["tokens_after"],
-        data["kinds"],
-        data["tokens_before"],
-        event.time,
-        budget=data.get("budget"),
-        cached=data.get("cached_tokens"),
-        cut="fold" if data.get("folded") else None,
-        digest=data.get("digest"),
+def conversation_view(conversation: Conversation, store: Store, models: ModelTable) -> ConversationView:
+    events = [event for each in conversation.archived for event in store.events(session=each.id)]
+    events.sort(key=lambda event: event.time)
+    view = ConversationView(
+        id=conversation.id,
+        title=conversation.title(store) or conversation.id,
+        source=conversation.source,
+        model=next((event.data.get("model", "") for event in reversed(events) if event.kind == "fit"), ""),
+        project=conversation.project,
+        turns=fitted_turns(events),
+        compressed=compressed_outputs(events),
+        recalls=_recalls(events),
+        warnings=_faults(events),
+        compactions=[event for event in events if event.kind == "compact"],
     )
+    if conversation.transcript:
+        try:
+            _add_recording(view, read_recording(conversation.transcript.path), models)
+        except BadInput as error:  # its cost and the archive's records can still be shown
+            view.warnings.append(str(error))
+    return view
 
 
-def archived_session(store: Store, session: str) -> SessionView:
-    found = next((each for each in store.sessions() if each.id == session), None)
-    if found is None:
-        raise BadInput(f"the archive has no session {session!r}")
-    events = store.events(session=session)
-    fits = [event for event in events if event.kind == "fit"]
-    return SessionView(
-        session,
-        session,
-        "store",
-        fits[-1].data.get("model", "") if fits else "",
-        found.project,
-        [_fitted_turn(event) for event in fits],
-        compressed_outputs(events),
-        _recalls(events),
-        _faults(events),
-    )
-
-
-def _as_reported(kinds: Mapping[str, int], reported: int | None) -> dict[str, int]:
-    """The provider's count is the truth. What it has over the log's is system prompt, tools and thinking."""
-    logged = sum(kinds.values())
-    if reported and reported < logged:
-        kinds = {kind: tokens * reported // logged for kind, tokens in kinds.items()}
-        return {
-            **kinds,
-            max(kinds, key=kinds.__getitem__): max(kinds.values()) + reported - sum(kinds.values()),
-        }
-    return {**kinds, "unlogged": reported - logged} if reported else dict(kinds)
-
-
-def _logged_turns(timeline: Timeline) -> list[Turn]:
-    recording = timeline.recording
-    summaries = dict(zip(recording.compactions, recording.summaries, strict=True))
-    counts = dict(enumerate(recording.prompt_tokens))
-    kinds, turns = Counter(timeline.fixed), []
-    start, digest, unlogged = 0, None, 0
-    for end in timeline.ends:
-        compacted = False
-        for position in range(start, end + 1):
-            # A compaction at `end` came before this request's answer, and so before the request.
-            if (summary := summaries.pop(position, None)) is not None:
-                kinds = Counter({**timeline.fixed, "digest": timeline.counter.count(summary)})
-                digest, compacted = ref_of(summary) if summary else None, True
-            if position < end:
-                kinds.update(timeline.entries[position].kinds)
-        # A request without a count of its own is taken to hide as much as the one before.
-        sized = _as_reported(+kinds, counts.get(end) or kinds.total() + unlogged)
-        unlogged, tokens, start = sized.get("unlogged", 0), sum(sized.values()), end
-        turn = Turn(tokens, sized, tokens, timeline.time_at(end), timeline.label_at(end), digest=digest)
-        turn.cut = "compaction" if compacted else None
-        turns.append(turn)
-    return turns
-
-
-def logged_session(
-    recording: Recording, title: str, events: Sequence[Event], models: ModelTable
-) -> SessionView:
-    """`events` are what Elbowroom's hooks recorded in the same session."""
+def _add_recording(view: ConversationView, recording: Recording, models: ModelTable) -> None:
     timeline = Timeline(recording, models.tokenizer(recording.model))
     bundle = Bundle(_MOST_TEXT_CHARS)
-    for summary in recording.summaries:
+    for summary in (*recording.summaries, *recording.digests.values()):
         bundle.add(summary, "summary")
-    largest = heapq.nlargest(_LARGEST_OUTPUTS, timeline.outputs(), key=lambda pair: pair[0].tokens_before)
+    distinct = dict(timeline.outputs()).items()
+    largest = heapq.nlargest(_LARGEST_OUTPUTS, distinct, key=lambda pair: pair[0].tokens_before)
     for _, text in largest:
         bundle.add(text, "result")
-    return SessionView(
-        recording.id,
-        title,
-        recording.client,
-        recording.model,
-        recording.project,
-        _logged_turns(timeline),
-        compressed_outputs(events),
-        _recalls(events),
-        [*recording.warnings, *_faults(events)],
-        [output for output, _ in largest],
-        bundle.texts,
-    )
+    view.model = recording.model or view.model
+    view.turns = merged(logged_turns(timeline), view.turns, recording.client)
+    view.compactions = _unplaced(view.compactions, view.turns)
+    view.warnings[:0] = recording.warnings
+    view.largest_outputs, view.texts = [output for output, _ in largest], bundle.texts
+
+
+def _unplaced(compactions: Sequence[Event], turns: Sequence[ShownTurn]) -> list[Event]:
+    """Those after the last request. The transcript shows the others, and the subagents' their own."""
+    last = max((turn.answered or turn.time or 0.0 for turn in turns), default=0.0)
+    return [event for event in compactions if event.time > last]
 
 
 # Shared between the conversations of one page.
@@ -201,6 +124,7 @@ class ReplayView:
         self._details: list[dict[str, Any]] = []
         self._texts: dict[str, Shown] = {}
         self._left_out: set[str] = set()
+        self._alignments: dict[str, list[Block]] = {}
 
     def add(self, replayed: Replayed, store: Store) -> None:
         bundle, name = Bundle(self._chars_each), replayed.summary.id
@@ -231,7 +155,12 @@ class ReplayView:
             for ref in REFERENCE.findall(unread.popleft()):
                 fetch(ref, "shown")
 
-        self._details.append({"windows": replayed.windows, "outputs": outputs})
+        windows = {policy: with_sizes_before(turns) for policy, turns in replayed.windows.items()}
+        self._details.append({"windows": windows, "outputs": outputs})
+        for output in outputs:
+            if output.ref in bundle.texts and output.shown in bundle.texts:
+                pair = bundle.texts[output.shown].text, bundle.texts[output.ref].text
+                self._alignments[f"{output.shown} {output.ref}"] = aligned(*pair)
         self._texts.update(bundle.texts)
         self._left_out |= bundle.left_out
 
@@ -239,4 +168,10 @@ class ReplayView:
         scope = f"the {len(self._texts):,} texts of this file"
         if left_out := len(self._left_out - self._texts.keys()):
             scope += f"; {left_out:,} more did not fit in it"
-        return {"report": report, "details": self._details, "texts": self._texts, "scope": scope}
+        return {
+            "report": report,
+            "details": self._details,
+            "texts": self._texts,
+            "alignments": self._alignments,
+            "scope": scope,
+        }

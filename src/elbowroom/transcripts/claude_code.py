@@ -536,6 +536,8 @@ class ClaudeRecorder:
                 recording.summaries.append("")
             elif node.role == "summary" and recording.summaries:
                 recording.summaries[-1] = "\n".join(text_at(block, "text") for block in node.blocks)
+                if recording.summaries[-1].startswith(MARK):
+                    recording.digests[recording.compactions[-1]] = recording.summaries[-1]
             elif node.role == "assistant" and node.blocks:
                 # Each block of an answer has its own row, and the first results may be logged between them.
                 if not answer_id or node.message_id != answer_id:

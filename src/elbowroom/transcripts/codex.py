@@ -258,7 +258,11 @@ class CodexRecorder:
             recording.compactions.append(len(self._items))
             recording.summaries.append(text_at(payload, "message"))
         elif payload.get("role") == "developer" and _opening(payload).startswith(f"{MARK} digest"):
-            pass  # like Codex's own summary, it only repeats the history
+            # Like Codex's own summary, it only repeats the history.
+            if recording.compactions:
+                recording.digests[recording.compactions[-1]] = "\n".join(
+                    text_at(block, "text") for block in tables_at(payload, "content")
+                )
         elif kind == "response_item" and subtype and subtype not in _BOOKKEEPING:
             if _is_answer(payload) and not (self._items and _is_answer(self._items[-1])):
                 self._answer = len(self._items)

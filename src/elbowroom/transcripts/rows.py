@@ -133,6 +133,7 @@ class Recording(Struct):
     client: str = ""
     project: str = ""
     typed: dict[str, str] = {}  # for each text that the client wrote, the user's own words in it, or ""
+    digests: dict[int, str] = {}  # what Elbowroom put beside a summary, by the compaction's index above
 
 
 class StoredSession(Struct):

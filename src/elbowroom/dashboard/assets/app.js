@@ -1,13 +1,16 @@
 // The frame around the views: tabs, theme, keys and the address.
 
 const VIEWS = new Map([
+  ["sessions", { title: "Sessions", render: sessionsView }],
+  ["session", { title: "Session", render: sessionView, tab: "sessions" }],
   ["spend", { title: "Spend", render: spendView }],
-  ["conversations", { title: "Conversations", render: conversationsView }],
-  ["conversation", { title: "Conversation", render: conversationView, tab: "conversations" }],
-  ["replay", { title: "Replay", render: replayView, tab: PAGE.live ? "conversations" : "replay" }],
+  ["replay", { title: "Replay", render: replayView, tab: PAGE.live ? "sessions" : "replay" }],
   ["search", { title: "Search", render: searchView }],
   ["audit", { title: "Audit", render: auditView }],
 ]);
+
+// As release 0.1.0 named them.
+const OLD_NAMES = new Map([["conversations", "sessions"], ["conversation", "session"]]);
 
 const main = h("main", { tabindex: -1 });
 const progress = h("div", { class: "progress", role: "progressbar", "aria-label": "Loading", hidden: true });
@@ -18,8 +21,14 @@ let latestVisit = 0;
 let shownView = "";
 
 async function visit() {
-  const [asked, query] = location.hash.slice(1).split("?");
+  const { view: given, parameters } = here();
+  const asked = OLD_NAMES.get(given) ?? given;
   const name = PAGE.tabs.includes(VIEWS.get(asked)?.tab ?? asked) ? asked : PAGE.tabs[0];
+  if (name !== given) history.replaceState(history.state, "", address(name, parameters));
+  if (addressWith(CLOSED) === drawnAddress) return drawReading();
+  drawnAddress = null;
+  removeDialog();
+  readings.clear();
   const view = VIEWS.get(name);
   const current = ++latestVisit;
   tabs.forEach((tab, index) => {
@@ -28,18 +37,25 @@ async function visit() {
   });
   main.setAttribute("aria-busy", "true");
   progress.hidden = false;
-  const content = await view.render(Object.fromEntries(new URLSearchParams(query))).catch(failure);
-  if (current !== latestVisit) return;
+  const content = await view.render(parameters).catch(failure);
+  if (current !== latestVisit) return null;
   // A choice that reloads its view keeps the keyboard's place.
-  const group = name === shownView && document.activeElement.closest(".choice")?.getAttribute("aria-label");
+  const group = name === shownView && document.activeElement.closest(".choice, select")?.getAttribute("aria-label");
   shownView = name;
-  document.querySelector("dialog")?.close();
-  document.title = `${view.title} · Elbowroom`;
   replace(main, content).setAttribute("aria-busy", "false");
+  document.title = `${main.querySelector("h1")?.textContent ?? view.title} · Elbowroom`;
   progress.hidden = true;
-  if (!group) scrollTo(0, 0);
-  const target = main.querySelector(group ? `[aria-label="${group}"] [aria-pressed="true"]` : "[data-focus]");
+  drawnAddress = addressWith(CLOSED);
+  scrollTo(0, position().scroll ?? (group ? scrollY : 0));
+  position({ scroll: scrollY });
+  const target = main.querySelector(group ? `[aria-label="${group}"] [aria-pressed="true"], select[aria-label="${group}"]` : "[data-focus]");
   (target ?? (current > 1 ? main : null))?.focus({ preventScroll: true });
+  return drawReading();
+}
+
+/** Between two views the old page is still there, and its scroll says nothing of the new one's. */
+function keepScroll() {
+  if (addressWith(CLOSED) === drawnAddress) position({ scroll: scrollY });
 }
 
 function themeButton() {
@@ -49,8 +65,10 @@ function themeButton() {
   const label = () => (button.textContent = isDark() ? "Light theme" : "Dark theme");
   const onclick = () => {
     root.dataset.theme = isDark() ? "light" : "dark";
+    stored("localStorage", "elbowroom theme", root.dataset.theme);
     label();
   };
+  root.dataset.theme = stored("localStorage", "elbowroom theme") ?? "";
   const button = h("button", { type: "button", onclick });
   system.addEventListener("change", label);
   label();
@@ -62,8 +80,8 @@ function onShortcut(event) {
   const name = event.key === "/" ? "search" : /^[1-9]$/.test(event.key) && PAGE.tabs[event.key - 1];
   if (!PAGE.tabs.includes(name)) return;
   event.preventDefault();
-  if (location.hash.startsWith(address(name))) main.querySelector("[data-focus]")?.focus();
-  if (name !== "search" || !location.hash.startsWith(address(name))) location.hash = address(name);
+  if (name === "search" && here().view === name) main.querySelector("[data-focus]")?.focus();
+  else go(name);
 }
 
 const logo = svg(
@@ -78,6 +96,8 @@ document.body.append(
   h("header", { class: "top" }, h("div", null, h("span", { class: "brand" }, logo, "Elbowroom"), h("nav", { "aria-label": "Views" }, tabs), themeButton())),
   main,
 );
+history.scrollRestoration = "manual";
 addEventListener("hashchange", visit);
+addEventListener("scroll", keepScroll, { passive: true });
 document.addEventListener("keydown", onShortcut);
 visit();

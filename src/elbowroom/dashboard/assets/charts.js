@@ -2,6 +2,8 @@
 
 const MARGIN = { left: 50, right: 6, top: 22, bottom: 24 };
 const TIP_WIDTH = 236;
+// A marker is wider than its position can be. Within so many pixels of its head, or of its stem, it is meant.
+const REACH = { head: 8, stem: 2 };
 
 function roundStep(span, steps) {
   const rough = span / steps;
@@ -35,10 +37,11 @@ function cursorTarget(event, at, count, stops) {
 
 /**
  * `draw(scale)` gives the shapes; `describe(index)` gives {title, remark, rows: [[name, value, color]]}.
- * Shift and an arrow jump between `stops`. Enter or a click calls `onPick(index)`.
+ * Shift and an arrow jump between `stops`, and the pointer snaps to `markers` and to thin `bars`.
+ * Enter or a click calls `onPick(index)`.
  */
 function chart(options) {
-  const { name, count, height = 280, draw, describe, stops = [], onPick } = options;
+  const { name, count, height = 280, draw, describe, stops = [], markers = [], bars = [], onPick } = options;
   const top = options.top || 1;
   const picture = svg("svg", { width: "100%", height, "aria-hidden": "true" });
   const cursor = svg("line", { class: "cursor", y1: MARGIN.top, y2: height - MARGIN.bottom, hidden: true });
@@ -67,8 +70,16 @@ function chart(options) {
     for (const each of [tip, cursor]) each.removeAttribute("hidden");
   }
   const hide = () => [tip, cursor].forEach((each) => each.setAttribute("hidden", ""));
-  const follow = (event) =>
-    show(Math.floor(((event.clientX - node.getBoundingClientRect().left - MARGIN.left) / width) * count));
+  function follow(event) {
+    const box = node.getBoundingClientRect();
+    const x = event.clientX - box.left;
+    const distance = (index) => Math.abs(scale.x(index) - x);
+    const reach = event.clientY - box.top <= MARGIN.top + REACH.stem ? REACH.head : REACH.stem;
+    const [marker] = markers.filter((index) => distance(index) <= reach).sort((a, b) => distance(a) - distance(b));
+    const index = Math.floor(((x - MARGIN.left) / width) * count);
+    const [bar] = bars.filter((each) => Math.abs(scale.x(each + 0.5) - x) <= REACH.head).sort((a, b) => Math.abs(a - index) - Math.abs(b - index));
+    show(marker ?? bar ?? index);
+  }
 
   onWidth(node, (outer) => {
     width = plotWidth();
@@ -177,8 +188,8 @@ function squarify(items, box) {
   return placed;
 }
 
-/** `items` are {name, group, value, color}. The map is one tab stop; arrows move through it. */
-function treemap(name, items, onSelect) {
+/** `items` are {name, group, value, color}, of which `first` may be selected. The map is one tab stop; arrows move through it. */
+function treemap(name, items, first, onSelect) {
   const bySize = (a, b) => b.value - a.value;
   const groups = [...new Set(items.map((item) => item.group))]
     .map((group) => items.filter((item) => item.group === group).sort(bySize))
@@ -192,11 +203,11 @@ function treemap(name, items, onSelect) {
       return [item, h("button", { type: "button", tabindex: -1, title: label, "aria-label": label, style, onclick: () => select(item) })];
     }),
   );
-  let selected = order[0];
-  function select(item) {
+  let selected = first ?? order[0];
+  function select(item, isByUser = true) {
     fill(cells.get(selected), { tabindex: -1, "aria-pressed": "false" }, []);
     fill(cells.get((selected = item)), { tabindex: 0, "aria-pressed": "true" }, []);
-    onSelect(item);
+    onSelect(item, isByUser);
   }
   function onkeydown(event) {
     const steps = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1, Home: -order.length, End: order.length };
@@ -216,6 +227,6 @@ function treemap(name, items, onSelect) {
       }
     }
   });
-  select(selected);
+  select(selected, false);
   return node;
 }

@@ -26,16 +26,33 @@ const known = (value) => value !== null && value !== undefined;
 
 const COMPACT = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
 const MOMENT = new Intl.DateTimeFormat(undefined, { dateStyle: "medium", timeStyle: "short" });
+const DAY = new Intl.DateTimeFormat(undefined, { dateStyle: "medium" });
 const whole = (value) => Math.round(value).toLocaleString("en");
 const short = (value) => COMPACT.format(Math.round(value)).replace("K", "k");
 const percent = (value) => (known(value) ? `${value.toFixed(1)}%` : "–");
 const share = (part, total) => (total ? `${Math.round((100 * part) / total)}%` : "–");
 const moment = (seconds) => (seconds ? MOMENT.format(seconds * 1000) : "");
+const day = (seconds) => (seconds ? DAY.format(seconds * 1000) : "");
 const counted = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
 const joined = (...parts) => parts.filter(Boolean).join(" · ");
 
-/** Long absolute paths lose their start, since their end is what tells them apart. */
-const shortPaths = (text) => text.replace(/(?<![^\s"'])(?:[A-Z]:)?(?:[\\/][^\s\\/]+)+((?:[\\/][^\s\\/]+){2})/g, "…$1");
+const capitalised = (text) => text.charAt(0).toUpperCase() + text.slice(1);
+
+const ABSOLUTE_PATH = /(?<![^\s"'])(?:[A-Z]:)?(?:[\\/][^\s\\/]+){3,}/g;
+
+/** Gives a function that shows one of `texts`. A long path keeps only as much of its end as tells it from the others. */
+function placeNames(texts) {
+  const endings = (path) => [...path.matchAll(/[\\/]/g)].slice(1, -1).reverse().map(({ index }) => path.slice(index));
+  const uses = new Map();
+  for (const text of new Set(texts.flatMap((each) => each.match(ABSOLUTE_PATH) ?? []))) {
+    for (const ending of endings(text)) uses.set(ending, (uses.get(ending) ?? 0) + 1);
+  }
+  const shortened = (path) => {
+    const ending = endings(path).find((each) => uses.get(each) === 1);
+    return ending ? `…${ending}` : path;
+  };
+  return (text) => h("span", { title: text }, text.replace(ABSOLUTE_PATH, shortened));
+}
 
 function dollars(value) {
   if (!known(value)) return "unpriced";
@@ -47,10 +64,11 @@ function dollars(value) {
 const axisDollars = (value) => `$${value < 1000 ? +value.toFixed(4) : short(value)}`;
 
 const soft = (...children) => h("p", { class: "soft small" }, children);
-const place = (text) => h("span", { title: text }, shortPaths(text));
 const tag = (text) => h("span", { class: "tag" }, text);
-const swatch = (color) => h("i", { class: "swatch", style: { background: `var(--${color})` } });
+const swatch = (color, shape = "") => h("i", { class: `swatch ${shape}`, style: { background: `var(--${color})` } });
 const link = (text, onclick) => h("button", { class: "link", type: "button", onclick }, text);
+const commandLine = (command) => h("pre", { class: "command" }, command);
+const withCode = (text) => text.split(/`([^`]+)`/).map((piece, index) => (index % 2 ? h("code", null, piece) : piece));
 const failure = (error) => h("p", { class: "notice failure", role: "alert" }, error.message);
 const empty = (title, ...advice) => h("div", { class: "card empty" }, h("div", null, h("h2", null, title), advice));
 
@@ -95,14 +113,17 @@ function choice(name, options, current, onChange) {
   return h("div", { class: "choice", role: "group", "aria-label": name }, buttons);
 }
 
-/** Each column is [title, row => content, class]. A long table grows on request. */
-function table(columns, rows, { limit = 10, rowClass = () => null } = {}) {
+/**
+ * Each column is [title, row => content, class], and a title may be {content, isSorted}.
+ * A long table grows on request. With a `name`, it is as long again after Reload or Back.
+ */
+function table(columns, rows, { limit = 10, rowClass = () => null, name, footer } = {}) {
   const body = h("tbody");
   const more = h("button", { type: "button" });
   const grow = (count) => {
     for (const row of rows.slice(body.children.length, body.children.length + count)) {
       const cells = columns.map(([, content, kind]) => h("td", { class: kind }, content(row)));
-      for (const cell of cells) if (cell.className === "wide") cell.title = cell.textContent;
+      for (const cell of cells) if (cell.className === "wide") cell.title = cell.firstChild?.textContent ?? "";
       body.append(h("tr", { class: rowClass(row) }, cells));
     }
     more.textContent = `Show more (${whole(rows.length - body.children.length)} left)`;
@@ -111,11 +132,13 @@ function table(columns, rows, { limit = 10, rowClass = () => null } = {}) {
   more.addEventListener("click", () => {
     const next = body.children.length;
     grow(100);
+    if (name) position({ rows: { ...position().rows, [name]: body.children.length } });
     fill(body.children[next], { tabindex: -1 }, []).focus();
   });
-  grow(rows.length > limit + 2 ? limit : rows.length);
-  const titles = columns.map(([title, , kind]) => h("th", { scope: "col", class: kind }, title));
-  const grid = h("table", null, h("thead", null, h("tr", null, titles)), body);
+  grow(position().rows?.[name] ?? (rows.length > limit + 2 ? limit : rows.length));
+  const titles = columns.map(([title, , kind]) => h("th", { scope: "col", class: kind, "aria-sort": title.isSorted && "descending" }, title.content ?? title));
+  const totals = footer && h("tfoot", null, h("tr", null, footer.map((content, index) => h("td", { class: columns[index][2] }, content))));
+  const grid = h("table", null, h("thead", null, h("tr", null, titles)), body, totals);
   return [h("div", { class: "scroll" }, grid), !more.hidden && h("div", null, more)];
 }
 

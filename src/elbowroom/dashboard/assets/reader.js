@@ -1,20 +1,39 @@
-// A dialog that shows archived texts: one alone, or what the model saw beside the original.
+// A dialog that shows a text over the page. The address names it, so Reload keeps it open and Back closes it.
 
 const REFERENCE = /\b(er_[0-9a-f]{16})\b/;
 const PAGE_LINES = 1500;
 
-function withReferences(line, open) {
-  return line.split(REFERENCE).map((piece, index) => (index % 2 ? link(piece, () => open(piece)) : piece));
+// What the view on the page can open: for each name, a function that gives {title, panes}.
+const readings = new Map();
+let shownReading = null;
+
+function openReading(name) {
+  const { scroll, rows } = position();
+  history.pushState({ overPage: true }, "", addressWith({ ...CLOSED, open: name }));
+  position({ scroll, rows });
+  return drawReading();
 }
 
-function lineList(name, lines, { classOf, found, open }) {
+function closeReading() {
+  if (history.state?.overPage) return history.back();
+  remember(CLOSED);
+  return drawReading();
+}
+
+/** A reference opens in the right-hand pane, so that the text that cites it stays in view. */
+function cite(ref) {
+  remember({ cited: ref });
+  drawReading();
+}
+
+const withReferences = (line) => line.split(REFERENCE).map((piece, index) => (index % 2 ? link(piece, () => cite(piece)) : piece));
+
+const numberedLine = (number, content, className) => h("div", { class: ["line", className].filter(Boolean).join(" "), "data-number": number }, h("span", null, content));
+
+/** `found` is {line, mark}, where `mark(text)` gives that line's content. */
+function lineList(name, lines, firstNumber, found) {
   const list = h("div", { class: "lines", tabindex: 0, role: "group", "aria-label": name });
-  const rows = (from, to) =>
-    lines.slice(from, to).map((line, offset) => {
-      const number = from + offset + 1;
-      const attributes = { "data-number": number, class: number === found ? "found" : classOf?.(line) };
-      return h("div", attributes, h("span", null, withReferences(line, open)));
-    });
+  const row = (line, number) => (number === found?.line ? numberedLine(number, found.mark(line), "found") : numberedLine(number, withReferences(line)));
   function showPage(first) {
     const last = Math.min(lines.length, first + PAGE_LINES);
     const turn = (label, to) => {
@@ -25,68 +44,84 @@ function lineList(name, lines, { classOf, found, open }) {
       };
       return h("button", { type: "button", onclick }, label);
     };
+    list.dataset.first = first;
     replace(
       list,
-      first > 0 && turn(`${counted(first, "earlier line")}`, first - PAGE_LINES),
-      rows(first, last),
-      last < lines.length && turn(`${counted(lines.length - last, "more line")}`, last),
+      first > 0 && turn(counted(first, "earlier line"), first - PAGE_LINES),
+      lines.slice(first, last).map((line, offset) => row(line, firstNumber + first + offset)),
+      last < lines.length && turn(counted(lines.length - last, "more line"), last),
     );
   }
-  showPage(found ? Math.floor((Math.min(found, lines.length) - 1) / PAGE_LINES) * PAGE_LINES : 0);
+  const foundAt = found ? Math.min(Math.max(found.line - firstNumber, 0), lines.length - 1) : 0;
+  const kept = position().read?.[name]?.first;
+  showPage(kept < lines.length ? kept : foundAt - (foundAt % PAGE_LINES));
   return list;
 }
 
-/** `source` is what `readText` gave, or the error that it raised. */
-function pane(name, source, { remark, ...options }) {
-  const frame = (facts, ...body) =>
-    h("section", { class: "pane" }, h("header", { class: "row spread" }, h("h3", null, name), soft(facts)), body);
-  if (source instanceof Error) return frame("", failure(source));
+const paneHeader = (name, facts) => h("header", { class: "row spread" }, h("h3", null, name), soft(facts));
+const cutNotice = (source) => !source.whole && `Only a part of its ${whole(source.chars)} characters is shown. elbowroom recall prints it all.`;
+
+async function textPane(name, ref, found) {
+  const source = await readText(ref, found).catch((error) => error);
+  if (source instanceof Error) return h("section", { class: "pane" }, paneHeader(name), failure(source));
   const lines = source.text.split("\n");
-  const cut = source.whole ? null : `Only the start of its ${whole(source.chars)} characters is shown here.`;
-  return frame(joined(counted(lines.length, "line"), remark), notices([cut]), lineList(name, lines, options));
+  const header = paneHeader(name, joined(counted(lines.length, "line"), ref));
+  return h("section", { class: "pane" }, header, notices([cutNotice(source)]), lineList(name, lines, source.first_line, found));
 }
 
-const attempt = (ref) => readText(ref).catch((error) => error);
+const textReading = (title, name, ref, found) => async () => ({ title, panes: [await textPane(name, ref, found)] });
 
-function openDialog(title, build) {
-  const panes = h("div", { class: "panes" });
-  const close = h("button", { type: "button", onclick: () => dialog.close() }, "Close");
-  const header = h("header", { class: "row spread" }, h("h2", null, title), close);
-  const dialog = h("dialog", { "aria-label": title, onclose: () => dialog.remove() }, header, panes);
-  dialog.addEventListener("click", (event) => event.target === dialog && dialog.close());
-  // A reference opens in the right-hand pane, so that the text that cites it stays in view.
-  async function open(ref) {
-    const opened = pane(`Original ${ref}`, await attempt(ref), { open });
-    panes.children[1]?.remove();
-    panes.append(opened);
-    opened.querySelector(".lines")?.focus();
-  }
-  replace(panes, build(open));
+/** Returns to where the reader had scrolled, or else to the words that were found. */
+function settle(pane) {
+  const list = pane.querySelector(".lines");
+  if (!list) return;
+  const name = list.getAttribute("aria-label");
+  const kept = position().read?.[name];
+  list.focus();
+  if (kept) list.scrollTop = kept.top;
+  else (list.querySelector("mark.best") ?? list.querySelector(".found"))?.scrollIntoView({ block: "center" });
+  list.addEventListener("scroll", () => position({ read: { ...position().read, [name]: { top: list.scrollTop, first: +(list.dataset.first ?? 0) } } }));
+}
+
+function openDialog({ title, panes }) {
+  const oncancel = (event) => {
+    event.preventDefault();
+    closeReading();
+  };
+  const header = h("header", { class: "row spread" }, h("h2", null, title), h("button", { type: "button", onclick: closeReading }, "Close"));
+  const onclick = (event) => event.target === dialog && closeReading();
+  // A browser may close a dialog without asking, when no click or key has opened it.
+  const onkeydown = (event) => event.key === "Escape" && oncancel(event);
+  const dialog = h("dialog", { "aria-label": title, oncancel, onclick, onkeydown }, header, h("div", { class: "panes" }, panes));
   document.body.append(dialog);
   dialog.showModal();
-  panes.querySelector(".lines")?.focus();
-  panes.querySelector(".found")?.scrollIntoView({ block: "center" });
+  settle(panes[0]);
+  return dialog;
 }
 
-async function showText(title, name, ref, found) {
-  const source = await attempt(ref);
-  openDialog(title, (open) => pane(name, source, { remark: ref, found, open }));
+function removeDialog() {
+  shownReading?.dialog.close();
+  shownReading?.dialog.remove();
+  shownReading = null;
 }
 
-async function showBeside(output) {
-  const [shown, original] = await Promise.all([attempt(output.shown), attempt(output.ref)]);
-  const linesOf = (source) => new Set(source.text?.split("\n").map((line) => line.trim()).filter(Boolean));
-  const [sent, archived] = [linesOf(shown), linesOf(original)];
-  // Where the whole text was respelled, as JSON is, colouring every line would say nothing.
-  const comparable = [...sent].filter((line) => archived.has(line)).length > sent.size / 5;
-  const side = (name, source, tokens, other, className, meaning, open) =>
-    pane(name, source, {
-      remark: joined(counted(tokens, "token"), comparable && meaning),
-      classOf: (line) => comparable && line.trim() !== "" && !other.has(line.trim()) && className,
-      open,
-    });
-  openDialog(output.label, (open) => [
-    side("What the model saw", shown, output.tokens_after, archived, "added", "green is Elbowroom's wording", open),
-    side("The original", original, output.tokens_before, sent, "cut", "red was left out or reworded", open),
-  ]);
+/** Makes the dialog agree with the address. */
+async function drawReading() {
+  const asked = location.hash;
+  const { open, cited } = here().parameters;
+  if (shownReading?.open !== open) {
+    removeDialog();
+    const reading = readings.get(open) ?? (REFERENCE.test(open) && textReading(open, "The original", open));
+    const content = reading && (await reading());
+    if (!content || location.hash !== asked || shownReading) return;
+    shownReading = { open, dialog: openDialog(content) };
+  }
+  if (!shownReading || shownReading.cited === cited) return;
+  const pane = cited && (await textPane("What the reference stands for", cited));
+  if (location.hash !== asked || !shownReading) return;
+  shownReading.citedPane?.remove();
+  Object.assign(shownReading, { cited, citedPane: pane || null });
+  if (!pane) return;
+  shownReading.dialog.querySelector(".panes").append(pane);
+  settle(pane);
 }

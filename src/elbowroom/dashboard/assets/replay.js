@@ -1,5 +1,6 @@
 // A replay: Elbowroom beside the usual policies.
 
+const BUDGETS = [32000, 64000, 128000, 200000];
 const POLICIES = {
   elbowroom: ["Elbowroom", "teal"],
   never: ["Never trimming", "slate"],
@@ -73,9 +74,9 @@ function costCard(windows) {
 }
 
 function replayedConversation({ scores, notes, repeated_calls: repeats, repeated_call_tokens: repeatTokens }, { windows, outputs }, budget) {
-  const plot = h("div", { class: "stack" }, windowChart(windows.elbowroom));
+  const plot = h("div", { class: "stack" });
   const names = Object.keys(windows).map((policy) => [policy, POLICIES[policy][0]]);
-  const policies = choice("Policy", names, "elbowroom", (policy) => replace(plot, windowChart(windows[policy])));
+  const policies = keptChoice("Policy", "policy", names, (policy) => replace(plot, windowChart(windows[policy])));
   const repeated = `As recorded, ${counted(repeats, "call")} only repeated an earlier output (${short(repeatTokens)} tokens).`;
   return [
     notices(notes),
@@ -89,19 +90,25 @@ function replayedConversation({ scores, notes, repeated_calls: repeats, repeated
 }
 
 async function replayView(parameters) {
-  const { report, details } = await ask("replay", parameters);
+  const { report, details } = await ask("replay", { key: parameters.key, budget: parameters.budget });
   const { budget, conversations } = report;
   const body = h("div", { class: "stack" });
   const show = (index) => replace(body, replayedConversation(conversations[index], details[index], budget));
-  show(0);
+  const picked = conversations[parameters.conversation - 1] ? parameters.conversation - 1 : 0;
+  show(picked);
   if (conversations.length === 1) {
     const { id, model, requests } = conversations[0];
     const again = (chosen) => go("replay", { key: parameters.key, budget: chosen });
     const budgets = PAGE.live && choice("Budget", BUDGETS.map((each) => [each, short(each)]), budget, again);
-    return [heading(`Replay of ${id}`, joined(model, counted(requests, "request"), `budget ${whole(budget)} tokens`), budgets), body];
+    const name = PAGE.live ? h("a", { href: address("session", { key: parameters.key }) }, id) : id;
+    return [heading(["Replay of ", name], joined(model, counted(requests, "request"), `budget ${whole(budget)} tokens`), budgets), body];
   }
-  const options = conversations.map(({ id }) => h("option", null, id));
-  const picker = h("select", { "aria-label": "Conversation", onchange: () => show(picker.selectedIndex) }, options);
+  const options = conversations.map(({ id }, index) => h("option", { selected: index === picked }, id));
+  const onchange = () => {
+    remember({ conversation: picker.selectedIndex + 1 });
+    show(picker.selectedIndex);
+  };
+  const picker = h("select", { "aria-label": "Conversation", onchange }, options);
   const requests = counted(sum(conversations, (each) => each.requests), "request");
   return [
     heading(`Replay of ${conversations.length} conversations`, joined(requests, `budget ${whole(budget)} tokens`)),

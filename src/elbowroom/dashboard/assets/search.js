@@ -2,55 +2,98 @@
 
 const MOST_HITS = 50;
 const SNIPPET_CHARS = 240;
+const ROLES = [["", "Anyone"], ["user", "User"], ["assistant", "Assistant"], ["tool", "Tools"]];
+const SPEAKERS = { user: "User", assistant: "Assistant", call: "Assistant", tool: "Tool", result: "Tool", agent: "Another agent", order: "Standing order", client: "Client", system: "System" };
 
-const wordsOf = (query) => query.toLowerCase().split(/[\s"]+/).filter(Boolean);
+/** A query's words, in lower case. A phrase in quotes counts as one. */
+const wordsOf = (query) => [...query.toLowerCase().matchAll(/["“]([^"”]+)["”]|[^\s"“”]+/g)].map(([word, phrase]) => (phrase ?? word).trim()).filter(Boolean);
 
+const patternOf = (word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&").replace(/\s+/g, "\\s+");
+
+/** Every word and phrase must be there, so a saved page has no near misses. */
 function searchEmbedded(query) {
-  const words = wordsOf(query);
+  const patterns = wordsOf(query).map((word) => new RegExp(patternOf(word), "i"));
   const hits = [];
   for (const [ref, { text, kind, label, session }] of embeddedTexts) {
-    const lower = kind === "shown" ? "" : text.toLowerCase();
-    if (!words.length || !words.every((word) => lower.includes(word))) continue;
-    const scores = lower.split("\n").map((line) => words.filter((word) => line.includes(word)).length);
-    const best = largest(scores);
-    const index = scores.indexOf(best);
-    const line = text.split("\n")[index];
-    const start = Math.max(0, line.toLowerCase().indexOf(words[0]) - SNIPPET_CHARS / 3);
-    const snippet = line.slice(start, start + SNIPPET_CHARS).trim();
-    hits.push({ ref, kind, label, session, snippet, line: index + 1, score: best });
+    if (kind === "shown" || !patterns.length || !patterns.every((pattern) => pattern.test(text))) continue;
+    const lines = text.split("\n");
+    const scores = lines.map((line) => patterns.filter((pattern) => pattern.test(line)).length);
+    const score = largest(scores);
+    // A phrase may run over the end of a line, so that no line holds it.
+    const index = score ? scores.indexOf(score) : text.slice(0, text.search(patterns[0])).split("\n").length - 1;
+    const column = patterns.map((pattern) => lines[index].search(pattern)).find((at) => at >= 0) ?? 0;
+    const start = Math.max(0, column - SNIPPET_CHARS / 3);
+    hits.push({ ref, kind, label, session, snippet: lines[index].slice(start, start + SNIPPET_CHARS).trim(), line: index + 1, score });
   }
   return { hits: hits.sort((a, b) => b.score - a.score).slice(0, MOST_HITS), scope: PAGE.answers.replay.scope };
 }
 
 function highlighted(text, query) {
-  const escaped = wordsOf(query).map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&"));
-  if (!escaped.length) return text;
-  const pieces = text.split(new RegExp(`(${escaped.join("|")})`, "i"));
-  return pieces.map((piece, index) => (index % 2 ? h("mark", null, piece) : piece));
+  const patterns = wordsOf(query).sort((a, b) => b.length - a.length).map(patternOf);
+  if (!patterns.length) return [text];
+  return text.split(new RegExp(`(${patterns.join("|")})`, "i")).map((piece, index) => (index % 2 ? h("mark", null, piece) : piece));
 }
 
-function hitCard(hit, query) {
-  const name = hit.label || hit.ref;
-  const title = h("h3", null, link(name, () => showText(name, "The original", hit.ref, hit.line)));
-  const facts = h("div", { class: "row" }, soft(joined(hit.session, `line ${whole(hit.line)}`)), tag(hit.kind));
-  return h("li", { class: "card" }, h("div", { class: "row spread" }, title, facts), h("pre", null, highlighted(hit.snippet, query)));
+/** The longest piece of a snippet's first line that stands in the original as it is. */
+const anchorOf = (snippet) => snippet.split("\n")[0].split(/…|\[secret\]/).map((piece) => piece.trim()).sort((a, b) => b.length - a.length)[0];
+
+/** Marks the query in the line that was found. A line can fill many screens, so the snippet says where to look. */
+function markedLine(line, anchor, query) {
+  const start = Math.max(0, line.indexOf(anchor));
+  const end = line.includes(anchor) ? start + anchor.length : 0;
+  const words = highlighted(line.slice(start), query);
+  // The archive also finds other forms of a word. If the query's own are not in the snippet, all of it is marked.
+  const isInSnippet = words.length > 1 && (!end || start + words[0].length < end);
+  const rest = isInSnippet ? words : [end > 0 && h("mark", null, line.slice(start, end)), ...highlighted(line.slice(end), query)];
+  rest.find((piece) => piece instanceof Element)?.classList.add("best");
+  return [highlighted(line.slice(0, start), query), rest];
 }
 
-async function searchView({ q = "", session = "" }) {
-  const placeholder = "A name, a path, a phrase or a reference";
+function hitCard(hit, query, nameOfProject) {
+  const speaker = SPEAKERS[hit.speaker ?? hit.kind];
+  const name = hit.label || (speaker ? `${speaker}'s message` : hit.ref);
+  const anchor = anchorOf(hit.snippet);
+  const found = { line: hit.line, words: anchor, mark: (line) => markedLine(line, anchor, query) };
+  readings.set(hit.ref, textReading(name, "The original", hit.ref, found));
+  const tags = [hit.partial && `lacks ${hit.missing.join(" ")}`, hit.failed && "failed", speaker ?? hit.kind];
+  const session = PAGE.live && hit.session ? h("a", { href: address("session", { key: `store:${hit.session}` }) }, hit.session) : hit.session;
+  const facts = [moment(hit.time), hit.project && nameOfProject(hit.project), session, `line ${whole(hit.line)}`, hit.similar?.length && `${hit.similar.length} older like it`];
+  return h(
+    "li",
+    { class: "card" },
+    h("div", { class: "row spread" }, h("h3", null, link(name, () => openReading(hit.ref))), h("div", { class: "row" }, tags.filter(Boolean).map(tag))),
+    h("pre", null, highlighted(hit.snippet, query)),
+    soft(facts.filter(Boolean).map((fact, index) => [index > 0 && " · ", fact])),
+  );
+}
+
+function searchResults({ hits, scope }, query) {
+  const nameOfProject = placeNames(hits.map((hit) => hit.project ?? ""));
+  const list = (name, some) => h("ol", { class: "hits", "aria-label": name }, some.map((hit) => hitCard(hit, query, nameOfProject)));
+  const [found, near] = [hits.filter((hit) => !hit.partial), hits.filter((hit) => hit.partial)];
+  const count = found.length === MOST_HITS ? `The best ${MOST_HITS} matches` : `${found.length} found`;
+  const advice = PAGE.live && [" To search the clients' transcripts too, run ", h("code", null, "elbowroom import"), "."];
+  return [
+    found.length ? [soft(`${count} in ${scope}.`), list("Matches", found)] : empty("Nothing found", `Searched ${scope}.`, advice),
+    near.length > 0 && [h("h2", { class: "section" }, "Near misses"), soft("Each of these lacks a part of the query."), list("Near misses", near)],
+  ];
+}
+
+async function searchView({ q = "", session = "", role = "" }) {
+  const placeholder = "Words, a \"phrase in quotes\", a path or a reference";
   const input = h("input", { class: "wide", type: "search", value: q, placeholder, "aria-label": "Search for", "data-focus": true });
   const onsubmit = (event) => {
     event.preventDefault();
     const query = input.value.trim();
-    if (query.match(REFERENCE)?.[0] === query) showText(query, "The original", query);
-    else go("search", { q: query, session });
+    if (query.match(REFERENCE)?.[0] === query) openReading(query);
+    else go("search", { q: query, session, role });
   };
+  const roles = PAGE.live && choice("Written by", ROLES, role, (value) => go("search", { q: input.value.trim(), session, role: value }));
   const form = h("form", { class: "row", role: "search", onsubmit }, input, h("button", { class: "primary" }, "Search"));
-  const widen = session && h("a", { class: "button", href: address("search", { q }) }, "Search every session");
-  const top = [heading("Search", session ? `In the session ${session}` : "Every original, however long ago it left the window", widen), form];
+  const widen = session && h("a", { class: "button", href: address("search", { q, role }) }, "Search every session");
+  const subtitle = session ? ["In the session ", sessionLink(session, session)] : "Every original, however long ago it left the window";
+  const top = [heading("Search", subtitle, widen, roles), form];
   if (!q) return top;
-  const { hits, scope } = PAGE.live ? await ask("search", { q, session }) : searchEmbedded(q);
-  if (!hits.length) return [top, empty("Nothing found", `Searched ${scope}.`)];
-  const count = hits.length === MOST_HITS ? `The best ${MOST_HITS} matches` : `${hits.length} found`;
-  return [top, soft(`${count} in ${scope}.`), h("ol", { class: "hits" }, hits.map((hit) => hitCard(hit, q)))];
+  const answer = PAGE.live ? await ask("search", { q, session, role }).catch((error) => error) : searchEmbedded(q);
+  return [top, answer instanceof Error ? failure(answer) : searchResults(answer, q)];
 }

@@ -9,21 +9,35 @@ const TOKEN_KINDS = [
 ];
 const MOST_PERIODS = 4000;
 
-const allTokens = (usage) => sum(TOKEN_KINDS, ([key]) => usage[key]);
-const costColumn = ["Cost", (row) => dollars(row.cost), "number"];
+/** The address of the sessions that make up a figure, in the range and source that Spend shows. */
+function sessionsBehind(focus) {
+  const { source, days, since, until } = here().parameters;
+  return { source, days, since, until, ...focus };
+}
+
+const behind = (content, focus) => h("a", { class: "figure", href: address("sessions", sessionsBehind(focus)) }, content);
+
+/** The first and last day of a period. A week is named by its Monday. */
+function daysOf(period, by) {
+  const since = by === "month" ? `${period}-01` : period;
+  const last = new Date(since);
+  if (by === "month") last.setUTCMonth(last.getUTCMonth() + 1, 0);
+  if (by === "week") last.setUTCDate(last.getUTCDate() + 6);
+  return { since, until: last.toISOString().slice(0, 10) };
+}
 
 /** The rows with the idle periods between them put back, so that the axis is even. */
 function everyPeriod(rows, by) {
   const named = new Map(rows.map((row) => [row[by], row]));
-  const day = new Date(by === "month" ? `${rows[0][by]}-01` : rows[0][by]);
+  const date = new Date(by === "month" ? `${rows[0][by]}-01` : rows[0][by]);
   const periods = [];
   for (let found = 0; found < rows.length; ) {
-    if (Number.isNaN(day.getTime()) || periods.length > MOST_PERIODS) return rows;
-    const name = day.toISOString().slice(0, by === "month" ? 7 : 10);
+    if (Number.isNaN(date.getTime()) || periods.length > MOST_PERIODS) return rows;
+    const name = date.toISOString().slice(0, by === "month" ? 7 : 10);
     found += named.has(name);
     periods.push(named.get(name) ?? { [by]: name, models: {} });
-    if (by === "month") day.setUTCMonth(day.getUTCMonth() + 1);
-    else day.setUTCDate(day.getUTCDate() + (by === "week" ? 7 : 1));
+    if (by === "month") date.setUTCMonth(date.getUTCMonth() + 1);
+    else date.setUTCDate(date.getUTCDate() + (by === "week" ? 7 : 1));
   }
   return periods;
 }
@@ -51,20 +65,28 @@ function modelLayers(periods, models) {
   return others.length ? [...layers, layer("Other models", "slate", others)] : layers;
 }
 
-function spendChart({ rows, by }, models, unit) {
+function spendChart({ rows, by, since, until }, models, unit) {
   const periods = everyPeriod(rows, by);
   const kindLayers = () => TOKEN_KINDS.map(([key, name, color]) => ({ name, color, values: periods.map((row) => row[key] ?? 0) }));
   const layers = unit === "cost" ? modelLayers(periods, models) : kindLayers();
   const format = unit === "cost" ? dollars : whole;
   const totals = periods.map((_, index) => sum(layers, ({ values }) => values[index]));
+  const bars = periods.flatMap((row, index) => (row.requests ? [index] : []));
   const picture = chart({
     name: `Spend by ${by}`,
     count: periods.length,
     top: 1.08 * largest(totals),
     format: unit === "cost" ? axisDollars : short,
     labelAt: (index) => periods[index][by],
-    stops: periods.flatMap((row, index) => (row.requests ? [index] : [])),
+    stops: bars,
+    bars,
     draw: (scale) => stackedBars(layers, scale),
+    onPick(index) {
+      // The range may begin or end inside a period.
+      const days = daysOf(periods[index][by], by);
+      const focus = { days: "", since: since > days.since ? since : days.since, until: until < days.until ? until : days.until };
+      if (periods[index].requests) go("sessions", sessionsBehind(focus));
+    },
     describe(index) {
       const { requests = 0, unpriced_requests: unpriced, cost } = periods[index];
       const parts = layers.filter(({ values }) => values[index]).reverse();
@@ -78,99 +100,102 @@ function spendChart({ rows, by }, models, unit) {
       };
     },
   });
-  return [picture, legend(layers)];
+  return [picture, legend(layers, "A bar opens its sessions")];
+}
+
+function savedTile(saved, show = (text) => text) {
+  const remark = known(saved.net_cost) ? "net of recalls, rewrites and notes" : "net of recalls";
+  return ["Saved by Elbowroom", show(savedText(saved), { sort: "saved" }), remark, (saved.net_cost ?? saved.net_tokens) >= 0 ? "good" : "bad"];
 }
 
 function spendTiles({ totals, extra, why }) {
   const prompt = totals.input + totals.cache_read + totals.cache_write;
   const unpriced = totals.unpriced_requests > 0 && `${whole(totals.unpriced_requests)} unpriced`;
-  const beside = Object.values(extra).filter((usage) => usage.cost > 0);
-  const more = beside.length > 0 && `${dollars(sum(beside, (usage) => usage.cost))} more for compaction and side requests`;
   const { saved, cache_misses: misses, resident } = why;
   return tiles(
-    ["Estimated cost", dollars(totals.cost), joined(counted(totals.requests, "request"), unpriced, more)],
-    ["Tokens", short(allTokens(totals)), `${share(totals.cache_read, prompt)} of input was cached`],
-    ["Cache misses", misses.count ? dollars(misses.cost) : "None", misses.count > 0 && `in ${counted(misses.count, "request")}`],
-    known(resident.share) && ["Resident share", share(resident.share, 1), "of input is the set-up"],
-    saved && [
-      "Saved by Elbowroom",
-      known(saved.net_cost) ? dollars(saved.net_cost) : `${short(saved.net_tokens)} tokens`,
-      known(saved.net_cost) ? "net of recalls, rewrites and notes" : "net of recalls",
-      (saved.net_cost ?? saved.net_tokens) >= 0 ? "good" : "bad",
-    ],
+    ["Estimated cost", behind(dollars(totals.cost)), joined(counted(totals.requests, "request"), unpriced, extraCost(extra) && `and ${extraCost(extra)}`)],
+    ["Tokens", behind(short(allTokens(totals)), { sort: "tokens" }), `${share(totals.cache_read, prompt)} of input was cached`],
+    ["Cache misses", misses.count ? behind(dollars(misses.cost), { sort: "misses" }) : "None", misses.count > 0 && `in ${counted(misses.count, "request")}`],
+    known(resident.share) && ["Resident share", behind(share(resident.share, 1), { sort: "resident" }), ["of input is ", h("a", { href: address("audit") }, "the set-up")]],
+    saved && savedTile(saved, behind),
   );
 }
 
-function rankingCard(title, column, rows, nameOf, tokensOf) {
+function rankingCard(title, column, rows, { nameOf, tokensOf, focusOf }) {
   const most = largest(rows, (row) => row.cost);
   const columns = [
-    [column, nameOf, "wide"],
+    [column, (row) => behind(nameOf(row), focusOf(row)), "wide"],
     ["Tokens", (row) => short(tokensOf(row)), "number"],
-    ["Cost", (row) => [dollars(row.cost), meter(row.cost, most, row.color ?? "slate")], "number"],
+    ["Cost", (row) => [behind(dollars(row.cost), focusOf(row)), meter(row.cost, most, row.color ?? "slate")], "number"],
   ];
-  return rows.length > 0 && card(title, null, table(columns, rows, { limit: 6 }));
+  return rows.length > 0 && card(title, null, table(columns, rows, { limit: 6, name: title }));
 }
 
-function savingsCard(saved) {
+function savingsCard(saved, show) {
   const rows = [
     { name: "Kept out of requests", tokens: saved.removed_tokens, cost: saved.gross_cost },
     { name: "Less recalls", tokens: saved.recalled_tokens, cost: saved.recall_cost },
     { name: "Less cache rewrites", tokens: saved.rewritten_tokens, cost: saved.rewrite_cost },
     ...(saved.notes ? [{ name: "Less calls for notes", tokens: saved.notes_tokens, cost: saved.notes_cost }] : []),
+    ...(saved.summary_cost ? [{ name: "Less summaries", cost: saved.summary_cost }] : []),
     { name: "Net", cost: saved.net_cost },
   ];
-  const columns = [["", (row) => row.name, "wide"], ["Tokens", (row) => known(row.tokens) && short(row.tokens), "number"], costColumn];
+  const columns = [["", (row) => row.name, "wide"], ["Tokens", (row) => known(row.tokens) && short(row.tokens), "number"], ["Cost", (row) => show(dollars(row.cost), { sort: "saved" }), "number"]];
   const counts = joined(counted(saved.compressions, "compression"), counted(saved.folds, "fold"), counted(saved.recalls, "recall"));
   return card("What Elbowroom saved", soft(counts), table(columns, rows, { rowClass: (row) => row.name === "Net" && "ours" }));
 }
 
-function whyCards({ cache_misses: misses, largest_outputs: outputs, repeated_reads: reads, saved }) {
+/** `show(figure, focus)` may make a link of each figure. */
+function whyCards({ cache_misses: misses, largest_outputs: outputs, repeated_reads: reads, saved }, show = (text) => text) {
   const tokens = ["Tokens", (row) => short(row.tokens), "number"];
   const times = ["Times", (row) => whole(row.count), "number"];
-  const list = (title, rows, ...columns) => rows.length > 0 && card(title, null, table([...columns, tokens, costColumn], rows, { limit: 6 }));
-  const cause = (row) => row.explanation[0].toUpperCase() + row.explanation.slice(1);
+  const list = (title, rows, cost, ...columns) => rows.length > 0 && card(title, null, table([...columns, tokens, ["Cost", cost, "number"]], rows, { limit: 6, name: title }));
+  const labelOf = (row) => joined(row.tool, row.subject);
+  const [output, file] = [placeNames(outputs.map(labelOf)), placeNames(reads.files.map((row) => row.path))];
+  const carried = ["Carried", (row) => `${whole(row.requests)}×`, "number"];
   const cards = [
-    list("Cache misses", misses.causes, ["Likely cause", cause, "prose"], times),
-    list("The largest outputs", outputs, ["Output of", (row) => place(joined(row.tool, row.subject)), "wide"], ["Carried", (row) => `${whole(row.requests)}×`, "number"]),
-    list("Repeated reads", reads.files, ["File", (row) => place(row.path), "wide"], times),
-    saved && savingsCard(saved),
+    list("Cache misses", misses.causes, (row) => show(dollars(row.cost), { cause: row.cause, sort: "misses" }), ["Likely cause", (row) => capitalised(row.explanation), "prose"], times),
+    list("The largest outputs", outputs, (row) => sessionLink(dollars(row.cost), row.session), ["Output of", (row) => output(labelOf(row)), "wide"], carried),
+    list("Repeated reads", reads.files, (row) => show(dollars(row.cost), { file: row.path, sort: "reads" }), ["File", (row) => file(row.path), "wide"], times),
+    saved && savingsCard(saved, show),
   ].filter(Boolean);
   return cards.length > 0 && [h("h2", { class: "section" }, "Why it cost that"), h("div", { class: "columns" }, cards)];
 }
 
-async function spendView({ days = "0", by = "day", source = "" }) {
-  const chosen = { days, by, source };
-  const report = await ask("spend", chosen);
-  const filter = (name, key, options) => choice(name, options, chosen[key], (value) => go("spend", { ...chosen, [key]: value }));
-  const top = [
-    heading(
-      "Spend",
-      `By ${by}, in ${report.timezone === "local" ? "local time" : report.timezone}`,
-      filter("Source", "source", [["", "All"], ["claude-code", "Claude Code"], ["codex", "Codex"], ["proxy", "Proxy"]]),
-      filter("Range", "days", [["7", "7 days"], ["30", "30 days"], ["90", "90 days"], ["0", "Ever"]]),
-    ),
-    notices(report.warnings),
-  ];
+/** The library sees what it sends, but not what the provider bills. */
+function savingsAlone(saved) {
+  const why = "No usage was recorded, so there is no cost to show. The library sees its requests, but not the provider's replies.";
+  return [h("p", { class: "soft" }, why), tiles(savedTile(saved, behind)), savingsCard(saved, behind)];
+}
+
+async function spendView(parameters) {
+  const { source, days, since, until, by = "day" } = parameters;
+  const report = await ask("spend", { source, days, since, until, by });
+  const zone = report.timezone === "local" ? "local time" : report.timezone;
+  const top = [heading("Spend", `By ${by}, in ${zone}`, scopeChoices("spend", parameters)), notices(report.warnings)];
   if (!report.rows.length) {
-    return [top, empty("No requests here", "Spend comes from the transcripts of Claude Code and Codex, and from the proxy's records.")];
+    if (report.why.saved) return [top, savingsAlone(report.why.saved), soft(report.note)];
+    const isNarrowed = source || +days || since || until;
+    const advice = isNarrowed ? "Try another source or a longer range." : ["Spend comes from the clients' transcripts and the proxy. ", h("a", { href: address("sessions") }, "Sessions"), " says how to begin."];
+    return [top, empty("No requests here", advice)];
   }
   const models = byModel(report.rows);
-  const unit = known(report.totals.cost) ? "cost" : "tokens";
-  const plot = h("div", { class: "stack" }, spendChart(report, models, unit));
-  const units = choice("Unit", [["cost", "Dollars"], ["tokens", "Tokens"]], unit, (value) => replace(plot, spendChart(report, models, value)));
-  const periods = filter("Period", "by", [["day", "Day"], ["week", "Week"], ["month", "Month"]]);
-  const project = (row) => place(row.project || "(none)");
+  const plot = h("div", { class: "stack" });
+  const isPriced = known(report.totals.cost);
+  const units = keptChoice("Unit", "unit", [isPriced && ["cost", "Dollars"], ["tokens", "Tokens"]].filter(Boolean), (unit) => replace(plot, spendChart(report, models, unit)));
+  const periods = choice("Period", [["day", "Day"], ["week", "Week"], ["month", "Month"]], by, (value) => go("spend", { ...here().parameters, by: value }));
+  const project = placeNames(report.projects.map((row) => row.project));
   return [
     top,
     spendTiles(report),
-    card("Spend over time", h("div", { class: "row" }, unit === "cost" && units, periods), plot),
+    card("Spend over time", h("div", { class: "row" }, isPriced && units, periods), plot),
     h(
       "div",
       { class: "columns" },
-      rankingCard("By model", "Model", models, (row) => row.name, (row) => row.tokens),
-      rankingCard("By project", "Project", report.projects, project, allTokens),
+      rankingCard("By model", "Model", models, { nameOf: (row) => row.name, tokensOf: (row) => row.tokens, focusOf: (row) => ({ model: row.name }) }),
+      rankingCard("By project", "Project", report.projects, { nameOf: (row) => project(row.project), tokensOf: allTokens, focusOf: (row) => ({ project: row.project }) }),
     ),
-    whyCards(report.why),
+    whyCards(report.why, behind),
     soft(report.note),
   ];
 }

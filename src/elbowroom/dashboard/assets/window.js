@@ -5,6 +5,7 @@ const KINDS = [
   ["system", "System", "slate"],
   ["tools", "Tool definitions", "stone"],
   ["digest", "Digest", "teal"],
+  ["notices", "Client's notices", "olive"],
   ["user", "User", "amber"],
   ["assistant", "Assistant", "violet"],
   ["thinking", "Thinking", "lilac"],
@@ -17,6 +18,8 @@ const CUTS = {
   compaction: { name: "Compaction", sign: "◆", shape: "m0,-11 l5,5 l-5,5 l-5,-5 z" },
   rewrite: { name: "Cache rewritten", sign: "▮", shape: "m-1,-8 h2 v6 h-2 z" },
 };
+
+const isCut = (turn) => turn.cut === "fold" || turn.cut === "compaction";
 
 function cutMarks(turns, scale, top) {
   return turns.map((turn, index) => {
@@ -58,18 +61,34 @@ function describeTurn(turns, layers, index) {
       ["In the window", whole(turn.tokens)],
       ...kinds.map(({ name, values, color }) => [name, whole(values[index]), color]),
       ...(known(turn.cached) ? [["Cached prefix", share(turn.cached, turn.tokens)]] : []),
+      ...(turn.miss ? [["Cache miss", dollars(turn.miss.cost)]] : []),
+      ...(known(turn.before) ? [["Before the cut", whole(turn.before)]] : []),
       ...(turn.history > turn.tokens ? [["Untrimmed", whole(turn.history)]] : []),
     ],
   };
 }
 
-function showDigest(turns, index) {
-  const start = turns.findLastIndex((turn, at) => at <= index && turn.cut && turn.digest === turns[index].digest);
-  const name = turns[start]?.cut === "compaction" ? "The client's summary" : "The digest that the model saw";
-  if (turns[index].digest) showText(`Request ${whole(index + 1)}`, name, turns[index].digest);
+const missMarks = (turns, scale) =>
+  turns.map((turn, index) => turn.miss && svg("circle", { class: "miss", cx: scale.x(index + 0.5), cy: scale.y(turn.tokens) - 6, r: 3.5 }));
+
+const digestReading = (title, ref) => textReading(title, "The digest that the model saw", ref);
+
+/** Lets each request open what stood for the old turns in it. */
+function offerDigests(turns) {
+  turns.forEach(({ digest, summary }, index) => {
+    const title = `Request ${whole(index + 1)}`;
+    const ofClient = summary && textReading(title, "The client's summary", summary);
+    readings.set(`request-${index + 1}`, digest && digest !== summary ? digestReading(title, digest) : ofClient);
+    readings.set(`summary-${index + 1}`, ofClient);
+  });
+}
+
+function showDigest(index) {
+  if (readings.get(`request-${index + 1}`)) openReading(`request-${index + 1}`);
 }
 
 function windowChart(turns) {
+  offerDigests(turns);
   const layers = KINDS.map(([key, name, color]) => {
     return { key, name, color, values: turns.map((turn) => turn.kinds[key] ?? 0) };
   }).filter(({ values }) => values.some(Boolean));
@@ -86,51 +105,70 @@ function windowChart(turns) {
     numbered: true,
     labelAt: (index) => whole(index + 1),
     stops: turns.flatMap((turn, index) => (turn.cut ? [index] : [])),
+    markers: turns.flatMap((turn, index) => (isCut(turn) ? [index] : [])),
     describe: (index) => describeTurn(turns, layers, index),
-    onPick: (index) => showDigest(turns, index),
+    onPick: showDigest,
     draw: (scale) => [
       stackedSteps(layers, scale),
       trimmed && untrimmedLine(turns, scale, top),
       cutMarks(turns, scale, top),
       budgetLine(turns, scale, top),
+      missMarks(turns, scale),
     ],
   });
   const signs = cuts.map(([, { sign, name }]) => `${sign} ${name}`);
-  return [picture, legend(layers, ...signs, trimmed && "⋯ Untrimmed")];
+  return [picture, legend(layers, ...signs, turns.some((turn) => turn.miss) && [swatch("alarm", "round"), "Cache miss"], trimmed && "⋯ Untrimmed")];
 }
 
-function cutsCard(turns) {
-  const cuts = turns.flatMap((turn, index) => (["fold", "compaction"].includes(turn.cut) ? [{ turn, index }] : []));
-  if (!cuts.length) return null;
-  const name = ({ turn, index }) => `${CUTS[turn.cut].name} at request ${whole(index + 1)}`;
+/** `compactions` are digests that were written for a host and that no request shows. */
+function cutsCard(turns, compactions = []) {
+  const placed = turns.flatMap((turn, index) => {
+    if (!isCut(turn)) return [];
+    const { cut, time, before, tokens, kinds, digest, summary } = turn;
+    const name = `${CUTS[cut].name} at request ${whole(index + 1)}`;
+    return [{ name, time, before, after: tokens, size: kinds.digest, digest: digest !== summary && digest, summary: cut === "compaction" && summary && `summary-${index + 1}` }];
+  });
+  const others = compactions.map(({ time, data }) => ({ name: "Compaction", time, size: data.tokens, digest: data.digest }));
+  const cuts = [...placed, ...others];
+  for (const { name, digest } of cuts) readings.set(`digest-${digest}`, digestReading(name, digest));
+  const opener = (title, name) => name && link(title, () => openReading(name));
+  const size = (key) => (cut) => (known(cut[key]) ? whole(cut[key]) : "–");
   const columns = [
-    ["", (cut) => (cut.turn.digest ? link(name(cut), () => showDigest(turns, cut.index)) : name(cut)), "wide"],
-    ["When", ({ turn }) => moment(turn.time)],
-    ["Before", ({ index }) => (index ? whole(turns[index - 1].tokens) : "–"), "number"],
-    ["After", ({ turn }) => whole(turn.tokens), "number"],
-    ["Digest", ({ turn }) => whole(turn.kinds.digest ?? 0), "number"],
+    ["", (cut) => cut.name],
+    ["Read", (cut) => h("div", { class: "row" }, opener("The digest", cut.digest && `digest-${cut.digest}`), opener("The client's summary", cut.summary)), "prose"],
+    ["When", (cut) => moment(cut.time)],
+    ["Before", size("before"), "number"],
+    ["After", size("after"), "number"],
+    ["Digest", size("size"), "number"],
   ];
-  return card("What stood in for the old turns", soft("tokens"), table(columns, cuts));
+  const meaning = soft("In tokens. Before is the size that the request would have had without the cut.");
+  return cuts.length > 0 && card("Folds and compactions", meaning, table(columns, cuts, { name: "cuts" }));
 }
 
-const outputColumn = (open) => ["Output of", (output) => link(place(output.label), () => open(output)), "wide"];
+/** A column that opens each output. `readingOf` gives what it opens, under a name that starts with `prefix`. */
+function outputColumn(outputs, prefix, readingOf) {
+  const nameOf = (output) => `${prefix}-${output.shown}`;
+  const shorten = placeNames(outputs.map((output) => output.label));
+  for (const output of outputs) readings.set(nameOf(output), readingOf(output));
+  return ["Output of", (output) => link(shorten(output.label), () => openReading(nameOf(output))), "wide"];
+}
 
 function compressedCard(outputs) {
   if (!outputs.length) return null;
   const removed = (output) => output.tokens_before - output.tokens_after;
   const columns = [
-    outputColumn(showBeside),
+    outputColumn(outputs, "compared", comparisonReading),
     ["Treated as", (output) => tag(output.kind)],
     ["Original", (output) => whole(output.tokens_before), "number"],
     ["Sent", (output) => whole(output.tokens_after), "number"],
     ["Removed", (output) => [share(removed(output), output.tokens_before), meter(removed(output), output.tokens_before, "teal")], "number"],
   ];
   const rows = outputs.toSorted((a, b) => removed(b) - removed(a));
-  return card("What the model saw", soft("Open an output to see it beside the original"), table(columns, rows));
+  return card("What the model saw", soft("Open an output to see it beside the original"), table(columns, rows, { name: "compressed" }));
 }
 
 function heaviestCard(outputs) {
   const size = ({ tokens_before: tokens }) => [whole(tokens), meter(tokens, outputs[0].tokens_before)];
-  const columns = [outputColumn((output) => showText(output.label, "Output", output.ref)), ["Tokens", size, "number"]];
-  return outputs.length > 0 && card("The largest outputs", null, table(columns, outputs));
+  const columns = [outputColumn(outputs, "output", (output) => textReading(output.label, "Output", output.ref)), ["Tokens", size, "number"]];
+  return outputs.length > 0 && card("The largest outputs", null, table(columns, outputs, { name: "largest" }));
 }
