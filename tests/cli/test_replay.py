@@ -39,7 +39,9 @@ def test_the_example_shows_a_chart_and_every_policy_within_80_columns(capsys, sc
 
 
 def test_both_clients_transcripts_are_replayed_and_added_up(capsys, tmp_path):
-    claude = write_rows(tmp_path / "a.jsonl", claude_rows(conversation(reads(15)), compact_at=11))
+    claude = write_rows(
+        tmp_path / "a.jsonl", claude_rows(conversation(reads(15)), compact_at=11, prompt_tokens=100)
+    )
     codex = write_rows(tmp_path / "b.jsonl", codex_rows(12))
     found = report(capsys, claude, codex)
     assert [(c["model"], c["requests"]) for c in found["conversations"]] == [(MODEL, 16), ("gpt-5.4", 13)]

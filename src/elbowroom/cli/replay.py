@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import argparse
 import os
+import re
 from collections.abc import Callable, Sequence
 from contextlib import closing
+from functools import cache
 from itertools import pairwise
 
 from rich import box
@@ -15,6 +17,7 @@ from rich.table import Table
 from rich.text import Text
 
 from elbowroom._base.plurals import counted
+from elbowroom.budgets import LEAST_BUDGETS
 from elbowroom.cli.common import add_json_option, positive_int, print_json, read_input
 from elbowroom.dashboard.export import replay_page, write_page
 from elbowroom.dashboard.sessions import ReplayView
@@ -22,6 +25,7 @@ from elbowroom.engine import Engine
 from elbowroom.errors import BadInput, BudgetError
 from elbowroom.models import TOKENIZERS
 from elbowroom.replay import recordings
+from elbowroom.replay.advice import advised, applied_scores
 from elbowroom.replay.playback import DEFAULT_BUDGET, Options, replay
 from elbowroom.replay.scores import CACHE_SECONDS, Conversation, Report, Score, Turn, report_of
 from elbowroom.settings import model_table
@@ -34,6 +38,19 @@ _MEANING = (
 )
 
 
+_DEFAULT_BUDGETS = (DEFAULT_BUDGET, 120_000, 200_000)
+_MOST_BUDGETS = 12
+
+
+def _budgets(text: str) -> list[int]:
+    if re.search(r",\d{3}(?![\dkKmM_])", text):
+        raise argparse.ArgumentTypeError(f"a comma separates budgets, so write {text!r} like 64000 or 64k")
+    budgets = list(dict.fromkeys(positive_int(each.strip()) for each in text.split(",")))
+    if len(budgets) > _MOST_BUDGETS:
+        raise argparse.ArgumentTypeError(f"give at most {_MOST_BUDGETS} budgets")
+    return budgets
+
+
 def configure_replay(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "files",
@@ -44,14 +61,23 @@ def configure_replay(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--example", action="store_true", help="replay the bundled, scripted example")
     parser.add_argument("--latest", action="store_true", help="replay this directory's newest transcript")
     parser.add_argument(
-        "--budget", type=positive_int, default=DEFAULT_BUDGET, metavar="N", help="in tokens (default: 64k)"
+        "--budget",
+        type=_budgets,
+        metavar="N[,N...]",
+        help="in tokens, such as 64k,120k (default: 64k, then 120k and 200k until one is good)",
+    )
+    parser.add_argument(
+        "--host", choices=LEAST_BUDGETS, default="", help="for the `install` row (default: the log's own)"
     )
     parser.add_argument(
         "--model", default="", help="count and price as this model (default: the recorded one)"
     )
     parser.add_argument("--tokenizer", choices=("auto", *TOKENIZERS), default="auto")
     parser.add_argument(
-        "--cache", choices=CACHE_SECONDS, default="5m", help="how long the prompt cache lasts (default: 5m)"
+        "--cache",
+        choices=CACHE_SECONDS,
+        default="",
+        help="how long the cache lasts (default: as logged, or 5m)",
     )
     parser.add_argument(
         "--store", metavar="PATH_OR_URL", help="also archive the originals, for search and recall"
@@ -90,29 +116,33 @@ def _check_page_path(page: str, paths: Sequence[tuple[str, bool]]) -> None:
 
 
 class _Batch:
-    """Replays one file after another, and keeps only what the output needs."""
+    """Replays one file after another at one budget, and keeps only what the output needs."""
 
-    def __init__(self, args: argparse.Namespace, count: int, bar: Progress) -> None:
+    def __init__(
+        self, args: argparse.Namespace, budget: int, count: int, bar: Progress, is_first: bool
+    ) -> None:
+        """Only the first budget's batch is drawn and archived."""
         self.conversations: list[Conversation] = []
         self.last_turns: list[Turn] = []
         self.view = ReplayView(count)
-        self._args, self._count, self._bar = args, count, bar
-        self._options = Options(args.budget, args.model, args.tokenizer, args.cache)
+        self._args, self._count, self._bar, self._is_first = args, count, bar, is_first
+        self._options = Options(budget, args.model, args.tokenizer, args.cache, args.host)
         self._models = model_table()
-        self._task = bar.add_task("Reading", total=None)
+        self._task = bar.task_ids[0] if bar.task_ids else bar.add_task("Reading", total=None)
 
     def add(self, recording: Recording, name: str) -> None:
         place = f" ({len(self.conversations) + 1} of {self._count})" if self._count > 1 else ""
-        self._bar.reset(self._task, description=f"{printable(recording.id[:36])}{place}")
+        title = f"{printable(recording.id[:36])}{place} at {short(self._options.budget)}"
+        self._bar.reset(self._task, description=title)
         # Never the user's store: `cost` would credit savings that nobody made.
         with closing(open_store(":memory:")) as scratch:
             try:
                 replayed = replay(recording, self._options, scratch, self._models, self._progress)
             except (BadInput, BudgetError) as error:
                 raise type(error)(f"{name}: {error}") from None
-            if self._args.html:
+            if self._args.html and self._is_first:
                 self.view.add(replayed, scratch)
-        if self._args.store:
+        if self._args.store and self._is_first:
             with Engine(self._args.store, project=recording.project) as engine:
                 ref = engine.archive(recording.request, recording.id)
             replayed.summary.notes.append(
@@ -121,14 +151,54 @@ class _Batch:
         self.conversations.append(replayed.summary)
         self.last_turns = replayed.windows["elbowroom"]
 
+    def add_all(self, paths: list[tuple[str, bool]], load: Callable[[str], Recording]) -> None:
+        """A file that is skipped is taken out of `paths`."""
+        if self._args.example:
+            self.add(recordings.example(), "the example")
+        for path, is_named in list(paths):
+            try:
+                self.add(load(path), path)
+            except (BadInput, OSError) as error:
+                if is_named:
+                    raise
+                paths.remove((path, is_named))
+                self._bar.console.print(printable(f"Skipped: {error}"), soft_wrap=True)
+        if not self.conversations:
+            raise BadInput(f"found no conversation in {', '.join(self._args.files)}")
+
     def _progress(self, done: int, total: int) -> None:
         self._bar.update(self._task, completed=done, total=total)
 
 
-def _load(path: str) -> Recording:
+def _read(path: str) -> Recording:
     if path == "-":
         return recordings.parse(read_input(path, recordings.MAX_BYTES), "stdin")
     return recordings.load(path)
+
+
+def _try_budgets(
+    args: argparse.Namespace, paths: list[tuple[str, bool]], bar: Progress
+) -> tuple[Report, _Batch]:
+    """A budget that the fixed part does not fit is passed over, unless all are."""
+    read_once = cache(_read)  # for a pipe. A file is read again, so that only one is in memory.
+    budgets = args.budget or _DEFAULT_BUDGETS
+    reports: list[Report] = []
+    batches: list[_Batch] = []
+    for budget in budgets:
+        batch = _Batch(args, budget, len(paths) + args.example, bar, not batches)
+        try:
+            batch.add_all(paths, lambda path: _read(path) if os.path.isfile(path) else read_once(path))
+        except BudgetError as error:
+            if not batches and budget == budgets[-1]:
+                raise
+            bar.console.print(printable(f"Skipped the budget of {budget:,}: {error}"), soft_wrap=True)
+            continue
+        batches.append(batch)
+        reports.append(report_of(batch.conversations, budget))
+        advice, was_reached = advised(reports).recommendation, reports[-1].scores[0].folds
+        if not args.budget and advice and (advice.budget or not was_reached):
+            break
+    return advised(reports), batches[0]
 
 
 def run_replay(args: argparse.Namespace) -> int:
@@ -139,34 +209,21 @@ def run_replay(args: argparse.Namespace) -> int:
     title = TextColumn("{task.description}", markup=False)
     columns = (title, BarColumn(), MofNCompleteColumn(), TimeRemainingColumn())
     with Progress(*columns, console=errors, transient=True, disable=not errors.is_terminal) as bar:
-        batch = _Batch(args, len(paths) + args.example, bar)
-        if args.example:
-            batch.add(recordings.example(), "the example")
-        for path, is_named in paths:
-            try:
-                batch.add(_load(path), path)
-            except (BadInput, OSError) as error:
-                if is_named:
-                    raise
-                errors.print(printable(f"Skipped: {error}"), soft_wrap=True)
-    if not batch.conversations:
-        raise BadInput(f"found no conversation in {', '.join(args.files)}")
-
-    report = report_of(batch.conversations, args.budget)
+        report, batch = _try_budgets(args, paths, bar)
+    hint = ""
     if args.html:  # first, because the reader of the output may stop early
         write_page(args.html, replay_page(batch.view.answer(report)))
+        errors.print(printable(f"Wrote {args.html}"), soft_wrap=True)
+    elif args.example:
+        hint = "Add --html FILE to explore it in a browser, or try --latest in your project."
     if args.json:
         print_json(report)
     else:
-        _show(report, batch.last_turns)
-    if args.html:
-        errors.print(printable(f"Wrote {args.html}"), soft_wrap=True)
-    elif args.example and not args.json:
-        print("Add --html FILE to explore it in a browser, or try --latest in your project.")
+        _show(report, batch.last_turns, hint)
     return 0
 
 
-def _show(report: Report, turns: Sequence[Turn]) -> None:
+def _show(report: Report, turns: Sequence[Turn], hint: str) -> None:
     console = Console(highlight=False)
     conversations, first = report.conversations, report.conversations[0]
     is_alone = len(conversations) == 1
@@ -189,14 +246,26 @@ def _show(report: Report, turns: Sequence[Turn]) -> None:
     else:
         console.print(conversations_table(conversations))
     console.print()
-    console.print(scores_table(report.scores))
+    console.print(scores_table([each for each in report.scores if each.policy not in _HOSTS_POLICIES]))
     console.print()
     if calls := sum(each.repeated_calls for each in conversations):
         tokens = short(sum(each.repeated_call_tokens for each in conversations))
         console.print(
             f"As recorded, {calls:,} of the calls only repeated an earlier output ({tokens} tokens)."
         )
-    console.print(_MEANING, style="dim", width=min(console.width, 100))
+    width = min(console.width, 100)
+    console.print(_MEANING, style="dim", width=width)
+    if hint:
+        console.print(hint, style="dim", width=width)
+    console.print()
+    console.print("What each choice would have given", style="bold")
+    console.print(choices_table(report))
+    if advice := report.recommendation:
+        console.print()
+        for reason in advice.rejected:
+            console.print(reason, width=width)
+        console.print(advice.text, style="bold", width=width)
+        console.print(f"  {advice.command}", style="bold green", soft_wrap=True)
 
 
 _ROWS = 12
@@ -311,6 +380,30 @@ def scores_table(scores: Sequence[Score]) -> Table:
                 title = "Cost against never" if name.startswith(" ") and not is_priced else name
                 table.add_row(title, *map(figure, scores))
         table.add_section()
+    return table
+
+
+_HOSTS_POLICIES = ("recorded", "install_default", "install")
+
+
+def choices_table(report: Report) -> Table:
+    """What the session really did, and then what each budget would give."""
+    first = {score.policy: score for score in report.scores}
+    rows = {"as it ran": first["recorded"]} if "recorded" in first else {"never trimming": first["never"]}
+    if "install_default" in first:
+        rows["install"] = first["install_default"]
+    if "install" in first:
+        installed = applied_scores(report.budgets, report.conversations)
+        rows |= {f"install {short(budget)}": score for budget, score in installed.items()}
+    rows |= {f"proxy {short(trial.budget)}": trial.scores[0] for trial in report.budgets}
+    table = _table()
+    table.add_column("", overflow="fold")
+    for title in ("Largest window", "Input cost", "Folds", "Name misses", "Edit misses", "Instructions lost"):
+        table.add_column(title.replace(" ", "\n"), justify="right", no_wrap=True)
+    for name, score in rows.items():
+        cost = _percent(score.cost_pct) if score.cost_usd is None else _dollars(score)
+        shares = map(_percent, (score.name_miss_pct, score.edit_miss_pct, score.instructions_lost_pct))
+        table.add_row(name, short(score.peak_tokens), cost, f"{score.folds:,}", *shares)
     return table
 
 

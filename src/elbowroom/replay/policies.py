@@ -28,11 +28,24 @@ class Update(Struct, frozen=True):
     folded: bool = False
     digest: str | None = None
     repairs: int = 0
+    summary_tokens: int = 0  # that the host's model wrote for a compaction
 
 
 class Policy(Protocol):
     def advance(self, new: Sequence[WeighedMessage], time: float | None) -> Update:
         """`new` is what the history has gained since the last request."""
+
+
+def without_thinking(counter: TokenCounter, entries: Sequence[WeighedMessage]) -> list[WeighedMessage]:
+    """Thinking is bound to what came before it, so a policy that changes that has to drop it."""
+    kept = []
+    for entry in entries:
+        parts = tuple(part for part in entry.message.parts if not isinstance(part, Thinking))
+        if len(parts) == len(entry.message.parts) > 0:
+            kept.append(entry)
+        elif parts:
+            kept.append(weigh(counter, Message(entry.message.role, parts), entry.position))
+    return kept
 
 
 class Never:
@@ -61,14 +74,9 @@ class Sliding:
 
     def advance(self, new: Sequence[WeighedMessage], time: float | None) -> Update:
         self._kept, self._cut_deeply = len(self._view), False
-        for entry in new:
-            # Thinking is bound to what came before it, which these policies change.
-            parts = tuple(part for part in entry.message.parts if not isinstance(part, Thinking))
-            if parts and len(parts) < len(entry.message.parts):
-                entry = weigh(self._counter, Message(entry.message.role, parts), entry.position)
-            if parts:
-                self._view.append(entry)
-                self._tokens += entry.tokens
+        for entry in without_thinking(self._counter, new):
+            self._view.append(entry)
+            self._tokens += entry.tokens
         self._thin()
         if self._tokens > self._room:
             self._drop_oldest(self._refill * self._room)

@@ -18,6 +18,7 @@ from elbowroom.conversation.messages import MAX_NESTING
 from elbowroom.errors import BadInput
 from elbowroom.transcripts import Recording, is_transcript, read_recording
 from elbowroom.transcripts.paths import in_database
+from elbowroom.transcripts.reading import with_cache_use
 
 MAX_BYTES = 512 << 20
 
@@ -40,11 +41,11 @@ def example() -> Recording:
 
 def load(path: str) -> Recording:
     if in_database(path):
-        return read_recording(path)
+        return with_cache_use(read_recording(path), path)
     with open(path, "rb") as file:
         # A pipe can be read only once, and a transcript is never packed.
         if os.path.isfile(path) and file.peek(2)[:2] != _GZIP_MAGIC and is_transcript(path):
-            return read_recording(path)
+            return with_cache_use(read_recording(path), path)
         return parse(file.read(MAX_BYTES + 1), path)
 
 

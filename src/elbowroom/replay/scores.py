@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Literal
 
@@ -12,7 +13,7 @@ from elbowroom.models import Prices, Tier
 CACHE_SECONDS = {"5m": 300, "1h": 3600, "forever": float("inf")}
 
 # For a model without prices: the usual ratios to the price of uncached input.
-_USUAL = Prices(input=1.0, output=0.0, cache_read=0.1, cache_write_5m=1.25, cache_write_1h=2.0)
+_USUAL = Prices(input=1.0, output=5.0, cache_read=0.1, cache_write_5m=1.25, cache_write_1h=2.0)
 
 
 class Billing:
@@ -24,12 +25,12 @@ class Billing:
     def has_expired(self, last: float | None, now: float | None) -> bool:
         return last is not None and now is not None and now - last > CACHE_SECONDS[self._cache]
 
-    def cost(self, tokens: int, cached: int) -> tuple[float, float | None]:
+    def cost(self, tokens: int, cached: int, output: int = 0) -> tuple[float, float | None]:
         """In uncached input tokens, and in dollars if the model's prices are known."""
         reached = [tier for tier in self._tiers if not tier.above_tokens or tokens > tier.above_tokens]
         prices = reached[-1].prices
         write = prices.cache_write_1h if self._cache == "1h" else prices.cache_write_5m
-        millionths = cached * prices.cache_read + (tokens - cached) * write
+        millionths = cached * prices.cache_read + (tokens - cached) * write + output * prices.output
         return millionths / self._tiers[0].prices.input, millionths / 1e6 if self._is_priced else None
 
 
@@ -89,6 +90,23 @@ class Conversation(Struct):
     repeated_call_tokens: int
     scores: list[Score]
     notes: list[str]
+    host: str = ""  # that the `install` policy stands for
+    unlogged_tokens: int = 0  # in every request
+    unlogged_ratio: float = 1.0  # real tokens of history for each in the log
+    overflows: bool = False  # untrimmed, it is too long for the model
+
+
+class Trial(Struct):
+    budget: int
+    scores: list[Score]
+
+
+class Recommendation(Struct):
+    budget: int | None  # none of those tried
+    policy: str | None  # whose scores the command would give
+    text: str
+    command: str
+    rejected: list[str]
 
 
 class Report(Struct):
@@ -96,6 +114,8 @@ class Report(Struct):
     budget: int
     scores: list[Score]
     conversations: list[Conversation]
+    budgets: list[Trial] = []
+    recommendation: Recommendation | None = None
 
 
 def _percent(part: float, whole: float) -> float | None:
@@ -127,5 +147,9 @@ def _total(scores: Sequence[Score]) -> Score:
 
 
 def report_of(conversations: Sequence[Conversation], budget: int) -> Report:
-    by_policy = zip(*(conversation.scores for conversation in conversations), strict=True)
-    return Report(REPORT_VERSION, budget, with_shares([*map(_total, by_policy)]), list(conversations))
+    """A policy has a total only if every conversation was played under it."""
+    by_policy = defaultdict(list)
+    for score in (score for conversation in conversations for score in conversation.scores):
+        by_policy[score.policy].append(score)
+    totals = [_total(scores) for scores in by_policy.values() if len(scores) == len(conversations)]
+    return Report(REPORT_VERSION, budget, with_shares(totals), list(conversations))

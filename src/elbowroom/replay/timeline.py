@@ -71,6 +71,10 @@ class Timeline:
         times = self.recording.times[max(0, end - 2) : end]
         return next((time for time in reversed(times) if time is not None), None)
 
+    def real_prompt(self, end: int) -> int | None:
+        """The provider's count of the request that ends here."""
+        return next(iter(self.recording.prompt_tokens[end : end + 1]), None)
+
     def answer_at(self, end: int) -> Iterator[WeighedMessage]:
         while end < len(self.entries) and self.entries[end].message.role == "assistant":
             yield self.entries[end]

@@ -94,3 +94,14 @@ def read_recording(path: Path) -> Recording:
             f"skipped {counted(unknown.total(), 'unknown row')}, of types such as {kinds}"
         )
     return recording
+
+
+def with_cache_use(recording: Recording, path: Path) -> Recording:
+    """Add what the cache served of each prompt. That takes a second reading, which only a replay needs."""
+    requests = readers_of(recording.client)[0](os.fspath(path), recording.id, 0).read().requests
+    own = [each for each in requests if each.window >= 0]
+    recording.cached_tokens = {each.context: min(each.cache_read, each.context) for each in own}
+    recording.has_hour_cache = 2 * sum(each.cache_write_1h for each in own) > sum(
+        each.cache_write for each in own
+    )
+    return recording

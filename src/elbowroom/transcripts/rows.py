@@ -134,6 +134,8 @@ class Recording(Struct):
     project: str = ""
     typed: dict[str, str] = {}  # for each text that the client wrote, the user's own words in it, or ""
     digests: dict[int, str] = {}  # what Elbowroom put beside a summary, by the compaction's index above
+    cached_tokens: dict[int, int] = {}  # by the size of a prompt; only `with_cache_use` fills these two
+    has_hour_cache: bool = False
 
 
 class StoredSession(Struct):

@@ -8,6 +8,9 @@ const POLICIES = {
   halving: ["Halving", "amber"],
   masking: ["Masking", "violet"],
   clearing: ["Clearing", "blue"],
+  recorded: ["As it ran", "stone"],
+  install_default: ["Install", "olive"],
+  install: ["Install, budget", "sky"],
 };
 
 function replayTiles(scores, budget) {
