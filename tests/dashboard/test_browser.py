@@ -394,6 +394,20 @@ def test_a_replay_as_one_file(page, expect, tmp_path, capsys):
     expect(page.locator(".hits li")).to_have_count(1)
 
 
+def test_a_transcripts_replay_names_its_command_and_fits_1280_pixels(page, expect, tmp_path, capsys):
+    rows = samples.claude_rows(samples.conversation(samples.reads(9)), compact_at=9)
+    log, saved = samples.write_rows(tmp_path / "a.jsonl", rows), tmp_path / "a.html"
+    assert main(["replay", str(log), "--budget", "24k,32k", "--json", "--html", str(saved)]) == 0
+    command = json.loads(capsys.readouterr().out)["recommendation"]["command"]
+    page.goto(saved.as_uri())
+    expect(page.get_by_role("region", name="What to do")).to_contain_text(command)
+    page.get_by_role("button", name="As it ran").click()
+    expect(page.locator("[data-cut=compaction]")).to_have_count(1)
+    last = page.get_by_role("region", name="Beside the usual").locator("th").last
+    last.evaluate("cell => window.scrollBy(0, cell.getBoundingClientRect().top - 100)")
+    expect(last).to_be_in_viewport(ratio=1)
+
+
 def luminance(colour):
     channels = (int(value) / 255 for value in re.findall(r"\d+", colour)[:3])
     linear = [value / 12.92 if value <= 0.04045 else ((value + 0.055) / 1.055) ** 2.4 for value in channels]

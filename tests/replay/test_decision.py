@@ -7,10 +7,11 @@ import sys
 
 import pytest
 
+from elbowroom._base.references import MARK
 from elbowroom.cli import main
 from elbowroom.replay.advice import advised
 from elbowroom.replay.scores import Conversation, Report, Score
-from tests.replay.samples import MODEL, claude_rows, codex_rows, conversation, play, reads, write_rows
+from tests.replay.samples import ASK, MODEL, claude_rows, codex_rows, conversation, play, reads, write_rows
 
 MESSAGES = conversation(reads(60))
 
@@ -76,6 +77,19 @@ def test_a_plain_install_adds_a_digest_where_the_client_compacted(compacted, cap
     real, installed = scores["recorded"], scores["install_default"]
     assert real["instructions_lost"] == 21 and installed["instructions_lost"] == 0
     assert installed["folds"] == 1 and real["cost_usd"] < installed["cost_usd"] < 1.5 * real["cost_usd"]
+
+
+def test_a_digest_in_the_log_is_in_view_and_is_not_added_twice(capsys, tmp_path):
+    rows = codex_rows(20)
+    digest = {"type": "input_text", "text": f"{MARK} digest] The user said: {ASK}"}
+    rows[33:33] = [
+        {"type": "compacted", "payload": {"message": "So far."}},
+        {"type": "response_item", "payload": {"type": "message", "role": "developer", "content": [digest]}},
+    ]
+    bare = replayed(capsys, write_rows(tmp_path / "a.jsonl", rows[:34] + rows[35:]))[1]
+    scores = replayed(capsys, write_rows(tmp_path / "b.jsonl", rows))[1]
+    assert scores["install_default"]["tokens_sent"] == scores["recorded"]["tokens_sent"]
+    assert bare["recorded"]["tokens_sent"] < scores["recorded"]["tokens_sent"]
 
 
 def test_install_compacts_at_the_budget_that_the_host_accepts(capsys, tmp_path):

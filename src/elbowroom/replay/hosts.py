@@ -65,21 +65,24 @@ class Recorded:
     def advance(self, new: Sequence[WeighedMessage], time: float | None) -> Update:
         timeline, recording = self._timeline, self._timeline.recording
         start, self._end = self._end, self._end + len(new)
-        pairs = zip(recording.compactions, recording.summaries, strict=False)
-        if not (due := [(at, summary) for at, summary in pairs if start < at <= self._end]):
+        if not (
+            due := [number for number, at in enumerate(recording.compactions) if start < at <= self._end]
+        ):
             self._length += len(new)
             return Update(self._length - len(new), new)
-        at, text = due[-1]
+        at, text = recording.compactions[due[-1]], recording.summaries[due[-1]]
         is_codex = recording.client == "codex"
         view = _kept_by_codex(timeline.entries[:at], _CODEX_KEEPS_TOKENS) if is_codex else []
-        summary = _said(timeline, text)
-        if self._digests:
+        summary, self.added_tokens = _said(timeline, timeline.left_by(due[-1])), 0
+        if self._digests and at not in recording.digests:
             before = sum(entry.tokens for entry in timeline.entries[self._compacted_at : at])
             view.append(digest := self._digests.of(at, before, before - summary.tokens))
-            self._compacted_at, self.added_tokens = at, int(self._digests.ratio * digest.tokens)
+            self.added_tokens = int(self._digests.ratio * digest.tokens)
         view += [summary, *timeline.entries[at : self._end]]
-        self._length = len(view)
-        return Update(0, view, folded=True, summary_tokens=summary.tokens if text else USUAL_SUMMARY_TOKENS)
+        self._length, self._compacted_at = len(view), at
+        is_logged = text and text != recording.digests.get(at)
+        written = timeline.counter.count(text) if is_logged else USUAL_SUMMARY_TOKENS
+        return Update(0, view, folded=True, summary_tokens=written)
 
 
 class Compacting:

@@ -75,6 +75,11 @@ class Timeline:
         """The provider's count of the request that ends here."""
         return next(iter(self.recording.prompt_tokens[end : end + 1]), None)
 
+    def left_by(self, compaction: int) -> str:
+        """What stood for the history after one of the client's compactions: its summary, and any digest."""
+        digest = self.recording.digests.get(self.recording.compactions[compaction], "")
+        return "\n".join(dict.fromkeys(filter(None, (digest, self.recording.summaries[compaction]))))
+
     def answer_at(self, end: int) -> Iterator[WeighedMessage]:
         while end < len(self.entries) and self.entries[end].message.role == "assistant":
             yield self.entries[end]

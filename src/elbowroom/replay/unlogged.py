@@ -46,7 +46,7 @@ def unlogged_in(timeline: Timeline) -> Unlogged:
     def logged(end: int) -> int:
         if not (compactions := bisect_right(recording.compactions, end)):
             return before[end]
-        summary = timeline.counter.count(recording.summaries[compactions - 1])
+        summary = timeline.counter.count(timeline.left_by(compactions - 1))
         return summary + before[end] - before[recording.compactions[compactions - 1]]
 
     peak, peak_real = max(counted, key=lambda pair: pair[1])

@@ -92,6 +92,14 @@ function replayedConversation({ scores, notes, repeated_calls: repeats, repeated
   ];
 }
 
+/** The rest of the page shows the first budget. This names the best of all that were tried. */
+function adviceCard({ budgets, recommendation }) {
+  if (!recommendation) return null;
+  const tried = soft(`${counted(budgets.length, "budget")} tried`);
+  const { rejected, text, command } = recommendation;
+  return card("What to do", tried, rejected.map((reason) => soft(reason)), h("p", null, withCode(text)), commandLine(command));
+}
+
 async function replayView(parameters) {
   const { report, details } = await ask("replay", { key: parameters.key, budget: parameters.budget });
   const { budget, conversations } = report;
@@ -104,7 +112,7 @@ async function replayView(parameters) {
     const again = (chosen) => go("replay", { key: parameters.key, budget: chosen });
     const budgets = PAGE.live && choice("Budget", BUDGETS.map((each) => [each, short(each)]), budget, again);
     const name = PAGE.live ? h("a", { href: address("session", { key: parameters.key }) }, id) : id;
-    return [heading(["Replay of ", name], joined(model, counted(requests, "request"), `budget ${whole(budget)} tokens`), budgets), body];
+    return [heading(["Replay of ", name], joined(model, counted(requests, "request"), `budget ${whole(budget)} tokens`), budgets), adviceCard(report), body];
   }
   const options = conversations.map(({ id }, index) => h("option", { selected: index === picked }, id));
   const onchange = () => {
@@ -115,6 +123,7 @@ async function replayView(parameters) {
   const requests = counted(sum(conversations, (each) => each.requests), "request");
   return [
     heading(`Replay of ${conversations.length} conversations`, joined(requests, `budget ${whole(budget)} tokens`)),
+    adviceCard(report),
     scoresCard("All conversations", report.scores),
     h("div", { class: "row" }, h("h2", null, "One conversation"), picker),
     body,
