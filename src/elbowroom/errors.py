@@ -26,7 +26,7 @@ class StoreError(ElbowroomError):
 
 
 class Excluded(StoreError):
-    """The user keeps this project out of the archive. With no original kept, nothing may be cut."""
+    """The user keeps this work out of the archive. With no original kept, nothing may be cut."""
 
 
 class UnknownReference(ElbowroomError, LookupError):

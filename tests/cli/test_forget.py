@@ -107,7 +107,8 @@ def test_notes_that_retell_a_short_text_go_with_it(engine, capsys):
     assert holders() == []
 
 
-def test_hand_offs_the_hooks_state_and_the_index_of_cost_go_too(capsys, tmp_path):
+@pytest.mark.parametrize("arguments", [["--session", "main"], ["--text", WORD]], ids=["session", "text"])
+def test_hand_offs_the_hooks_state_and_the_index_of_cost_go_too(capsys, tmp_path, arguments):
     log = (
         ClaudeLog("main", str(tmp_path))
         .prompt(SAID)
@@ -115,14 +116,13 @@ def test_hand_offs_the_hooks_state_and_the_index_of_cost_go_too(capsys, tmp_path
     )
     log.answer(input=9).save()
     event = {"session_id": "main", "cwd": str(tmp_path), "transcript_path": str(log.path), "prompt": SAID}
-    for arguments in (["--session", "main"], ["--text", WORD]):
-        for name in ("UserPromptSubmit", "PreCompact"):
-            serve(io.BytesIO(json.dumps(event | {"hook_event_name": name}).encode()), io.BytesIO())
-        assert main(["cost", "--json"]) == 0
-        assert {"main.md", "main.json"} < set(holders())
-        assert any(name.startswith("claude-code-") for name in holders())
-        forget(capsys, *arguments)
-        assert holders() == []
+    for name in ("UserPromptSubmit", "PreCompact"):
+        serve(io.BytesIO(json.dumps(event | {"hook_event_name": name}).encode()), io.BytesIO())
+    assert main(["cost", "--json"]) == 0
+    assert {"main.md", "main.json"} < set(holders())
+    assert any(name.startswith("claude-code-") for name in holders())
+    forget(capsys, *arguments)
+    assert holders() == []
 
 
 @pytest.mark.parametrize("arguments", [["--session", "s"], [ref_of(SAID)]], ids=["session", "ref"])

@@ -60,16 +60,6 @@ def test_finished_old_own_or_unwanted_work_is_not_mentioned(tree):
     assert notice(tree) == ""
 
 
-def test_a_forgotten_session_is_neither_offered_nor_loaded(tree):
-    session = begun(tree)
-    assert load(ref(session), str(tree.folder))
-    with Engine() as engine:
-        engine.store.forget(session=session.id)
-    assert notice(tree) == ""
-    with pytest.raises(BadInput, match="no session"):
-        load(ref(session), str(tree.folder))
-
-
 def test_two_sessions_are_offered_apart_and_each_ref_loads_its_own(tree):
     first, second = begun(tree), begun(tree, "Write the manual.", hours_ago=2)
     text = notice(tree)

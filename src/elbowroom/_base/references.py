@@ -7,6 +7,7 @@ REFERENCE = re.compile(r"\ber_[0-9a-f]{16}\b")
 
 # Every text that Elbowroom writes into a conversation starts with this, so that it is never compressed again.
 MARK = "[elbowroom"
+FORGOTTEN = "[forgotten]"  # stands where a text was
 
 RECALL_TOOL = "elbowroom_recall"
 SEARCH_TOOL = "elbowroom_search"

@@ -4,6 +4,7 @@ import argparse
 import os
 import sys
 import time
+from contextlib import closing
 
 from msgspec import structs
 
@@ -15,7 +16,10 @@ from elbowroom.cli.archive import add_archive_options, known_project, open_archi
 from elbowroom.cli.common import add_json_option, print_json, read_input, shown
 from elbowroom.errors import BadInput
 from elbowroom.hosts.claude_code.session import remove_holding, remove_session, remove_unused
-from elbowroom.store import Purged, Removed, Store
+from elbowroom.importing.importer import import_holding
+from elbowroom.importing.logs import Origin, find_logs, origins, subagents_of
+from elbowroom.store import Purged, Removed, Store, deadlines, open_store
+from elbowroom.store.contract import forgettable
 from elbowroom.store.quotes import escaped_forms, holds_any
 
 _MOST_TEXT_BYTES = 1 << 20
@@ -70,20 +74,19 @@ def _text_to_forget(given: str) -> str:
     return read_input("-", _MOST_TEXT_BYTES).decode("utf-8-sig", "surrogateescape").strip()
 
 
-def _sessions_to_forget(store: Store, args: argparse.Namespace) -> list[str]:
-    from elbowroom.importing.logs import subagents_of
-
+def _sessions_to_forget(store: Store, args: argparse.Namespace, logged: list[Origin]) -> list[str]:
     if args.session is not None:
         named = [args.session]
     else:
         project = known_project(store, args.project)
-        below = os.path.join(project, "")
-        named = [
-            one.id for one in store.sessions() if one.project == project or one.project.startswith(below)
+        folders = tuple(os.path.join(one, "") for one in (project, os.path.realpath(project)))
+        known = [(one.id, one.project) for one in store.sessions()] + [
+            (one.session, one.folder) for one in logged
         ]
+        named = list({name: None for name, place in known if os.path.join(place, "").startswith(folders)})
         if not named or not args.project:
-            raise BadInput(f"the archive has no session of the project {project}")
-    return [*named, *sorted(subagents_of(named))] if is_hooks_archive(args) else named
+            raise BadInput(f"there is no session of the project {project}")
+    return [*named, *sorted(subagents_of(named, logged))]
 
 
 def _remove_files(purged: Purged, sessions: list[str], text: str | None) -> int:
@@ -106,13 +109,24 @@ def _some(names: tuple[str, ...]) -> str:
 def run_forget(args: argparse.Namespace) -> int:
     text = None if args.text is None else _text_to_forget(args.text)
     ref = None if args.ref is None else args.ref.strip().removeprefix("ref=")
-    with open_archive(args) as store:
-        sessions = _sessions_to_forget(store, args) if text is None and ref is None else None
+    # The hosts' logs stay, and an import or a hand-off would read what was never archived from there.
+    has_logs, sessions, logged = is_hooks_archive(args), None, list[Origin]()
+    may_create = has_logs and ref is None and not args.dry_run
+    with closing(open_store(args.store, tenant=args.tenant, create=may_create)) as store:
+        if text is None and ref is None:
+            logged = origins() if has_logs else []
+            sessions = _sessions_to_forget(store, args, logged)
+        elif text is not None and has_logs and not args.dry_run:
+            with deadlines.upkeep():
+                import_holding(store, find_logs()[0], escaped_forms(forgettable(text)))
         purged = store.purge(ref=ref, sessions=sessions, text=text, dry_run=args.dry_run)
         removed, hook_files = purged.removed, 0
-        if is_hooks_archive(args) and not args.dry_run:
+        if has_logs and not args.dry_run:
             hook_files = _remove_files(purged, sessions or [], text)
-        if args.session is not None and not (removed.sessions or removed.documents or hook_files):
+        is_logged = any(origin.session == args.session for origin in logged)
+        if args.session is not None and not (
+            removed.sessions or removed.documents or hook_files or is_logged
+        ):
             recent = ", ".join(repr(known.id) for known in store.sessions()[:_NAMED]) or "none"
             raise BadInput(f"there is no session {args.session!r}; the most recent are: {recent}")
     if args.json:
@@ -120,6 +134,8 @@ def run_forget(args: argparse.Namespace) -> int:
         print_json(removal_report(removed, hook_files) | left)
         return 0
     print(f"{'Would delete' if args.dry_run else 'Deleted'} {describe(removed, hook_files, purged.quotes)}.")
+    if logged and not args.dry_run:
+        print("The host's own logs stay, but Elbowroom will not import them or make a hand-off from them.")
     if forks := _some(purged.forks):
         print(f"These sessions go on from it, and keep their own copy of its messages: {forks}.")
     if purged.repeats:

@@ -50,6 +50,7 @@ def run_handoff(args: argparse.Namespace) -> int:
     transcript = _find(args.session)
     logs, project = logs_behind(transcript)
     work = Work(logs, project)
+    work.refuse_withheld()
     path: str | None = handoff_path(transcript.id)
     try:
         work.archive()

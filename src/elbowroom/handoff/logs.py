@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import json
 import os
-from contextlib import closing, suppress
+from contextlib import suppress
 
 from elbowroom._base.fields import text_at, texts_at
-from elbowroom._base.home import default_store, session_path, store_exists
+from elbowroom._base.home import session_path
 from elbowroom.errors import StoreError
-from elbowroom.store import open_store
+from elbowroom.handoff.withheld import withheld_from
 from elbowroom.transcripts import Transcript, find_transcripts, project_of
 
 
@@ -25,11 +25,11 @@ def _folders(folder: str) -> list[str]:
 
 
 def _not_forgotten(transcripts: list[Transcript]) -> list[Transcript]:
-    """The host keeps its log of a session that was forgotten here, and a hand-off would archive it again."""
-    if transcripts and store_exists(default_store()):
-        with suppress(StoreError), closing(open_store()) as store:
-            return [one for one in transcripts if not store.was_forgotten(one.id)]
-    return transcripts
+    try:
+        forgotten = withheld_from(one.id for one in transcripts).sessions
+    except StoreError:
+        return transcripts  # `Work` asks again, and its callers decide whether to go on without knowing
+    return [one for one in transcripts if one.id not in forgotten]
 
 
 def sessions_in(folder: str, *, since: float = 0.0) -> list[Transcript]:

@@ -25,7 +25,7 @@ from elbowroom.digest.voices import HANDOFF_OPENING
 from elbowroom.errors import BadInput
 from elbowroom.handoff.logs import logs_behind, sessions_in
 from elbowroom.handoff.work import Work
-from elbowroom.settings import read_settings
+from elbowroom.settings import is_excluded, read_settings
 from elbowroom.tokens import count
 
 MOST_TOKENS = 150
@@ -89,6 +89,8 @@ def _unfinished(project: str, current: str, since: float) -> Iterator[tuple[Work
             work = Work(*logs_behind(transcript))
         except BadInput:
             continue  # a log with nothing in it yet
+        if not work.is_checked:
+            return
         sign = next(_signs(work), "") if work.was_continued else ""
         if sign or work.state.facts.edits:
             taken_up |= _sessions_loaded(work)
@@ -125,7 +127,7 @@ def _notice(found: list[tuple[Work, str]], title_chars: int) -> Notice:
 def notice_for(project: str, session: str) -> Notice:
     """For `session`, which has just begun in `project`. Empty if nothing waits."""
     settings = read_settings("handoff").handoff
-    if not settings.announce:
+    if not settings.announce or is_excluded(project):
         return Notice()
     since = time.time() - settings.days * DAY_SECONDS
     found = list(islice(_unfinished(project, session, since), _SESSIONS_NAMED))
@@ -135,11 +137,17 @@ def notice_for(project: str, session: str) -> Notice:
 
 def load(ref: str, project: str) -> str:
     """The hand-off behind a notice's ref, checked afresh. Only the project's own are found."""
+    if is_excluded(project := project or os.getcwd()):
+        raise BadInput("this project is excluded from the archive, so it has no hand-offs")
     ending = ref.strip().removeprefix(HANDOFF_REF)
-    found = [one for one in sessions_in(project or os.getcwd()) if ending and one.id.endswith(ending)]
+    found = [one for one in sessions_in(project) if ending and one.id.endswith(ending)]
     if len({transcript.id for transcript in found}) != 1:
         raise BadInput(f"{ref!r:.60} names {'several sessions' if found else 'no session'} of this folder")
     work = Work(*logs_behind(found[0]))
+    if not work.is_checked:
+        raise BadInput(
+            "the archive cannot be read, so what was forgotten is not known; `elbowroom doctor` says why"
+        )
     # Without the archive the references are missing, but the rest still carries the work.
     with Guard("archive"):
         work.archive()

@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 
 from elbowroom._base.masking import masked
 from elbowroom._base.moments import local_minute
@@ -17,14 +18,16 @@ from elbowroom.digest.notes import notes_in
 from elbowroom.digest.state import DigestState
 from elbowroom.digest.voices import CLOSING, HANDOFF_OPENING
 from elbowroom.engine import Engine
-from elbowroom.errors import UnknownReference
+from elbowroom.errors import Excluded, StoreError, UnknownReference
 from elbowroom.formats import read_messages
 from elbowroom.handoff.checks import harmless_checks
 from elbowroom.handoff.standing import Standing
+from elbowroom.handoff.withheld import Withheld, withheld_from
 from elbowroom.recall.notes import saved_notes
+from elbowroom.settings import refuse_excluded
 from elbowroom.store import Document, Store
 from elbowroom.transcripts import Recording, read_recording
-from elbowroom.transcripts.locations import TITLES
+from elbowroom.transcripts.locations import TITLES, parent_of
 from elbowroom.transcripts.paths import is_log
 
 # Every host passes a tool's result of this size on whole. Claude Code cuts a command's at 30,000.
@@ -68,21 +71,31 @@ class Work:
     """It may run through several transcripts, oldest first. The last has to exist."""
 
     def __init__(self, transcripts: Sequence[str], project: str) -> None:
-        self._recordings = recordings_of(transcripts)
+        recordings = recordings_of(transcripts)
         self._project = project
-        last = self._recordings[-1]
+        last = recordings[-1]
         self.session, self.host = last.id, TITLES[last.client]
-        histories = [read_messages(recording.request) for recording in self._recordings]
-        self.messages = [message for history in histories for message in history]
-        self.was_continued = any(message.role == "assistant" for message in histories[-1])
-        self.state = DigestState(typed_in(self._recordings))
+        histories = {recording.id: read_messages(recording.request) for recording in recordings}
+        parent = parent_of(transcripts[-1])
+        withheld, self.is_checked = Withheld(), False  # against what was forgotten
+        with suppress(StoreError):
+            withheld = withheld_from(filter(None, [parent, *histories]), [*chain(*histories.values())])
+            self.is_checked = True
+        self._is_forgotten = not withheld.sessions.isdisjoint((last.id, parent))
+        self._recordings = [one for one in recordings[:-1] if one.id not in withheld.sessions] + [last]
+        logged = [message for recording in self._recordings for message in histories[recording.id]]
+        typed = typed_in(self._recordings)
+        self.messages = withheld.blanked(logged, typed)
+        self.was_continued = any(message.role == "assistant" for message in histories[last.id])
+        self.state = DigestState(typed)
         for position, message in enumerate(self.messages):
             self.state.read(message, position)
         times = [moment for recording in self._recordings for moment in recording.times if moment]
         self._began = min(times, default=0.0)
         self.ended = max(times, default=time.time())
         summaries = [summary for recording in self._recordings for summary in recording.summaries]
-        self._summary = summaries[-1] if summaries else ""
+        # The host's summary may retell what was forgotten, in any words.
+        self._summary = summaries[-1] if summaries and self.messages == logged else ""
         self._saved_notes: list[str] = []
         self._references: list[str] = []
 
@@ -99,11 +112,18 @@ class Work:
     def is_archived(self) -> bool:
         return len(self._references) == len(self._recordings)
 
+    def refuse_withheld(self) -> None:
+        """Raises `Excluded` if none of this work may reach another conversation."""
+        refuse_excluded(self._project)
+        if self._is_forgotten:
+            raise Excluded(f"the session {self.session} was forgotten, so it has no hand-off")
+
     def archive(self, parent: str = "") -> None:
         """Store every message, so that the references in the note can be recalled, and fetch the notes.
 
         A subagent's go under its `parent` session, so that forgetting that one reaches them.
         """
+        self.refuse_withheld()
         with Engine(project=self._project) as engine:
             sessions = [recording.id for recording in self._recordings]
             self._saved_notes = saved_notes(engine.store, self._project, sessions, since=self._began)
@@ -141,6 +161,7 @@ class Work:
 
     def handoff(self, max_chars: int = HANDOFF_CHARS) -> str:
         """For another conversation, so its secrets are masked."""
+        self.refuse_withheld()
         self.state.dialogue.rewrite(masked)
         # Where the host has stored a digest as its summary, only the notes in it add anything.
         is_digest = self._summary.startswith(MARK)

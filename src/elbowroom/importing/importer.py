@@ -8,22 +8,25 @@ from __future__ import annotations
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, repeat
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from elbowroom._base.references import MARK, REFERENCE, ref_of
+from elbowroom._base.references import ref_of, to_bytes
 from elbowroom.conversation import Call, Result
 from elbowroom.conversation.calls import CallLog
 from elbowroom.errors import BadInput, InvalidRequest
 from elbowroom.formats import codec_for, decode_at
 from elbowroom.importing.logs import Log, Origin
-from elbowroom.recall.archive import message_document, skeleton_of, texts_in
+from elbowroom.recall.archive import message_document, quoted_in, skeleton_of, texts_in
 from elbowroom.settings import is_excluded
 from elbowroom.store import Document, Store
+from elbowroom.store.quotes import holds_any
 from elbowroom.transcripts import Recording
+from elbowroom.transcripts.rows import Lines, open_log
 
 _BATCH_CHARS = 1 << 19
 
@@ -106,15 +109,8 @@ def _batches(messages: Iterable[_Message]) -> Iterator[list[_Message]]:
         yield batch
 
 
-def _stands_for(document: Document) -> set[str]:
-    """Its own reference and, if Elbowroom wrote it, those of the texts that it quotes."""
-    is_written = MARK in document.text or not document.searchable
-    cited = REFERENCE.findall(document.text) if is_written and document.kind != "message" else []
-    return {ref_of(document.text), *cited}
-
-
 def _without_forgotten(store: Store, batch: Sequence[_Message]) -> Iterator[Document]:
-    refs = [[_stands_for(document) for document in message.documents] for message in batch]
+    refs = [[{ref_of(one.text), *quoted_in(one)} for one in message.documents] for message in batch]
     answered = (ref for message in batch for ref in message.calls)
     gone = store.forgotten(chain(answered, *chain.from_iterable(refs)))
     for message, own in zip(batch, refs, strict=True):
@@ -127,29 +123,32 @@ def _without_forgotten(store: Store, batch: Sequence[_Message]) -> Iterator[Docu
         yield from documents
 
 
+def _was_forgotten(store: Store, origin: Origin) -> bool:
+    return any(map(store.was_forgotten, filter(None, (origin.session, origin.parent))))
+
+
+def _save(store: Store, origin: Origin, documents: Sequence[Document]) -> None:
+    store.save(
+        session=origin.session,
+        project=origin.folder,
+        documents=documents,
+        imported=True,
+        parent=origin.parent,
+    )
+
+
 def _import(store: Store, log: Log, outcome: Outcome) -> Iterator[float]:
     origin = log.origin()
-    project = (
-        origin.project and os.path.realpath(origin.project)
-        if os.path.isabs(origin.project)
-        else origin.project
-    )
-    if is_excluded(project):
+    if is_excluded(origin.folder):
         outcome.excluded += 1
         return  # without a stamp, so that it is imported once it is no longer excluded
-    if any(map(store.was_forgotten, filter(None, (origin.session, origin.parent)))):
+    if _was_forgotten(store, origin):
         outcome.forgotten += 1
         return
     recording, done = log.read(), 0
     for batch in _batches(_messages(recording, origin, log.modified)) if recording else ():
         if documents := list(_without_forgotten(store, batch)):
-            store.save(
-                session=origin.session,
-                project=project,
-                documents=documents,
-                imported=True,
-                parent=origin.parent,
-            )
+            _save(store, origin, documents)
         done += len(batch)
         yield done / max(len(recording.times if recording else ()), done)
     store.update_state(_stamp_key(log), lambda _: log.stamp.encode())
@@ -175,3 +174,31 @@ def import_logs(store: Store, logs: Sequence[Log], outcome: Outcome) -> Iterator
             outcome.failed[log.path] = getattr(error, "strerror", None) or str(error)
         done += log.size
         yield done
+
+
+def _may_hold(log: Log, forms: Collection[str]) -> bool:
+    if not os.path.isfile(log.path):
+        return True  # a session in a database
+    needles = list(map(to_bytes, forms))
+    with open_log(log.path) as file:
+        return any(needle in block for block in map(bytes, Lines(file).blocks()) for needle in needles)
+
+
+def import_holding(store: Store, logs: Iterable[Log], forms: Collection[str]) -> None:
+    """Archive just the texts that hold one of these spellings, so that they can be forgotten.
+
+    The archive knows what was forgotten by the hashes of whole texts. It could not refuse one later that it
+    had never seen.
+    """
+    for log in logs:
+        with suppress(BadInput, OSError):  # nor can an import or a hand-off read such a log
+            if not _may_hold(log, forms):
+                continue
+            origin = log.origin()
+            if is_excluded(origin.folder) or _was_forgotten(store, origin) or not (recording := log.read()):
+                continue
+            documents = (
+                one for message in _messages(recording, origin, log.modified) for one in message.documents
+            )
+            if holding := [one for one in documents if holds_any(one.text, forms)]:
+                _save(store, origin, holding)

@@ -14,7 +14,7 @@ from elbowroom._base.home import hermes_root, openclaw_home
 from elbowroom.errors import BadInput
 from elbowroom.transcripts import hermes_database, openclaw_database
 from elbowroom.transcripts.databases import BYTES_A_MESSAGE
-from elbowroom.transcripts.locations import CLIENTS, Transcript, log_folders, project_of, walk_logs
+from elbowroom.transcripts.locations import CLIENTS, Transcript, log_folders, parent_of, project_of, walk_logs
 from elbowroom.transcripts.paths import DATABASE as OPENCODE_DATABASE
 from elbowroom.transcripts.paths import in_database
 from elbowroom.transcripts.reading import detect_client, read_recording
@@ -26,7 +26,6 @@ _DATABASES = {
     hermes_database.DATABASE: hermes_database.sessions_in,
     openclaw_database.DATABASE: openclaw_database.sessions_in,
 }
-_SUBAGENTS = f"{os.sep}subagents{os.sep}"
 
 
 class Origin(NamedTuple):
@@ -36,6 +35,11 @@ class Origin(NamedTuple):
     project: str
     is_subagent: bool = False
     parent: str = ""  # if the subagent has a session of its own
+
+    @property
+    def folder(self) -> str:
+        """The project as the hooks record it, with its links resolved."""
+        return os.path.realpath(self.project) if os.path.isabs(self.project) else self.project
 
 
 class Log(NamedTuple):
@@ -49,8 +53,7 @@ class Log(NamedTuple):
 
 def _origin_of(path: str) -> Origin:
     transcript, project = Transcript(path, "", 0, 0), project_of(path)
-    before, is_below, _ = path.rpartition(_SUBAGENTS)
-    root = os.path.basename(before) if is_below and transcript.is_subagent else ""
+    root = parent_of(path)
     if in_database(path):
         return Origin(transcript.id.removeprefix("agent-"), project, bool(root), root)
     with open_log(path) as file:
@@ -129,13 +132,18 @@ def find_logs(paths: Sequence[str] = (), hosts: Iterable[str] = HOSTS) -> tuple[
     return sorted(logs.values(), key=lambda log: (log.modified, log.path)), unreadable
 
 
-def subagents_of(sessions: Iterable[str]) -> set[str]:
-    """The sessions that these started, at any depth. The proxy and the plug-ins are not told of that link."""
-    parents = {}
-    for log in find_logs(hosts=("codex", "opencode", "openclaw", "hermes"))[0]:
+def origins() -> list[Origin]:
+    """Of every host's logs."""
+    found = []
+    for log in find_logs()[0]:
         with suppress(OSError):
-            origin = log.origin()
-            parents[origin.session] = origin.parent
+            found.append(log.origin())
+    return found
+
+
+def subagents_of(sessions: Iterable[str], known: Iterable[Origin]) -> set[str]:
+    """The sessions that these started, at any depth. The proxy and the plug-ins are not told of that link."""
+    parents = {origin.session: origin.parent for origin in known}
     found: set[str] = set()
     newest = set(filter(None, sessions))
     while newest := {child for child, parent in parents.items() if parent in newest} - found:

@@ -7,18 +7,27 @@ the skeleton before it. So a skeleton's reference stands for the whole history u
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from elbowroom._base.references import MARK, is_own_tool, ref_of
+from msgspec.structs import replace
+
+from elbowroom._base.references import MARK, REFERENCE, is_own_tool, ref_of
 from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
 from elbowroom.conversation.outcomes import outcome_of
 from elbowroom.digest.index import Index
 from elbowroom.digest.steps import StepReader, ToolStep
-from elbowroom.digest.voices import after_digest, root_of, voices_in, voices_in_result
+from elbowroom.digest.voices import (
+    CLOSING,
+    HANDOFF_OPENING,
+    after_digest,
+    root_of,
+    voices_in,
+    voices_in_result,
+)
 from elbowroom.formats import codec_for, decode_at
 from elbowroom.formats.marks import normalised
 from elbowroom.store.contract import Document, Store
@@ -66,7 +75,10 @@ def texts_in(message: Message, turn: int | None, chain: str, calls: CallLog) -> 
             failed = outcome_of(action := action_of(call), part).failed
             yield document(part.text, "result", action.label, not repeats, failed=failed)
             answers = (voice for voice in voices_in_result(call, part) if voice.speaker == "user")
-            yield from (document(voice.text, "user") for voice in answers if voice.text != part.text)
+            is_new = HANDOFF_OPENING not in part.text  # else they are another session's words
+            yield from (
+                document(voice.text, "user", "", is_new) for voice in answers if voice.text != part.text
+            )
         elif isinstance(part, Text) and message.role == "user":
             # Hosts send rules, notices and other agents' words in the user's role.
             is_digest = root_of(part.text) is not None
@@ -75,7 +87,8 @@ def texts_in(message: Message, turn: int | None, chain: str, calls: CallLog) -> 
                 yield document(part.text, voices[0].speaker)
             else:
                 yield document(part.text, "shown", "", False)
-                yield from (document(voice.text, voice.speaker) for voice in voices)
+                quoted = part.text.rpartition(CLOSING)[0] if part.text.startswith(HANDOFF_OPENING) else ""
+                yield from (document(one.text, one.speaker, "", one.text not in quoted) for one in voices)
         elif isinstance(part, Text):
             yield document(part.text, message.role, "", not part.text.startswith(MARK))
         elif isinstance(part, Opaque):
@@ -107,6 +120,26 @@ def read_history(store: Store, chain: str) -> list[tuple[str, Json]]:
     return found[::-1]
 
 
+def quoted_in(document: Document) -> list[str]:
+    """If Elbowroom wrote it, the references of the texts that it quotes."""
+    is_written = MARK in document.text or not document.searchable
+    return REFERENCE.findall(document.text) if is_written and document.kind != "message" else []
+
+
+def _unquoted(texts: Sequence[Document], store: Store) -> Iterator[Document]:
+    """Without quotes of what was forgotten: a search hit, a hand-off, or the label of a call's result."""
+    calls = {ref_of(text.text): text.label for text in texts if text.kind == "call"}
+    gone = store.forgotten([*calls, *(ref for text in texts for ref in quoted_in(text))])
+    labels = {calls[ref] for ref in gone if ref in calls}
+    quotes = {text for text in texts if gone and not gone.isdisjoint(quoted_in(text))}
+    messages = {
+        quote.parent for quote in quotes
+    }  # a hand-off is archived whole, and once more for each voice
+    for text in texts:
+        if text not in quotes and (text.searchable or text.parent not in messages):
+            yield replace(text, label="") if text.kind == "result" and text.label in labels else text
+
+
 def archive(request: Mapping[str, Any], store: Store, session: str, project: str) -> str:
     """Archive a history for a host that compacts it by itself."""
     codec = codec_for(request)
@@ -120,10 +153,12 @@ def archive(request: Mapping[str, Any], store: Store, session: str, project: str
         messages.append((message, reader.turn, chain))
         documents.append(message_document(skeleton, codec.format, reader.turn, before))
     texts = list(texts_of(messages))
-    store.save(session=session, project=project, documents=[*texts, *documents])
+    kept = list(_unquoted(texts, store))
+    store.save(session=session, project=project, documents=[*kept, *documents])
 
     # A host's log still has what was forgotten here, and the pages must not quote it anew.
     gone = store.forgotten(ref_of(text.text) for text in texts)
+    gone.update(map(ref_of, {text.text for text in texts} - {text.text for text in kept}))
     index = Index()
     for position, (message, turn, chain) in enumerate(messages):
         for step in steps[position]:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from elbowroom._base.references import from_bytes, ref_of
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
 from elbowroom.store import deadlines, passages, saving
-from elbowroom.store.contract import Document, Event, Hit, Purged, Removed, Session, Source
+from elbowroom.store.contract import Document, Event, Hit, Purged, Removed, Session, Source, forgettable
 from elbowroom.store.database import (
     MAX_TENANT_BYTES,
     SOURCES,
@@ -30,8 +30,6 @@ from elbowroom.store.database import (
 
 if TYPE_CHECKING:
     from elbowroom._base.moments import Moment
-
-SHORTEST_FORGOTTEN_TEXT = 6
 
 _MOST_PROBLEMS = 100
 _DISAGREEMENTS = {
@@ -334,9 +332,7 @@ class Archive:
     ) -> Purged:
         if [ref, sessions, text].count(None) != 2:
             raise BadInput("purge takes one of a reference, sessions and a text")
-        if text is not None and len(text.strip()) < SHORTEST_FORGOTTEN_TEXT:
-            raise BadInput(f"a text to forget needs at least {SHORTEST_FORGOTTEN_TEXT} characters")
-        purged = self._delete(ref, sessions, text, dry_run=dry_run)
+        purged = self._delete(ref, sessions, None if text is None else forgettable(text), dry_run=dry_run)
         traces_remain = not (dry_run or self._database.scrub(effort="whole"))
         return replace(purged, removed=replace(purged.removed, traces_remain=traces_remain))
 
@@ -359,7 +355,8 @@ class Archive:
                 return Purged(removed=removal.NOTHING)
             purged = removal.report(db, trace, family)
         if not dry_run:
-            for name in {*(sessions or ()), *map(from_bytes, family.values())} if family else ():
+            # Even a session that was never archived may have a log, for an import or a hand-off to read.
+            for name in {*(sessions or ()), *map(from_bytes, family.values())}:
                 self.update_state(_forgotten_key(name), lambda _: b"1")
             removal.remove_traced(self._database, self._tenant, trace, family)
         return purged
@@ -369,6 +366,13 @@ class Archive:
         with self._database.reading() as db:
             found = saving.look_up(db, self._tenant, None, list(set(map(ref_number, refs))))
         return {ref_text(ref) for ref, known in found.items() if known.size is None and not known.expired}
+
+    @_reports_damage
+    def forgotten_singly(self) -> set[str]:
+        sql = """SELECT d.ref FROM forgotten_links f CROSS JOIN documents d
+            WHERE d.id = f.document AND d.tenant = ? AND d.size IS NULL"""
+        with self._database.reading() as db:
+            return {ref_text(number) for (number,) in db.run(sql, (self._tenant,))}
 
     def was_forgotten(self, session: str) -> bool:
         return self.state(_forgotten_key(session)) is not None

@@ -7,9 +7,13 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from msgspec import Struct
 
+from elbowroom.errors import BadInput
+
 if TYPE_CHECKING:
     from elbowroom._base.moments import Moment
 
+
+_SHORTEST_FORGOTTEN_TEXT = 6
 
 # The kinds of document that each role of a search takes in.
 ROLES = {
@@ -117,6 +121,13 @@ class Purged(Struct, frozen=True, kw_only=True):
     repeats: tuple[str, ...] = ()  # originals that stay, and repeat the text or a secret in it
 
 
+def forgettable(text: str) -> str:
+    """A few letters would take most of the archive with them."""
+    if len(text.strip()) < _SHORTEST_FORGOTTEN_TEXT:
+        raise BadInput(f"a text to forget needs at least {_SHORTEST_FORGOTTEN_TEXT} characters")
+    return text
+
+
 class Store(Protocol):
     """One tenant's view of an archive. Threads may share it, and processes the archive."""
 
@@ -202,6 +213,9 @@ class Store(Protocol):
 
     def forgotten(self, refs: Iterable[str]) -> set[str]:
         """Those that their owner has deleted. What `gc` deleted is not among them."""
+
+    def forgotten_singly(self) -> set[str]:
+        """Every text that was deleted for what it says, and not just with the rest of its session."""
 
     def was_forgotten(self, session: str) -> bool:
         """Whether its owner has ever deleted a session of this name."""

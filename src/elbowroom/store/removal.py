@@ -7,14 +7,13 @@ import time
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import TypeVar
 
-from elbowroom._base.references import from_bytes
+from elbowroom._base.references import FORGOTTEN, from_bytes
 from elbowroom.errors import StoreError
 from elbowroom.store import index, passages, saving, tracing
 from elbowroom.store.contract import Document, Purged, Removed
 from elbowroom.store.database import Database, Transaction, event_bytes, event_data
 
 NOTHING = Removed(0, 0, 0)
-BLANK = "[forgotten]"
 
 T = TypeVar("T")
 
@@ -95,7 +94,7 @@ def _remove_quote(db: Transaction, tenant: bytes, place: tracing.Place) -> None:
         db.run("DELETE FROM state WHERE tenant = ? AND name = ?", (tenant, place.key))
     else:  # the rest of an event is counts, which reports still need
         for (data,) in db.run("SELECT data FROM events WHERE id = ?", (place.key,)):
-            blanked = event_bytes(event_data(data) | {place.field: BLANK})
+            blanked = event_bytes(event_data(data) | {place.field: FORGOTTEN})
             db.run("UPDATE events SET data = ? WHERE id = ?", (blanked, place.key))
 
 

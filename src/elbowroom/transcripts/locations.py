@@ -128,6 +128,12 @@ def project_of(path: str | os.PathLike[str]) -> str:
     return ""
 
 
+def parent_of(path: str) -> str:
+    """The session in whose folder a subagent's log lies, or "" for any other log."""
+    before, is_below, _ = path.rpartition(f"{os.sep}subagents{os.sep}")
+    return os.path.basename(before) if is_below and Transcript(path, "", 0, 0).is_subagent else ""
+
+
 def find_transcripts(
     client: str | None = None,
     *,

@@ -16,6 +16,7 @@ from elbowroom._base.home import (
     state_path,
     write_private,
 )
+from elbowroom.errors import Excluded
 from elbowroom.hosts.claude_code.client import has_mod
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, read_session, remove_unused
@@ -71,7 +72,10 @@ def _save(payload: Payload, work: Work) -> str:
 def hand_off(payload: Payload) -> str:
     """Save the state, and return what to tell the user."""
     with Guard("hand-off"):
-        path = _save(payload, _work(payload))
+        try:
+            path = _save(payload, _work(payload))
+        except Excluded:
+            return ""
         how = (
             " Run /compact to go on with the whole digest."
             if has_mod()
@@ -135,6 +139,10 @@ def _after_clear(payload: Payload) -> tuple[str, str]:
     earlier = _cleared_transcripts(payload)
     # A second /clear with no work in between asks for an empty window.
     if not earlier or not (work := _work(payload, earlier)).was_continued:
+        return "", ""
+    try:
+        work.refuse_withheld()
+    except Excluded:
         return "", ""
     with Guard("state"), Editing(payload.session) as session:
         session.earlier = earlier

@@ -58,7 +58,7 @@ def _during_work(event: str, payload: Payload, cached: CachedSettings) -> str:
             if notice.kind in ("handoff", "stop"):
                 from elbowroom.hosts.claude_code.compaction import hand_off
 
-                saved = " " + hand_off(payload)
+                saved = f" {hand_off(payload)}".rstrip()
             for_user.append(notice.for_user + saved)
             if notice.for_model:
                 for_model.append(f"[elbowroom] {notice.for_model}")
