@@ -9,11 +9,12 @@ from elbowroom._base.references import HANDOFF_REF
 from elbowroom.cli.common import add_json_option, positive_int, print_json
 from elbowroom.errors import BadInput, StoreError
 from elbowroom.handoff.logs import logs_behind, sessions_in
-from elbowroom.handoff.work import HANDOFF_CHARS, Work
+from elbowroom.handoff.work import Work
 from elbowroom.hosts.claude_code.session import read_session
 from elbowroom.transcripts import Transcript, find_transcripts
 
 _LEAST_CHARS = 4_000
+_CHARS_IN_CLAUDE_CODE = 28_000  # which cuts a command's output at 30,000
 
 
 def configure_handoff(parser: argparse.ArgumentParser) -> None:
@@ -21,7 +22,7 @@ def configure_handoff(parser: argparse.ArgumentParser) -> None:
         "session", nargs="?", help="a session's id or transcript (default: the newest in this project)"
     )
     parser.add_argument(
-        "--max-chars", type=positive_int, default=HANDOFF_CHARS, metavar="N", help="default: %(default)s"
+        "--max-chars", type=positive_int, metavar="N", help="default: as much as every host passes on whole"
     )
     add_json_option(parser)
 
@@ -45,7 +46,10 @@ def _find(named: str | None) -> Transcript:
 
 
 def run_handoff(args: argparse.Namespace) -> int:
-    if args.max_chars < _LEAST_CHARS:
+    max_chars = args.max_chars or (
+        _CHARS_IN_CLAUDE_CODE if os.environ.get("CLAUDE_CODE_SESSION_ID") else None
+    )
+    if max_chars and max_chars < _LEAST_CHARS:
         raise BadInput(f"--max-chars must be at least {_LEAST_CHARS}")
     transcript = _find(args.session)
     logs, project = logs_behind(transcript)
@@ -54,14 +58,14 @@ def run_handoff(args: argparse.Namespace) -> int:
     path: str | None = handoff_path(transcript.id)
     try:
         work.archive()
-        write_private(handoff_path(transcript.id), work.handoff(args.max_chars))
+        write_private(handoff_path(transcript.id), work.handoff(max_chars))
     except (StoreError, OSError) as error:
         path = None
         print(f"elbowroom: the hand-off is not saved, and its references may fail: {error}", file=sys.stderr)
     if args.json:
         print_json(
-            {"session": transcript.id, "project": project, "path": path, "text": work.handoff(args.max_chars)}
+            {"session": transcript.id, "project": project, "path": path, "text": work.handoff(max_chars)}
         )
     else:
-        print(work.handoff(args.max_chars), end="")
+        print(work.handoff(max_chars), end="")
     return 0

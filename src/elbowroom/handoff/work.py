@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -30,9 +31,8 @@ from elbowroom.transcripts import Recording, read_recording
 from elbowroom.transcripts.locations import TITLES, parent_of
 from elbowroom.transcripts.paths import is_log
 
-# Every host passes a tool's result of this size on whole. Claude Code cuts a command's at 30,000.
-HANDOFF_CHARS = 28_000
-
+# Every host passes a tool's result of this size on whole. Codex cuts soonest, at 40,000 bytes.
+_HANDOFF_BYTES = 39_000
 _ID_CHARS = 8  # from its end, because some hosts begin an id with the time
 _LINE_CHARS = 300
 _LIST_LENGTHS = (40, 20, 10, 5, 2, 0)
@@ -48,13 +48,23 @@ def typed_in(recordings: Sequence[Recording]) -> dict[str, str]:
     return {sent: words for one in recordings for sent, words in one.typed.items()}
 
 
-def _within(max_chars: int, render: Callable[[int], str]) -> str:
-    """Clients count UTF-16 units, of which an emoji takes two."""
-    allowance = max_chars
-    while (size := len((text := render(allowance)).encode("utf-16-le", "surrogatepass")) // 2) > max_chars:
+def _units(text: str) -> int:
+    """Clients count characters in UTF-16 units, of which an emoji takes two."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def _bytes_as_json(text: str) -> int:
+    """In Codex's code mode, a tool's result reaches the model as JSON."""
+    return len(json.dumps(text, ensure_ascii=False).encode("utf-8", "surrogatepass"))
+
+
+def _within(most: int, render: Callable[[int], str], measure: Callable[[str], int] = _units) -> str:
+    """`render` takes a number of characters."""
+    allowance = most
+    while (size := measure(text := render(allowance))) > most:
         if allowance <= 0:
-            return text[: max_chars // 2]
-        allowance = min(allowance, len(text)) * max_chars // size - 1
+            return text[: most // 2]
+        allowance = min(allowance, len(text)) * most // size - 1
     return text
 
 
@@ -159,8 +169,8 @@ class Work:
         header = f"{MARK} resume note: the work so far. {GUIDE}]"
         return _within(max_chars, lambda room: self._note(room, header=header))
 
-    def handoff(self, max_chars: int = HANDOFF_CHARS) -> str:
-        """For another conversation, so its secrets are masked."""
+    def handoff(self, max_chars: int | None = None) -> str:
+        """For another conversation, so its secrets are masked. By default it is as long as hosts allow."""
         self.refuse_withheld()
         self.state.dialogue.rewrite(masked)
         # Where the host has stored a digest as its summary, only the notes in it add anything.
@@ -179,6 +189,7 @@ class Work:
         after += CLOSING + "\n"
         summary = "" if is_digest else masked(self._summary)
         return _within(
-            max_chars,
+            max_chars or _HANDOFF_BYTES,
             lambda room: masked(self._note(room - len(after), header=header, summary=summary) + after),
+            _units if max_chars else _bytes_as_json,
         )
