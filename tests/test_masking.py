@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from elbowroom._base.masking import MASK, masked, masked_json
+from elbowroom._base.masking import MASK, masked, masker_for
 
 
 def noise(length, letters=string.ascii_letters + string.digits):
@@ -101,9 +101,10 @@ def test_a_cut_through_a_secret_shows_none_of_it():
     assert (masked(text, 16), masked(text, 3, 16)) == (f"{MASK} and more", f"PASSWORD={MASK}")
 
 
-def test_json_is_masked_by_key_and_by_value():
-    data = {"env": {"DB_PASSWORD": "opensesame"}, "runs": ["TOKEN=abc x"], "tokens": 3, "token": "a word"}
-    assert masked_json(data) == data | {"env": {"DB_PASSWORD": MASK}, "runs": [f"TOKEN={MASK} x"]}
+def test_a_password_that_another_text_names_is_hidden_but_a_plain_word_stays():
+    mask = masker_for(["DB_PASSWORD=hunter2go", "POSTGRES_PASSWORD=postgres"])
+    assert mask("try hunter2go on postgres, TOKEN=abc") == f"try {MASK} on postgres, TOKEN={MASK}"
+    assert masker_for([])("try hunter2go") == "try hunter2go"
 
 
 @given(

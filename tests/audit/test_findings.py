@@ -107,6 +107,14 @@ def test_servers_that_wrap_a_cli_are_found(project):
     assert found == {"code": "gh", "history": "git", "hosting": "vercel", "supabase": "supabase"}
 
 
+def test_a_repeated_line_is_reported_without_its_secret(project):
+    line = "Log in to the staging database with the password hunter2go first"
+    project.write({"project/CLAUDE.md": line, "project/.claude/rules/r.md": line})
+    assert project.components()[".claude/rules/r.md"]["repeated_lines"] == [
+        line.replace("hunter2go", "[secret]")
+    ]
+
+
 def test_repeats_are_found_with_their_lines(project):
     line = "Never commit secrets to the repository"
     project.write({"project/CLAUDE.md": f"1. {line}.", "project/.claude/rules/r.md": f"- **{line}**\n{PAGE}"})

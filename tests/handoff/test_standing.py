@@ -97,6 +97,12 @@ def test_secrets_are_masked_in_a_hand_off_but_not_in_the_sessions_own_resume_not
     assert KEY[4:12] not in work_of(session).handoff()
 
 
+def test_a_password_from_a_file_is_masked_where_it_stands_alone(tree):
+    session = Session(tree, "Log in.").call("Bash", {"command": "cat .env"}, "DB_PASSWORD=hunter2go")
+    text = work_of(session.say().row("user", "Try hunter2go again.").say()).handoff()
+    assert "Try [secret] again." in text and "hunter2go" not in text
+
+
 def test_the_latest_notes_and_the_hosts_summary_are_carried(tree):
     session = Session(tree, "Find the leak.").say()
     session.row("system", "", subtype="compact_boundary")

@@ -7,10 +7,9 @@ being a long random string. Hiding too much costs little, because the archive ke
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from itertools import pairwise
-from typing import Any
+from itertools import islice, pairwise
 
 MASK = "[secret]"
 
@@ -74,6 +73,7 @@ _CHECKSUM = r"(?i).*(?:sha\d*|md5|hash|digest|commit|rev|ref|tree|blob|id|checkp
 _LONGEST_KEY = 500  # a longer random string is encoded data, such as an image
 _SHORTEST_ECHO = 8
 _MOST_ECHOES = 200
+_ODD = rf"(?=.*[A-Za-z])(?=.*[\d!#$%&*+?@^])\S{{{_SHORTEST_ECHO},200}}"
 
 _compiled = cache(re.compile)
 
@@ -188,14 +188,13 @@ def masked(text: str, start: int = 0, end: int | None = None) -> str:
     return "".join([*pieces, text[start:end]])
 
 
-def masked_json(value: Any, key: str = "") -> Any:
-    """A copy of JSON data in which every string is masked. A string's key counts as its name."""
-    if isinstance(value, dict):
-        return {name: masked_json(item, str(name)) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [masked_json(item, key) for item in value]
-    if not isinstance(value, str):
-        return value
-    if _compiled(_NAME + "$").search(key.lower()) and any(_named(f'{key}: "{value}"')):
-        return MASK
-    return masked(value)
+def masker_for(texts: Iterable[str]) -> Callable[[str], str]:
+    """Like `masked`, but it also hides a password that stands alone, if one of these texts gives it away.
+
+    A plain word, as in `password=postgres`, is not followed: everywhere else it means something else.
+    """
+    values = (text[start:end] for text in texts for start, end in secret_spans(text))
+    odd = dict.fromkeys(value for value in values if _compiled(_ODD).fullmatch(value))
+    echoes = sorted(islice(odd, _MOST_ECHOES), key=len, reverse=True)
+    pattern = re.compile("|".join(map(re.escape, echoes)))
+    return (lambda text: pattern.sub(MASK, masked(text))) if echoes else masked

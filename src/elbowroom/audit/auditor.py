@@ -10,6 +10,7 @@ from itertools import islice
 
 from elbowroom import tokens
 from elbowroom._base.home import codex_home
+from elbowroom._base.masking import masked
 from elbowroom.audit import claude, codex, markdown
 from elbowroom.audit.checks import Problem, run_checks, score_checks, score_of
 from elbowroom.audit.claude.place import Place, fatal_flaw
@@ -254,7 +255,7 @@ class Audit:
             after_compaction=after_compaction(component, self.options.client),
             copies=component.copies,
             parts=self._parts(component, with_sections),
-            repeated_lines=overlap.lines if overlap else [],
+            repeated_lines=list(map(masked, overlap.lines)) if overlap else [],
         )
 
     def _components(self) -> list[ComponentReport]:

@@ -7,13 +7,15 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cached_property
-from itertools import chain
+from itertools import chain, islice
 
-from elbowroom._base.masking import masked
+from elbowroom._base.masking import masker_for
 from elbowroom._base.moments import local_minute
 from elbowroom._base.references import HANDOFF_REF, MARK
+from elbowroom.conversation import Call, Result, Text
 from elbowroom.conversation.actions import one_line
 from elbowroom.conversation.messages import fenced
+from elbowroom.digest.dialogue import Kind
 from elbowroom.digest.digest import GUIDE, resume_note
 from elbowroom.digest.notes import notes_in
 from elbowroom.digest.state import DigestState
@@ -37,6 +39,9 @@ _ID_CHARS = 8  # from its end, because some hosts begin an id with the time
 _LINE_CHARS = 300
 _LIST_LENGTHS = (40, 20, 10, 5, 2, 0)
 _STANDING_SHARE = 0.2
+# A password is named in a command or a small file. Reading every output for one would take seconds.
+_TELLING_CHARS = 2_000
+_TELLING_TEXTS = 1_000
 
 
 def recordings_of(transcripts: Sequence[str]) -> list[Recording]:
@@ -113,6 +118,15 @@ class Work:
     def standing(self) -> Standing:
         return Standing(self.state, self._project, (self._began, self.ended))
 
+    @cached_property
+    def mask(self) -> Callable[[str], str]:
+        """The user's words and the newest short texts tell it which passwords to look for."""
+        parts = (part for message in reversed(self.messages) for part in message.parts)
+        texts = (part.text for part in parts if isinstance(part, Text | Call | Result))
+        short = islice((text for text in texts if len(text) <= _TELLING_CHARS), _TELLING_TEXTS)
+        said = (entry.text for entry in self.state.dialogue.entries if entry.kind is Kind.USER)
+        return masker_for(dict.fromkeys([*said, *short]))
+
     @property
     def ref(self) -> str:
         """By which the recall tool loads the hand-off."""
@@ -172,6 +186,7 @@ class Work:
     def handoff(self, max_chars: int | None = None) -> str:
         """For another conversation, so its secrets are masked. By default it is as long as hosts allow."""
         self.refuse_withheld()
+        masked = self.mask
         self.state.dialogue.rewrite(masked)
         # Where the host has stored a digest as its summary, only the notes in it add anything.
         is_digest = self._summary.startswith(MARK)
