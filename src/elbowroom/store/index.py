@@ -18,7 +18,6 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from functools import cache
-from operator import itemgetter
 
 from msgspec import Struct
 
@@ -80,8 +79,15 @@ class _Analyses(dict[bytes, tuple[bytes, bytes]]):
             return _analyse(run)
         if len(self) > _WORDS_REMEMBERED:
             self.clear()
-        is_plain = run.isdigit() or (run.islower() and run.isalnum())
-        analysis = self[run] = (run, b"") if is_plain else _analyse(run)
+        # Only a capital after the first letter, beside a small letter, can start a hump.
+        if not run.isascii() or not (run.isdigit() or run[1:].islower() or run.isupper()):
+            analysis = _analyse(run)
+        elif b"_" in run:
+            words = run.lower().replace(b"_", b" ").split()
+            analysis = b" ".join(words), b"".join(words) if len(words) > 1 else b""
+        else:
+            analysis = run.lower(), b""
+        self[run] = analysis
         return analysis
 
 
@@ -91,8 +97,8 @@ _analyses = _Analyses()
 def analyse(text: str) -> tuple[bytes, bytes]:
     """The terms in order; and each compound name as one term, so that `javascript` finds `JavaScript`."""
     found = list(map(_analyses.__getitem__, to_bytes(text).translate(_SEPARATORS).split()))
-    compounds = set(filter(None, map(itemgetter(1), found)))
-    return b" ".join(map(itemgetter(0), found)), b" ".join(sorted(compounds))
+    compounds = {whole for _, whole in found if whole}
+    return b" ".join([parts for parts, _ in found]), b" ".join(sorted(compounds))
 
 
 def index_terms(text: str) -> bytes:
