@@ -31,7 +31,8 @@ PIECES = [
         "7.5ms",
     ),
 ]
-_GAP = re.compile(r"\[lines? (\d+)(?:-(\d+))? omitted\]")
+_GAP = re.compile(r"\[lines? (\d+)(?:-(\d+))? omitted(?:: passing tests)?\]")
+_BRIEF = re.compile(r"(.*) \[lines (\d+)-(\d+) in brief\]")
 
 
 def check_promises(text, **options):
@@ -67,6 +68,9 @@ def shown_lines(short, original):
         if gap := _GAP.fullmatch(row):
             assert int(gap[1]) == position + 1
             position = int(gap[2] or gap[1])
+        elif brief := _BRIEF.fullmatch(row):
+            assert int(brief[2]) == position + 1 and brief[1].strip().startswith(lines[position].strip())
+            position = int(brief[3])
         elif lines[position : position + 1] == [row]:
             shown.append(row)
             position += 1

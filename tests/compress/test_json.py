@@ -137,7 +137,7 @@ def servers(count):
 
 def test_numbers_stay_as_written():
     numbers = ["1.50", "1e3", "-0", "12345678901234567890123", "0.10000000000000000001"]
-    rows = ",".join(f'{{"identifier": {n}, "measurement": {numbers[n % 5]}}}' for n in range(100))
+    rows = ",".join(f'{{"identifier": {n}, "measurement": {numbers[n % 5]}}}' for n in range(300))
     shown = check_promises(f"[{rows}]").text.split("\n")
     assert [row.strip() for row in shown[3:8]] == [f"{n},{number}" for n, number in enumerate(numbers)]
 
@@ -156,7 +156,7 @@ def test_a_large_list_keeps_the_named_record_errors_outliers_and_counts():
 
 def test_lines_of_json_and_text_around_them():
     text = (
-        "HTTP/1.1 206 Partial Content\n\n" + "\n".join(map(json.dumps, servers(60))) + "\ncurl: (18) cut off"
+        "HTTP/1.1 206 Partial Content\n\n" + "\n".join(map(json.dumps, servers(160))) + "\ncurl: (18) cut off"
     )
     short = check_promises(text).text
     assert all(fact in short for fact in ("206 Partial", "srv-59,", "curl: (18) cut off"))
@@ -179,9 +179,23 @@ def test_repeated_keys_deep_nesting_and_cut_json_are_treated_as_text():
         assert "srv-123" in shrunk.text
 
 
-def test_a_report_with_one_failure_is_cut_to_it_only_on_request():
+def test_without_a_question_one_failed_record_does_not_push_out_the_others():
     rows = servers(900)
     rows[400]["state"] = "failed"
-    on_request, in_a_run = (check_promises(json.dumps(rows), asked=asked).text for asked in (True, False))
-    assert "srv-400," in on_request and "srv-555," not in on_request
-    assert "srv-400," in in_a_run and "srv-555," in in_a_run
+    short = check_promises(json.dumps(rows)).text
+    assert "state=failed" in short and all(f"srv-{n}," in short for n in range(900))
+
+
+def test_a_match_brings_the_rest_of_its_nested_record():
+    def package(n):
+        facts = {f"fact{n}_{k}": f"value {n * k}" for k in range(8)}
+        return {
+            "about": {"name": f"pkg{n}x", **facts},
+            f"needs{n}": {f"dep{k}": f">={n}.{k}" for k in range(30)},
+        }
+
+    text = json.dumps(
+        {f"group{n}": package(n) | {f"odd{n}": 1} for n in range(3)}
+        | {f"k{n}": [f"w{n}"] * 9 for n in range(900)}
+    )
+    assert "value 14" in check_promises(text, query="Tell me about pkg2x").text

@@ -33,7 +33,12 @@ def test_a_log_keeps_counts_spans_rare_events_and_whole_traces():
     shown_lines(short, text)
     assert f"order 299 in 5ms\n{trace}\nKeyError: 'tax'\n" in short
     assert all(
-        fact in short for fact in ("[1,998 lines like this, 10:00:00 to 10:33:19]", "standby", "9500ms")
+        fact in short
+        for fact in (
+            "[1,997 lines, 10:00:01 to 10:33:19, like: * INFO served order * in *]",
+            "standby",
+            "9500ms",
+        )
     )
 
 
@@ -70,7 +75,10 @@ def test_a_runners_timestamps_go():
     assert check_promises(text).text.endswith("step 399\nerror: no")
 
 
-MATCHES = [f"src/shop/pricing/{word(n // 6)}.py:{n + 1}:    total = {word(n)}(order)" for n in range(300)]
+MATCHES = [
+    f"src/shop/checkout/pricing/rules/{word(n // 6)}.py:{n + 1}:    total = {word(n)}(order)"
+    for n in range(300)
+]
 
 
 def test_without_a_question_every_match_is_kept_under_its_file():
@@ -125,12 +133,10 @@ def test_data_is_not_cut_for_looking_like_a_log(row, command):
 
 
 def test_a_tables_constant_columns_are_given_once():
-    text = "table | column | schema\n" + "\n".join(
-        f"t{n // 20}   | {word(n)} | public_reporting" for n in range(200)
-    )
-    shown = check_promises(text).text.split("\n")
-    assert shown[1:4] == ["# in every row: schema=public_reporting", "table|column", f"t0|{word(0)}"]
-    assert len(shown) == 203
+    rows = "\n".join(f"t{n // 20:<4} | {word(n)} | public_reporting" for n in range(500))
+    shown = check_promises(f"table | column | schema\n------+--------+-------\n{rows}").text.split("\n")
+    assert "table|column|schema: *|*|public_reporting" in shown[1]
+    assert shown[2:4] == ["table|column", f"t0|{word(0)}"] and len(shown) == 503
 
 
 def diff(name, old, new):
@@ -144,14 +150,26 @@ def diff(name, old, new):
 OLD = [f"    {word(n)} = OldName({n})" if n % 10 == 0 else f"    {word(n)} = {n}" for n in range(600)]
 
 
-def test_a_rename_is_counted_and_the_other_change_is_shown():
+def test_a_diff_is_whole_until_it_must_be_cut_and_then_the_odd_change_has_its_context():
     new = [line.replace("OldName", "NewName") for line in OLD]
     new[305] = "    limit = 67"
     text = diff("a.py", OLD, new)
-    short = check_promises(text).text
-    assert f"-{OLD[305]}\n+    limit = 67" in short
-    assert "58 more lines change only OldName to NewName" in short
-    assert check_promises(text, asked=False).text == text
+    assert check_promises(text).text == text
+    odd = "\n".join(
+        [*(f" {line}" for line in OLD[302:305]), f"-{OLD[305]}", "+    limit = 67", f" {OLD[306]}"]
+    )
+    for options in ({"max_chars": 2_000}, {"query": "Did anything else change?"}):
+        short = check_promises(text, **options).text
+        assert odd in short
+        shown_lines(short, text)
+
+
+def test_among_changes_of_one_word_the_line_that_differs_is_shown():
+    flags = ["VERBOSE"] * 200
+    flags[150] = "VERIFY_TLS"
+    text = "".join(diff(f"c{n}.py", [f"{flag} = True"], [f"{flag} = False"]) for n, flag in enumerate(flags))
+    short = check_promises(text, max_chars=3_000).text
+    assert "b/c150.py" in short and "+VERIFY_TLS = False" in short and "more files are not shown" in short
 
 
 def test_a_lock_files_changes_are_only_counted():
@@ -169,7 +187,7 @@ def test_a_page_becomes_its_text():
         "<ul><li><a href='/pay'>Pay</a></ul>"
         "<table><tr><th>a<th>b<tr><td><p>1</p><td>2</table><pre>if x:\n    y</pre><input name=card>"
     )
-    assert check_promises(page).text.split("\n")[1:] == [
+    assert check_promises(page, query="Fees").text.split("\n")[1:] == [
         *("# Fees", "## Tom & Ann", "It is free today.", "- Pay </pay>", "a | b", "1 | 2", "if x:", "    y"),
         "[input name=card]",
     ]
@@ -178,7 +196,7 @@ def test_a_page_becomes_its_text():
 def test_a_report_that_quotes_a_page_is_not_taken_for_one():
     text = (
         "the reply was\n<html>\n"
-        + "".join(f"<p>row {n}</p>\n" for n in range(900))
+        + "".join(f"<p>row {n}</p>\n" for n in range(2_900))
         + "expected <ok>, 1 failed"
     )
     assert "expected <ok>, 1 failed" in shown_lines(check_promises(text).text, text)
@@ -205,7 +223,10 @@ def test_in_yaml_a_field_is_found_through_its_records_name():
     )
     brief = check_promises(text).text
     assert brief.count("label7: usual") == 1
-    assert all(f"name: {word(n)}\n[30 usual]\n  spec:\n    image: v{n}" in brief for n in range(1, 60))
+    assert all(
+        f'name: {word(n)}\n[31 lines as after the first "name"]\n    image: v{n}' in brief
+        for n in range(1, 60)
+    )
 
 
 @pytest.mark.parametrize("separator", ["\n\n", " "])
@@ -242,15 +263,15 @@ def test_prose_is_chosen_by_the_question(filler, answer, query, separator):
 
 
 def test_a_drawn_tree_keeps_every_name_and_its_depth():
-    lines = [f"{'│ ' * (n % 4)}├── {word(n)}@1.{n}" for n in range(400)]
+    lines = [f"{'│ ' * (n % 4)}├── {word(n)}@1.{n}" for n in range(1_500)]
     short = check_promises("\n".join(lines)).text
-    assert short.split("\n")[1:] == [f"{' ' * (n % 4)}  {word(n)}@1.{n}" for n in range(400)]
+    assert short.split("\n")[1:] == [f"{' ' * (n % 4)}  {word(n)}@1.{n}" for n in range(1_500)]
 
 
-def test_long_prose_is_cut_to_its_headings_only_on_request():
+def test_prose_is_whole_until_it_is_very_long_and_then_keeps_its_headings():
     body = "The parcel is weighed at the depot. Then it is sent on to the next town.\n" * 15
-    text = "\n".join(f"## Part {word(n)}\n\n{body}" for n in range(40))
-    short = check_promises(text).text
+    parts = [f"## Part {word(n)}\n\n{body}" for n in range(100)]
+    assert check_promises("\n".join(parts[:40])).kind == "unchanged"
+    short = check_promises(text := "\n".join(parts)).text
     assert len(short) < len(text) / 4
-    assert all(f"## Part {word(n)}" in short for n in range(40))
-    assert check_promises(text, asked=False).text == text
+    assert all(f"## Part {word(n)}" in short for n in range(100))

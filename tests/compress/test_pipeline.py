@@ -8,7 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from elbowroom import BadInput, Engine, compress
-from elbowroom.compress import UNCHANGED, Earlier, builds, excerpt, shrink
+from elbowroom.compress import UNCHANGED, builds, excerpt, shrink
+from elbowroom.compress.contract import Earlier
 from elbowroom.compress.signals import clean
 from elbowroom.compress.source import outline
 from elbowroom.engine.outputs import installed_compressors
@@ -24,7 +25,10 @@ NOTES = "".join(
     f"## Part {n}\n\nThe value of this part is set in the morning. It is {n}.\n\n" for n in range(200)
 )
 SETTINGS = json.dumps([{"name": f"rule-{n}", "enabled": True} for n in range(120)], indent=2)
-ROWS = [f"item {n} is kept on shelf {n * 7919 % 1009} of the main store" for n in range(150)]
+ROWS = [
+    f"item {n} is kept on shelf {n * 7919 % 1009} of the main store, next to the loading bay"
+    for n in range(150)
+]
 
 blocks = st.lists(st.sampled_from(PIECES), min_size=1, max_size=25).map("".join)
 
@@ -130,9 +134,11 @@ def test_a_failure_in_unknown_words_does_not_read_as_success():
     ("noisy", "plain"),
     [
         ("\x1b[1;31mred\x1b[0m \x1b]8;;http://a\x07link\x1b]8;;\x07", "red link"),
-        ("\ufeffa\r\nb\r\n", "a\nb\n"),
+        ("\ufeffa\r\nb\r\n", "a\r\nb\r\n"),
+        ("row 1,5%\rrow 2,7%\rrow 3,9%\r", "row 1,5%\rrow 2,7%\rrow 3,9%\r"),
+        ("Copying 1/3\rCopying 2/3\rCopying 3/3, done", "Copying 3/3, done"),
         ("  1% [=   ]\r 50% [==  ]\r100% [====]\nnext", "100% [====]\nnext"),
-        ("error: disk full\r100% done", "error: disk full ⏎ 100% done"),
+        ("error: disk full\r100% done", "error: disk full\r100% done"),
         ("N\x08NA\x08A", "NA"),
     ],
 )
@@ -172,9 +178,14 @@ def test_changed_source_is_sent_whole_though_a_close_version_is_in_view():
 def test_a_repeat_does_not_dangle_after_a_fold(tmp_path):
     output, messages = "\n".join(ROWS), [{"role": "user", "content": "Count the stock."}]
     repeats = folds = 0
-    with Engine(tmp_path / "store.db", budget=9_000, tokenizer="o200k") as engine:
+    with Engine(tmp_path / "store.db", budget=12_000, tokenizer="o200k") as engine:
         for turn in range(24):
-            call = {"type": "tool_use", "id": f"t{turn}", "name": "Bash", "input": {"command": "stock"}}
+            call = {
+                "type": "tool_use",
+                "id": f"t{turn}",
+                "name": "Bash",
+                "input": {"command": f"stock {turn}"},
+            }
             result = {"type": "tool_result", "tool_use_id": f"t{turn}", "content": output}
             said = {"type": "text", "text": f"Turn {turn}. " + "I will count again. " * 120}
             messages += [
@@ -226,7 +237,7 @@ def test_too_many_lines_are_sieved(monkeypatch):
 
 @pytest.mark.parametrize("character", ["a", " ", "\n", "\r", "[", "<", "\x1b", "漢"])
 def test_a_long_run_of_one_character_shrinks(character):
-    assert len(check_promises(character * 300_000).text) < 20_000
+    assert len(check_promises(character * 500_000).text) < 20_000
 
 
 def test_past_the_limit_the_refusal_names_it(monkeypatch):

@@ -43,10 +43,10 @@ def test_harm_to_small_inputs(engine):
 
 @pytest.mark.parametrize("query", ["", "What is KEY_1234?"])
 def test_silent_omission(engine, query):
-    text = "".join(f"KEY_{n}=value-{n * 7919:x}-of-the-shop-service\n" for n in range(2_000))
+    text = "".join(f"KEY_{n}=value-{n * 7919:x}-of-the-shop-service\n" for n in range(3_000))
     short = engine.compress(text, query, "Bash", "env")
     shown = shown_lines(short.text, text)
-    assert f"{len(shown):,} of 2,000 lines shown. The original is intact" in short.text
+    assert f"{len(shown):,} of 3,000 lines shown. The original is intact" in short.text
     assert engine.recall(short.ref) == text
 
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from elbowroom._base.references import RECALL_TOOL, well_formed
 from elbowroom.cli.common import add_json_option, add_store_option, positive_int, print_json, read_input
 from elbowroom.compress import MAX_CHARS, SMALL_CHARS, UNCHANGED
+from elbowroom.conversation.shell import is_code_file
 from elbowroom.errors import BadInput
 
 if TYPE_CHECKING:
@@ -54,7 +55,8 @@ def run_compress(args: argparse.Namespace) -> int:
 
     tool, command = args.tool, args.command
     if not tool and not command and is_file:
-        tool, command = "read", args.file
+        # Whoever names a file wants it shortened, unless it is code.
+        tool, command = "read" if is_code_file(args.file) else "file", args.file
     with Engine(args.store) as engine:
         short = engine.compress(
             text,

@@ -3,37 +3,19 @@
 Most outputs are small and a hook imports this, so everything past the bypass loads on first use.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from __future__ import annotations
 
 from elbowroom.errors import BadInput
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+
+    from elbowroom.compress.contract import Compressor, Earlier, Shrunk
 
 SMALL_CHARS = 2_000
 MAX_CHARS = 100_000_000
 UNCHANGED = "unchanged"
-
-
-class Shrunk(NamedTuple):
-    text: str
-    kind: str
-    fault: str | None = None  # why a compressor failed, for the caller to record
-
-
-class Earlier(NamedTuple):
-    """An output that the model can still see whole."""
-
-    ref: str
-    text: str
-    label: str
-
-
-class Compressor(Protocol):
-    """A third party's compressor. It returns a shorter text, or None for output that it does not know."""
-
-    @property
-    def name(self) -> str: ...
-
-    def __call__(self, text: str, *, query: str, tool: str, command: str) -> str | None: ...
 
 
 def shrink(
@@ -55,6 +37,8 @@ def shrink(
     it, which allows a deep cut. Otherwise the cut is cautious and the query only ranks what is kept.
     `max_chars` is a hard cap that even source code obeys.
     """
+    from elbowroom.compress.contract import Shrunk
+
     if len(text) < SMALL_CHARS and (max_chars is None or len(text) <= max_chars):
         return Shrunk(text, UNCHANGED)
     if len(text) > MAX_CHARS:

@@ -1,28 +1,40 @@
-"""Build and test output: the first cause, each failure with its place and assertion, and the final counts."""
+"""Build and test output: every failure and finding, the lines like no other, and the final counts."""
 
 import re
 from collections import Counter
+from collections.abc import Callable
+from itertools import groupby
 
-from elbowroom.compress.excerpt import Excerpt, Scores, complete, ends, merge, raise_to
+from elbowroom._base.patterns import pattern
+from elbowroom.compress.excerpt import Excerpt, Scores, complete, ends, gap_marker, merge, raise_to
 from elbowroom.compress.incidents import Incidents, Manner, Templates, headings
-from elbowroom.compress.job import Draft, Job, weight
-from elbowroom.compress.signals import COUNTS, FRAME, Severity, reports_trouble, severity
+from elbowroom.compress.job import USUAL_MOST, Draft, Job, weight
+from elbowroom.compress.records import records
+from elbowroom.compress.relevance import relevance
+from elbowroom.compress.reports import Report
+from elbowroom.compress.signals import FRAME, Severity, has_counts, passing, reports_trouble, severity
 
 KIND = "build"
-_RUNNER_STAMP = re.compile(
+_RUNNER_STAMP = pattern(
     r"^(?:[^\t\n]{1,80}\t[^\t\n]{1,80}\t)?\ufeff?\d{4}-\d\d-\d\dT[\d:]{8}\.\d{7}Z ?", re.MULTILINE
 )
 
-_STEP = re.compile(
+_STEP = pattern(
     r"\s*(?:[A-Z][a-z]{2,12}ing \S|\[ *\d+(?:%|/\d+)\] |\[?(?:INFO|DEBUG|WARN|TRACE)|\+ [\w/]|#\d+ "
     r"|> Task|checking |\S*(?:cc|\+\+|clang) -)"
 )
-_DIAGNOSTIC = re.compile(r"\S+[:(]\d+[:,]\d*\)?:? ?(?:error|warning|[A-Z]+\d{3})")
+_DIAGNOSTIC = pattern(r"\S+[:(]\d+[:,]\d*\)?:? ?(?:error|warning|[A-Z]+\d{3})")
 _VERDICTS = (Severity.PASSED, Severity.ERROR)
 _MANNER = Manner(repeat_penalty=0.08, warnings=0.46, library_frames=0.35, following=0.84)
 _CLOSING_LINES = 150
 _LEGEND_LINES = 12
-_EVERY_FAULT_WEIGHT = 12_000
+_LEAST_NOISE_LINES = 3
+_ROUTINE_COUNT = 10
+_ANNOUNCEMENTS = ("=== ", "[ RUN", "Start ", "# Subtest")
+_CLOCK = pattern(r".{0,40}?\d\d:\d\d:\d\d")
+_ROW = pattern(r"\S.*\S(?: {2,}| *\| *)[\d.]+%?(?: {2,}| *\| *)\d|[\d.]+s (?:call|setup|teardown) ")
+_TEST_NAME = pattern(r"test\w* \([\w.]+\)|# [^#:]{1,200}")
+_TABLE_LINES = 400
 
 
 def is_stamped(lines: list[str]) -> bool:
@@ -33,7 +45,7 @@ def is_stamped(lines: list[str]) -> bool:
 def is_report(lines: list[str], sample: list[str]) -> bool:
     """Whether the text ends with counts or is full of a checker's remarks, whatever else it resembles."""
     remarks = sum(bool(_DIAGNOSTIC.match(line)) for line in sample)
-    return remarks > 0.15 * len(sample) or any(COUNTS.search(line[:200]) for line in lines[-12:])
+    return remarks > 0.15 * len(sample) or any(map(has_counts, lines[-12:]))
 
 
 def recognises(lines: list[str], sample: list[str]) -> bool:
@@ -58,54 +70,132 @@ def is_interrupted(lines: list[str], sample: list[str]) -> bool:
     return any(not lines[index].lstrip().startswith(opening) for index in troubles)
 
 
+def _noise(lines: list[str]) -> list[bool]:
+    """The lines of passing tests, with their names. A name stays if its test has more to say."""
+    noise = passing(lines)
+    for index in range(len(lines) - 2, -1, -1) if any(noise) else ():
+        line = lines[index]
+        if noise[index + 1]:
+            is_heading = line[:1] == " " and lines[index + 1].startswith(f"{_indentation(line)}  ")
+            is_suite = is_heading and lines[index + 1].lstrip()[0:1] in "✓✔√"
+            noise[index] = noise[index] or is_suite or not line or bool(_TEST_NAME.fullmatch(line))
+        elif noise[index] and line.lstrip().startswith(_ANNOUNCEMENTS):
+            noise[index] = False
+    return noise
+
+
+def _indentation(line: str) -> str:
+    return line[: len(line) - len(line.lstrip())]
+
+
+def _gaps(noise: list[bool], job: Job) -> Callable[[int, int], str]:
+    def gap(first: int, last: int) -> str:
+        marker = gap_marker(first + job.first_line, last + job.first_line)
+        return f"{marker[:-1]}: passing tests]" if all(noise[first : last + 1]) else marker
+
+    return gap
+
+
+def _without_noise(lines: list[str], noise: list[bool], job: Job) -> Draft:
+    rows: list[str] = []
+    start, gap = 0, _gaps(noise, job)
+    for is_noise, run in groupby(noise):
+        end = start + len(list(run))
+        rows += [gap(start, end - 1)] if is_noise and end - start >= _LEAST_NOISE_LINES else lines[start:end]
+        start = end
+    if len(rows) == len(lines):
+        return complete(KIND, lines)
+    return Draft(KIND, "\n".join(rows), "every line shown but those of passing tests", drops_only_noise=True)
+
+
 def compress(lines: list[str], job: Job) -> Draft:
-    text, stamped = "\n".join(lines), is_stamped(lines)
+    stamped = is_stamped(lines)
     if stamped:
-        text = _RUNNER_STAMP.sub("", text)
-        lines = text.split("\n")
-    draft = complete(KIND, lines) if weight(text) <= job.room else _excerpt(lines, job)
-    return draft._replace(extent=f"{draft.extent}, timestamps removed") if stamped else draft
+        lines = _RUNNER_STAMP.sub("", "\n".join(lines)).split("\n")
+    noise = _noise(lines)
+    draft = _without_noise(lines, noise, job)
+    size = weight(draft.body)
+    must_cut = size > job.ceiling
+    if must_cut or (job.is_worthwhile(size, job.room // 2) and not job.is_picked):
+        excerpt = _excerpt(lines, noise, job)
+        if must_cut or job.is_worthwhile(size, weight(excerpt.body)):
+            draft = excerpt
+    if stamped:
+        return draft._replace(extent=f"{draft.extent}, timestamps removed", drops_only_noise=False)
+    return draft
 
 
-def _excerpt(lines: list[str], job: Job) -> Draft:
-    templates = Templates(lines)
-    scores: Scores = {}
-    troubled = any(group.severity is Severity.ERROR for group in templates.groups)
-    # A failure in words that nothing here knows is still rare, and still near the end.
-    merge(scores, templates.novelty(), 0.6 if job.failed and not troubled else 0.36)
-    merge(scores, ends(len(lines), 3, 0, 0.5))
+def _closing(lines: list[str], templates: Templates) -> Scores:
+    scores = ends(len(lines), 3, 0, 0.5)
     for index, score in ends(len(lines), 0, 30, 1.2).items():
-        is_routine = len(templates.of_line[index].members) >= 10 and index < len(lines) - 3
+        is_routine = len(templates.of_line[index].members) >= _ROUTINE_COUNT and index < len(lines) - 3
         raise_to(scores, index, 0.3 * score if is_routine else score)
     worth = 1.3
     for index in range(len(lines) - 1, max(len(lines) - _CLOSING_LINES, -1), -1):
         group = templates.of_line[index]
-        if group.severity is not Severity.PASSED and COUNTS.search(lines[index][:200]):
+        if group.severity is not Severity.PASSED and has_counts(lines[index]):
             raise_to(scores, index, worth)
             worth *= 0.88 if len(group.members) < 5 else 0.6
-
-    excerpt = Excerpt(lines, job, headings(lines), line_chars=260)
-    Incidents(lines, templates, _MANNER).take(excerpt, scores, job)
-    if job.in_passing:  # the agent is likely to go and mend every one of them
-        faults = (
-            index for index, group in enumerate(templates.of_line) if group.severity >= Severity.SUSPECT
-        )
-        excerpt.take(dict.fromkeys(faults, 0.5), min(_EVERY_FAULT_WEIGHT, job.ceiling))
-    notes = {}
-    for group in templates.groups:
-        shown = [index for index in group.members if index in excerpt.kept]
-        hidden = len(group.members) - len(shown)
-        if shown and hidden >= 3 and group.severity >= Severity.WARNING:
-            notes[shown[-1]] = f"[{hidden:,} more like this]"
-    return excerpt.draft(KIND, notes, _unseen_errors(templates, excerpt))
+    return scores
 
 
-def _unseen_errors(templates: Templates, excerpt: Excerpt) -> list[str]:
-    hidden = [
-        index
+def _unexplained(lines: list[str], plain: list[int], templates: Templates, job: Job) -> list[int]:
+    """The lines that are not routine. In an output of usual size, only steps of work and log entries are."""
+    is_sure = job.asked or job.size > USUAL_MOST
+    routine = {
+        group
         for group in templates.groups
-        if group.severity is Severity.ERROR
-        for index in group.members
-        if index not in excerpt.kept
-    ]
-    return [f"[{len(hidden):,} of the omitted lines look like errors]"] if hidden else []
+        if templates.family_sizes[group.family] >= _ROUTINE_COUNT
+        and (first := lines[group.members[0]]).strip()
+        and (is_sure or _STEP.match(first) or _CLOCK.match(first) or FRAME.match(first))
+    }
+    return [index for index in plain if templates.of_line[index] not in routine and lines[index].strip()]
+
+
+def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
+    templates = Templates(lines)
+    excerpt = Excerpt(lines, job, line_chars=260, gap=_gaps(noise, job))
+    report = Report(excerpt, list(records(lines, noise)), job)
+    excerpt.reserved = owned = report.lines
+    excerpt.parents = [-1 if parent in owned else parent for parent in headings(lines)]
+    plain = [index for index in range(len(lines)) if not noise[index] and index not in owned]
+    scores, matches = _closing(lines, templates), relevance(job.query, lines)
+
+    def more(room: float) -> float:
+        return min(excerpt.spent + room, job.ceiling)
+
+    excerpt.take(scores, job.room // 4, least=0.9)
+    if job.asked:
+        report.take_matches(matches, more(job.room / 2))
+    report.take_forewarnings(lines[group.members[0]] for group in templates.groups if group.is_error)
+    report.take_briefs()
+    report.take_details(more(job.room_for_records / 2))
+    if not job.asked:  # the agent is likely to go and mend every one of them
+        errors = {i: 1 / len(group.members) for i in plain if (group := templates.of_line[i]).is_error}
+        excerpt.take(errors, more(job.room_for_records / 2))
+        tail = (index for index in plain[-_TABLE_LINES:] if _ROW.match(lines[index][:300]))
+        excerpt.take_together(
+            sorted({near for index in tail for near in (index - 2, index - 1, index)} & {*plain}),
+            more(job.room_for_records),
+        )
+    unexplained = _unexplained(lines, plain, templates, job)
+    excerpt.take_together(unexplained, more(job.room_for_records * (0.5 if job.asked else 1)))
+
+    # A failure in words that nothing here knows is still rare, and still near the end.
+    troubled = any(group.is_error for group in templates.groups)
+    merge(scores, templates.novelty(), 0.36 if troubled else 0.6)
+    room = max(job.room, more(job.room / 2))
+    Incidents(lines, templates, _MANNER).take(excerpt, scores, matches, job, room=room - job.room // 4)
+    report.take_in_full(max(room, more(job.room / 4)))
+
+    notes, unseen = {}, 0
+    for group in templates.groups:
+        if group.severity >= Severity.WARNING:
+            hidden = sum(index not in excerpt.kept and index not in owned for index in group.members)
+            shown = [index for index in group.members if index in excerpt.kept and index not in owned]
+            if shown and hidden >= 3:
+                notes[shown[-1]] = f"[{hidden:,} more like: {templates.form(group)}]"
+            elif group.is_error:
+                unseen += hidden
+    closing = report.closing() + ([f"[{unseen:,} other omitted lines look like errors]"] if unseen else [])
+    return excerpt.draft(KIND, notes, closing)

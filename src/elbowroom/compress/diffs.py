@@ -1,21 +1,23 @@
-"""Unified diffs: changes before context, and a change that is repeated all over only a few times."""
+"""Unified diffs: whole if they fit. Otherwise each change with its context, and the unusual ones first."""
 
 import re
-from collections import Counter, defaultdict
-from itertools import groupby
+from collections import Counter
+from collections.abc import Iterator
+from itertools import groupby, takewhile
 
-from elbowroom.compress.excerpt import Excerpt, Scores, around, complete, gap_marker, merge
-from elbowroom.compress.job import Draft, Job, weight
-from elbowroom.compress.relevance import relevance
+from elbowroom._base.patterns import pattern
+from elbowroom.compress.excerpt import Excerpt, complete, merge
+from elbowroom.compress.job import Draft, Job
+from elbowroom.compress.relevance import Matches, relevance
 from elbowroom.compress.source import DEFINITION
 
 KIND = "diff"
-HUNK = re.compile(r"^@@ -\d{1,9}(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@", re.MULTILINE)
+HUNK = pattern(r"^@@ -\d{1,9}(?:,(\d{1,9}))? \+\d{1,9}(?:,(\d{1,9}))? @@", re.MULTILINE)
 
-_GENERATED = re.compile(r"(?:[.-]lock(?:\.json|\.yaml)?|go\.sum|\.min\.(?:js|css)|\.map)(?:\s|$)")
-_WORD = re.compile(r"\w+|[^\w\s]")
-_EXAMPLES = 2
-_EXACT_IN_PASSING = 30_000
+_GENERATED = pattern(r"(?:[.-]lock(?:\.json|\.yaml)?|go\.sum|\.min\.(?:js|css)|\.map)(?:\s|$)")
+_WORD = pattern(r"\w+|[^\w\s]")
+_CONTEXT_LINES = 3
+_PIECE_LINES = 24
 
 
 class _Patch:
@@ -52,12 +54,24 @@ class _Patch:
                 self.context.add(index)
         return index
 
+    def is_generated(self, file: int) -> bool:
+        return file >= 0 and bool(_GENERATED.search(self.lines[file]))
+
+    def body_of(self, file: int) -> range:
+        """From the file's first hunk to the end of its last."""
+        if not (changes := self.changes[file]):
+            return range(0)
+        end = changes[-1] + 1
+        while end in self.context:
+            end += 1
+        return range(self.parents[changes[0]], end)
+
     def blocks(self) -> list[list[int]]:
         """Runs of changed lines, but for those in generated files."""
         return [
             [index for _, index in run]
             for file, changes in self.changes.items()
-            if file < 0 or not _GENERATED.search(self.lines[file])
+            if not self.is_generated(file)
             for _, run in groupby(enumerate(changes), key=lambda pair: pair[1] - pair[0])
         ]
 
@@ -69,66 +83,74 @@ def _substitution(old: str, new: str) -> tuple[str, str] | None:
     return pairs.pop() if len(pairs) == 1 and old[1:].replace(*next(iter(pairs))) == new[1:] else None
 
 
-def _repeated(lines: list[str], blocks: list[list[int]]) -> tuple[set[int], list[str]]:
-    """The lines of substitutions that were already shown, and a note on each."""
-    places = defaultdict(list)
-    for block in blocks:
-        half = len(block) // 2
-        for old, new in zip(block[:half], block[half:], strict=False):
-            if lines[old][0] + lines[new][0] == "-+" and (pair := _substitution(lines[old], lines[new])):
-                places[pair].append((old, new))
-    common = {pair: found[_EXAMPLES:] for pair, found in places.items() if len(found) > _EXAMPLES + 2}
-    notes = [
-        f"[{len(found):,} more lines change only {old[:80]} to {new[:80]}]"
-        for (old, new), found in common.items()
-    ]
-    return {index for found in common.values() for pair in found for index in pair}, notes[:20]
+def _likeness(lines: list[str], block: list[int]) -> tuple[object, object]:
+    """A change's text, and what it has in common with the rest of a rename."""
+    text = tuple(lines[index] for index in block)
+    half = len(text) // 2
+    if len(text) % 2 or any(old[0] + new[0] != "-+" for old, new in zip(text, text[half:], strict=False)):
+        return text, text
+    pairs = {_substitution(old, new) for old, new in zip(text, text[half:], strict=False)}
+    return text, pairs.pop() if len(pairs) == 1 and None not in pairs else text
 
 
-def _scores(patch: _Patch, blocks: list[list[int]], repeats: set[int]) -> Scores:
-    scores: Scores = {file: 0.75 / (1 + rank / 30) for rank, file in enumerate(patch.changes) if file >= 0}
-    merge(scores, {index: 0.5 / (1 + rank / 20) for rank, index in enumerate(patch.other)})
-    merge(scores, dict.fromkeys(patch.other[-2:], 0.6))
-    for block in blocks:
-        novel = [index for index in block if index not in repeats]
-        for index in novel:
-            code = patch.lines[index][1:300]
-            is_remark = not code.strip() or code.lstrip().startswith(("#", "//", "*", "/*"))
-            worth = (0.1 if is_remark else 0.2) + 0.2 / (1 + len(novel) / 4)
-            scores[index] = worth + 0.15 * (not is_remark and bool(DEFINITION.match(code)))
-    return scores
+def _pieces(patch: _Patch, block: list[int]) -> Iterator[list[int]]:
+    """A change with its context. One that is long comes in parts."""
+    before = takewhile(patch.context.__contains__, range(block[0] - 1, block[0] - 1 - _CONTEXT_LINES, -1))
+    after = takewhile(patch.context.__contains__, range(block[-1] + 1, block[-1] + 1 + _CONTEXT_LINES))
+    whole = sorted([*before, *block, *after])
+    parts = -(-len(block) // _PIECE_LINES)
+    for part in range(parts):
+        yield whole[part * len(whole) // parts : (part + 1) * len(whole) // parts]
+
+
+def _ranked(patch: _Patch, matches: Matches) -> list[tuple[float, list[int]]]:
+    lines, blocks = patch.lines, patch.blocks()
+    likenesses = [_likeness(lines, block) for block in blocks]
+    copies, kin = Counter(text for text, _ in likenesses), Counter(kind for _, kind in likenesses)
+    met: Counter[object] = Counter()
+    ranked = []
+    for block, (text, kind) in zip(blocks, likenesses, strict=True):
+        # Among many changes of one kind, the first and those with a text of their own say the most.
+        novelty = 1 / (1 + met[text]) / (1 + (met[kind] > 0) * min(copies[text], 3)) / kin[kind] ** 0.1
+        met.update({text, kind})
+        for piece in _pieces(patch, block):
+            changed = [index for index in piece if index not in patch.context]
+            defines = any(DEFINITION.match(lines[index][1:300]) for index in changed)
+            worth = 0.15 + 0.15 / (1 + len(block) / 4) + 0.1 * defines
+            match = max(matches.get(index, 0) * (0.6 if index in patch.context else 1) for index in piece)
+            match = max(match, 0.7 * matches.get(patch.parents[block[0]], 0))
+            ranked.append(((worth + match) * novelty, piece))
+    return sorted(ranked, key=lambda pair: -pair[0])
 
 
 def compress(lines: list[str], job: Job) -> Draft:
-    patch = _Patch(lines)
-    blocks = patch.blocks()
-    is_moderate = job.in_passing and job.size <= min(_EXACT_IN_PASSING, job.ceiling)
-    if is_moderate and sum(map(len, blocks)) == sum(map(len, patch.changes.values())):
-        return complete(KIND, lines)
-    repeats, closing = (set(), []) if is_moderate else _repeated(lines, blocks)
-    scores = _scores(patch, blocks, repeats)
-    changes_fit = job.fits_complete("\n".join([lines[index] for index in scores]))
-    if job.in_passing:
-        changed = {index: 0.3 for block in blocks for index in block if index not in repeats}
-        near = (index + step for index in changed for step in (range(-3, 4) if is_moderate else (-1, 1)))
-        merge(scores, {index: 0.05 for index in near if index in patch.context})
-    matches = relevance(job.query, lines, patch.parents)
-    novel = {index: score for index, score in matches.items() if index not in repeats}
-    merge(scores, around(novel, len(lines), 0.88), 1.1)
-
-    def gap(first: int, last: int) -> str:
-        if last - first < 8 and patch.context.issuperset(range(first, last + 1)):
-            return f"[{last - first + 1} unchanged]"
-        return gap_marker(first + job.first_line, last + job.first_line)
-
-    excerpt = Excerpt(lines, job, patch.parents, line_chars=1_000, gap=gap)
-    excerpt.spent = sum(map(weight, closing))
-    roomy = int(1.25 * job.ceiling) if job.max_chars is None and not job.asked else job.ceiling
-    excerpt.reserve({i: novel[i] for i in novel.keys() - patch.context}, 0.3 * matches.room(job))
-    excerpt.take(scores, roomy if changes_fit and not job.asked else matches.room(job), least=0.01)
+    patch, whole = _Patch(lines), complete(KIND, lines)
+    generated = {index for file in patch.changes if patch.is_generated(file) for index in patch.body_of(file)}
+    if job.fits_complete(whole.body) and not job.is_worthwhile(
+        job.size, job.size - sum(len(lines[i]) for i in generated)
+    ):
+        return whole
+    excerpt = Excerpt(lines, job, patch.parents, line_chars=job.ceiling)
+    rest = [index for index in range(len(lines)) if index not in generated]
+    if not job.fits_complete("\n".join([lines[i] for i in rest])) or not excerpt.take_together(
+        rest, job.ceiling
+    ):
+        room = 1.2 * job.room if job.asked else 2 * job.room
+        room = min(room if job.max_chars is None or job.asked else job.ceiling, job.ceiling)
+        excerpt = Excerpt(lines, job, patch.parents, line_chars=1_000)
+        outline = {file: 1 / (1 + rank / 30) for rank, file in enumerate(patch.changes) if file >= 0}
+        merge(outline, {index: 0.7 / (1 + rank / 20) for rank, index in enumerate(patch.other)})
+        merge(outline, dict.fromkeys(patch.other[-2:], 0.8))
+        matches = relevance(job.query, lines, patch.parents)
+        merge(outline, {i: score for i, score in matches.items() if i in outline})
+        excerpt.take(outline, 0.3 * room)
+        for _, piece in _ranked(patch, matches):
+            if excerpt.spent < room - _PIECE_LINES:
+                excerpt.take_together(piece, 0.92 * room)
     notes = {}
     for file, changes in patch.changes.items():
         if file in excerpt.kept and not excerpt.kept.keys() >= set(changes):
             signs = Counter(lines[index][0] for index in changes)
             notes[file] = f"[+{signs['+']} -{signs['-']} in all]"
-    return excerpt.draft(KIND, notes, closing)
+    unseen = sum(file >= 0 and file not in excerpt.kept for file in patch.changes)
+    return excerpt.draft(KIND, notes, [f"[{unseen:,} more files are not shown]"] if unseen else [])

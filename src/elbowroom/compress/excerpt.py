@@ -1,7 +1,7 @@
 """Choose the best lines that fit the room, and show them in order with every gap marked."""
 
 import heapq
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 
 from elbowroom.compress.job import Draft, Job, weight
 from elbowroom.compress.relevance import Matches, plain, terms_of, wants_count
@@ -9,7 +9,7 @@ from elbowroom.compress.relevance import Matches, plain, terms_of, wants_count
 Scores = dict[int, float]
 
 _GAP_WEIGHT = 26
-_MAX_MISFITS = 60
+_MAX_MISFITS = 25
 _WINDOW_CHARS = 160
 _MAX_SPREAD = 40
 _SAMPLE_SCORE = 0.13
@@ -25,7 +25,7 @@ def merge(scores: Scores, more: Mapping[int, float], factor: float = 1.0) -> Non
     """Two reasons to keep a line count for a little more than the better of them."""
     for index, score in more.items():
         new, old = score * factor, scores.get(index, 0)
-        scores[index] = max(new, old) + 0.25 * min(new, old)
+        scores[index] = new + 0.25 * old if new > old else old + 0.25 * new
 
 
 def ends(count: int, head: int, tail: int, score: float) -> Scores:
@@ -114,11 +114,14 @@ class Excerpt:
         self.lines = lines
         self.kept: dict[int, str] = {}
         self.spent = 0
+        self.reserved: Container[int] = ()  # lines of records, which are taken together or not at all
+        self._briefs: dict[int, int] = {}  # for a line that stands for a whole record, where that ends
         self.overheads: Mapping[int, str] = {}  # a legend that a line needs, paid for by the first to need it
+        self._last_brief = -1
         self._paid = {""}
         self._gap = gap or (lambda first, last: gap_marker(first + job.first_line, last + job.first_line))
         self._job = job
-        self._parents = parents
+        self.parents = parents
         self._line_chars = min(line_chars, max(job.ceiling // 3, 40))
 
     def form(self, index: int, score: float) -> str:
@@ -131,29 +134,66 @@ class Excerpt:
         size = weight(legend)
         return min(size, self._job.room // 3) if self._job.max_chars is None and size < 6_000 else size
 
+    def pay(self, cost: int, room: float) -> bool:
+        if self.spent + cost > room:
+            return False
+        self.spent += cost
+        return True
+
+    def _add(self, new: dict[int, str], room: float) -> bool:
+        kept = self.kept
+        if parents := self.parents:
+            for index in list(new):
+                while (index := parents[index]) >= 0 and index not in kept and index not in new:
+                    new[index] = self.form(index, 0)
+        legends = {self.overheads.get(i, "") for i in new} - self._paid if self.overheads else set()
+        cost = sum(map(weight, new.values())) + sum(map(self._legend_cost, legends))
+        for i in new:
+            if i in kept:
+                cost -= weight(kept[i])
+            else:
+                cost += _GAP_WEIGHT * (1 - (i - 1 in kept or i - 1 in new) - (i + 1 in kept))
+        if not self.pay(cost, room):
+            return False
+        kept.update(new)
+        self._paid |= legends
+        return True
+
+    def take_together(self, indexes: Sequence[int], room: float) -> bool:
+        """Add all of these lines, or none."""
+        new = {i: self.form(i, 1) for i in indexes if i not in self.kept or i in self._briefs}
+        if new and not self._add(new, room):
+            return False
+        for index in new:
+            self._briefs.pop(index, None)
+        return True
+
+    def take_in_brief(self, record: range, brief: str, room: float) -> bool:
+        """Add one line in place of a record's lines."""
+        if record.start in self.kept:
+            return True
+        if len(record) == 1:
+            return self.take_together(record, room)
+        first, last = record.start + self._job.first_line, record[-1] + self._job.first_line
+        text = f"{clip(brief, self._line_chars)} [lines {first}-{last} in brief]"
+        follows = self._briefs.get(self._last_brief) == record.start
+        if not self._add({record.start: text}, room):
+            return False
+        self.spent -= _GAP_WEIGHT * follows
+        self._briefs[record.start], self._last_brief = record.stop, record.start
+        return True
+
     def take(self, scores: Mapping[int, float], room: float, least: float = 0.0) -> None:
         """Add the lines that score above `least`, best first, while the total stays within `room`."""
         kept, misfits = self.kept, 0
-        for index in sorted(sorted(scores), key=scores.__getitem__, reverse=True):
-            if scores[index] <= least or misfits > _MAX_MISFITS:
+        candidates = sorted([index for index, score in scores.items() if score > least and index not in kept])
+        for index in sorted(candidates, key=scores.__getitem__, reverse=True):
+            if misfits > _MAX_MISFITS:
                 break
-            if index in kept:
+            if index in kept or index in self.reserved:
                 continue
-            new = {index: self.form(index, scores[index])}
-            parent = self._parents[index] if self._parents else -1
-            while self._parents and parent >= 0 and parent not in kept:
-                new[parent] = self.form(parent, 0)
-                parent = self._parents[parent]
-            legends = {self.overheads.get(i, "") for i in new} - self._paid
-            cost = sum(map(weight, new.values())) + sum(map(self._legend_cost, legends))
-            for i in new:
-                cost += _GAP_WEIGHT * (1 - (i - 1 in kept or i - 1 in new) - (i + 1 in kept))
-            if self.spent + cost > room:
+            if not self._add({index: self.form(index, scores[index])}, room):
                 misfits += 1
-                continue
-            kept.update(new)
-            self._paid |= legends
-            self.spent += cost
 
     def reserve(self, matches: Mapping[int, float], room: float) -> None:
         """A common word scores low wherever it stands, yet its lines are the likeliest to answer."""
@@ -182,7 +222,7 @@ class Excerpt:
                 yield self.kept[index]
                 if notes and index in notes:
                     yield notes[index]
-            following = index + 1
+            following = self._briefs.get(index, index + 1)
 
     def draft(self, kind: str, notes: Mapping[int, str] | None = None, closing: Sequence[str] = ()) -> Draft:
         body = "\n".join([*self.rows(notes), *closing, *tally(self.lines, self._job)])
@@ -191,7 +231,7 @@ class Excerpt:
 
 def complete(kind: str, lines: Sequence[str]) -> Draft:
     """Every line. This is shorter than the original only when that held terminal noise."""
-    return Draft(kind, "\n".join(lines), "every line shown, without terminal codes")
+    return Draft(kind, "\n".join(lines), "every line shown, without terminal codes", drops_only_noise=True)
 
 
 def both_ends(text: str, limit: int) -> str:

@@ -5,25 +5,30 @@ warning or a match of the query.
 """
 
 import heapq
-import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from itertools import islice
+from collections.abc import Container, Sequence
+from itertools import chain, islice
 from typing import NamedTuple
 
+from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt, Scores, merge, raise_to
 from elbowroom.compress.job import Job
 from elbowroom.compress.outliers import outliers
-from elbowroom.compress.relevance import relevance
-from elbowroom.compress.signals import EVIDENCE, FRAME, LIBRARY, Severity, severity
+from elbowroom.compress.relevance import Matches
+from elbowroom.compress.signals import FRAME, LIBRARY, QUOTED_SUBJECT, Severity, is_evidence, severity
 
 _READ_CHARS = 320
-_QUOTED_NAME = re.compile(
+_FORM_CHARS = 160
+_FEW_SHAPES = 6
+_FAMILY_WORDS = 12
+_QUOTED_NAME = pattern(
     r"(?<![\w:{,])(?:'[^'\n]{1,60}'|\"[^\"\s]{1,60}\"(?![:,}])|`[^`\n]{1,60}`|‘[^’\n]{1,60}’)"
 )
-_FIELD_BREAKS = bytes.maketrans(b",=", b"  ")
-_JSON_BREAKS = bytes.maketrans(b',="', b"   ")
-_VARIABLE_MARKS = bytes.maketrans(b"123456789/\\_", b"0" * 12)
+_FIELD_BREAKS = bytes.maketrans(b",=123456789/\\_", b"  " + b"0" * 12)
+_JSON_BREAKS = bytes.maketrans(b',="123456789/\\_', b"   " + b"0" * 12)
+_DIGITS = pattern(r"\d+")
+_WORD = pattern(r'[^\s,="]+|[\s,="]+')
+_STARS = pattern(r"\*(?:[ ,]*\*)+")
 _LEAST_FOR_OUTLIERS = 12
 
 
@@ -42,46 +47,88 @@ def _shapes(lines: Sequence[str]) -> list[bytes]:
 
 
 def _template(line: str) -> tuple[bytes, ...]:
-    line = line[:_READ_CHARS]
+    """The line's words, with a star for each that holds a number, a path or a quoted name."""
     if line.startswith("{"):
         data = line.encode("utf-8", "replace").translate(_JSON_BREAKS)
     else:
         if "'" in line or '"' in line or "`" in line or "‘" in line:
             line = _QUOTED_NAME.sub("0", line)
         data = line.encode("utf-8", "replace").translate(_FIELD_BREAKS)
-    return tuple([word for word in data.translate(_VARIABLE_MARKS).split() if 48 not in word])
+    return tuple([b"*" if 48 in word else word for word in data.split()])
 
 
 class Group:
     """The lines of one template."""
 
-    __slots__ = ("family", "members", "severity")
+    __slots__ = ("family", "is_error", "members", "severity", "shapes")
 
-    def __init__(self, template: tuple[bytes, ...], level: Severity) -> None:
-        self.members: list[int] = []
+    def __init__(self, level: Severity, family: object, shapes: list[list[int]]) -> None:
+        self.shapes = shapes  # the members, by their text without digits
+        self.members = shapes[0] if len(shapes) == 1 else sorted(chain.from_iterable(shapes))
         self.severity = level
-        # Templates that open alike, as `Compiling serde` and `Compiling libc` do, are less of a surprise.
-        self.family = (level, template[: 1 if len(template) < 4 else 3], len(template) // 3)
+        self.is_error = level is Severity.ERROR
+        self.family = family
+
+
+def _family(template: tuple[bytes, ...], usual_words: set[bytes]) -> object:
+    """Templates that differ in a name, as `Compiling serde` and `Compiling libc` do, are no surprise."""
+    words = [word for word in template[:_FAMILY_WORDS] if word != b"*"]
+    usual = [word for word in words if word in usual_words]
+    if len(words) - len(usual) > 1:
+        usual = words[: 1 if len(words) < 4 else 3]
+    return (*usual[:4], len(words) // 3)
 
 
 class Templates:
     def __init__(self, lines: Sequence[str]) -> None:
         self._lines = lines
-        groups: dict[tuple[Severity, tuple[bytes, ...]], Group] = {}
-        by_shape: dict[bytes, Group] = {}
-        self.of_line: list[Group] = []
-        for index, shape in enumerate(_shapes(lines)):
-            group = by_shape.get(shape)
-            if group is None:
-                level = severity(lines[index])
-                template = () if level is Severity.PASSED else _template(lines[index])
-                group = groups.get((level, template))
-                if group is None:
-                    group = groups[level, template] = Group(template, level)
-                by_shape[shape] = group
-            group.members.append(index)
-            self.of_line.append(group)
-        self.groups = list(groups.values())
+        shapes = _shapes(lines)
+        by_shape: dict[bytes, list[int]] = defaultdict(list)
+        for index, shape in enumerate(shapes):
+            by_shape[shape].append(index)
+        alike: dict[tuple[Severity, tuple[bytes, ...]], list[list[int]]] = defaultdict(list)
+        for members in by_shape.values():
+            level = severity(lines[members[0]])
+            alike[level, () if level is Severity.PASSED else _template(lines[members[0]])].append(members)
+        self.groups: list[Group] = []
+        self.family_sizes: Counter[object] = Counter()
+        of_shape: dict[bytes, Group] = {}
+        uses = Counter(chain.from_iterable([template[:_FAMILY_WORDS] for _, template in alike]))
+        usual_words = {word for word, count in uses.items() if count >= _ROUTINE_COUNT}
+        for (level, template), variants in alike.items():
+            family = level, _family(template, usual_words)
+            # A name with only a few values, as in `payment_ok` and `payment_lost`, tells events apart.
+            is_few = template and len(variants) <= min(_FEW_SHAPES, sum(map(len, variants)) // 8)
+            for part in [[variant] for variant in variants] if is_few else [variants]:
+                group = Group(level, family, part)
+                self.groups.append(group)
+                self.family_sizes[group.family] += len(group.members)
+                for variant in part:
+                    of_shape[shapes[variant[0]]] = group
+        self.groups.sort(key=lambda group: group.members[0])
+        self.of_line = list(map(of_shape.__getitem__, shapes))
+
+    def form(self, group: Group) -> str:
+        """What all the group's lines have in common, in order. A star stands for whatever differs."""
+        rows = (_DIGITS.sub("0", self._lines[members[0]]) for members in group.shapes)
+        words = _WORD.findall(next(rows))
+        is_common = [("0" not in word) for word in words]
+        for row in rows:
+            others = _WORD.findall(row)
+            if len(others) == len(words):
+                is_common = [same and a == b for same, a, b in zip(is_common, words, others, strict=True)]
+            else:
+                rest = iter(others)
+                is_common = [
+                    same and word in others and word in rest
+                    for same, word in zip(is_common, words, strict=True)
+                ]
+        form = _STARS.sub(
+            "*", "".join(word if same else "*" for word, same in zip(words, is_common, strict=True))
+        )
+        return (
+            " ".join(form.split()) if len(form) <= _FORM_CHARS else " ".join(form[:_FORM_CHARS].split()) + "*"
+        )
 
     def novelty(self) -> Scores:
         """Up to 1 for the first line of each template, and much less for its second and last."""
@@ -123,7 +170,7 @@ class Templates:
 
 
 _WORTH = {Severity.ERROR: 1.0, Severity.SUSPECT: 0.62}
-_MAX_INCIDENTS = 150
+_MAX_INCIDENTS = 60
 _MAX_SUBJECTS = 5
 _SURE_MATCHES = 12
 _MAX_TRACE_LINES = 400
@@ -131,9 +178,8 @@ _MAX_COMPLAINTS = 3_000
 _EVIDENCE_REACH = 45
 _ROUTINE_COUNT = 10
 _FAINT, _NOTABLE, _ESSENTIAL = 0.15, 0.38, 0.7
-_LEVEL_TAG = re.compile(r"\[[A-Z]{4,7}\] ?|#\d+ [\d.]+ |npm (?:error|ERR!) |==\d+== |[\w-]{1,30} {1,20}\| ")
-_ID = re.compile(r"(?<![\w.:,-])(?!\d{4}-\d\d-)(?=[\w-]{0,30}\d[a-f]?\d)[\w-]{5,40}(?![\w-]|[.:]\d)")
-_QUOTED_SUBJECT = re.compile(r"[`'‘\"]([\w./:-]{6,80})['’`\"]")
+_LEVEL_TAG = pattern(r"\[[A-Z]{4,7}\] ?|#\d+ [\d.]+ |npm (?:error|ERR!) |==\d+== |[\w-]{1,30} {1,20}\| ")
+_ID = pattern(r"(?<![\w.:,-])(?!\d{4}-\d\d-)(?=[\w-]{0,30}\d[a-f]?\d)[\w-]{5,40}(?![\w-]|[.:]\d)")
 
 
 class Manner(NamedTuple):
@@ -153,24 +199,21 @@ class Incidents:
         self._manner = manner
         self._read: dict[int, tuple[float, float, bool]] = {}
 
-    def take(self, excerpt: Excerpt, background: Scores, job: Job) -> None:
+    def take(self, excerpt: Excerpt, background: Scores, found: Matches, job: Job, *, room: float) -> None:
         """Troubles and the query's matches each get a share of the room, so neither crowds the other out."""
-        found = relevance(job.query, self._lines)
         anchors, matches = self._troubles(), self._varied(found)
-        troubles = self._spread(anchors)
+        troubles = self._spread(anchors, excerpt.reserved)
         if not job.in_passing:
             merge(troubles, self._same_subject(anchors))
             matches.update(self._same_subject(matches) | matches)
         merge(troubles, {index: score for index, score in matches.items() if index in anchors}, 0.9)
         merge(troubles, background)
-        matches = self._spread(matches)
-        excerpt.take(troubles, 0.6 * job.room, least=_NOTABLE)
-        excerpt.take(
-            matches, excerpt.spent + min(0.3 * job.room, job.ceiling - excerpt.spent), least=_NOTABLE
-        )
-        excerpt.take(troubles, min(1.8 * job.room, job.ceiling), least=_ESSENTIAL)
+        matches = self._spread(matches, excerpt.reserved)
+        excerpt.take(troubles, 0.6 * room, least=_NOTABLE)
+        excerpt.take(matches, min(excerpt.spent + 0.3 * job.room, job.ceiling), least=_NOTABLE)
+        excerpt.take(troubles, min(room + 0.8 * job.room, job.ceiling), least=_ESSENTIAL)
         merge(troubles, matches, 0.8)
-        excerpt.take(troubles, job.room, least=0.12)
+        excerpt.take(troubles, room, least=0.12)
         if job.asked:  # many errors must not leave a question about something else without its answer
             excerpt.take(matches, min(excerpt.spent + 0.15 * job.room, job.ceiling), least=0.55)
             excerpt.reserve(dict(islice(found.items(), _SURE_MATCHES)), 0.15 * job.room)
@@ -186,7 +229,8 @@ class Incidents:
                             raise_to(scores, other, 0.6 * min(anchors[index], 1))
         return scores
 
-    def _spread(self, anchors: Scores) -> Scores:
+    def _spread(self, anchors: Scores, reserved: Container[int]) -> Scores:
+        anchors = {index: score for index, score in anchors.items() if index not in reserved}
         scores = dict(anchors)
         for index in heapq.nlargest(_MAX_INCIDENTS, anchors, key=anchors.__getitem__):
             if anchors[index] > 2 * _FAINT:
@@ -231,7 +275,7 @@ class Incidents:
             index for index in complaints if self._templates.of_line[index].severity >= Severity.SUSPECT
         ]
         for index in heapq.nlargest(30, errors, key=anchors.__getitem__):
-            for name in _QUOTED_SUBJECT.findall(self._lines[index][:400]):
+            for name in QUOTED_SUBJECT.findall(self._lines[index][:400]):
                 earlier = next(other for other in complaints if name in self._lines[other][:400])
                 if earlier < index:
                     scores[earlier] = 0.6
@@ -270,23 +314,23 @@ class Incidents:
                     self._reading(index - 1)[1] if line.strip(" ^~") else self._manner.library_frames,
                     False,
                 )
-            return 0.93, 1, bool(EVIDENCE.search(line))
+            return 0.93, 1, is_evidence(line)
         if group.severity >= Severity.SUSPECT and len(group.members) >= _ROUTINE_COUNT:
             return 0.6, 0.5, False
         is_routine = len(group.members) >= _ROUTINE_COUNT
-        is_evidence = group.severity is not Severity.WARNING and bool(EVIDENCE.search(line))
-        if is_routine and not is_evidence:
+        tells = group.severity is not Severity.WARNING and is_evidence(line)
+        if is_routine and not tells:
             return 0.55, 1, False
-        return self._manner.following, 1, is_evidence
+        return self._manner.following, 1, tells
 
     def _spread_down(self, anchor: int, worth: float, scores: Scores) -> None:
         level, evidence = 0.97 * worth, 0.92 * worth
         for index in range(anchor + 1, min(anchor + _MAX_TRACE_LINES, len(self._lines))):
-            passes, takes, is_evidence = self._reading(index)
+            passes, takes, tells = self._reading(index)
             level *= passes
             if level < _FAINT / 2:
                 break
-            if is_evidence and index - anchor < _EVIDENCE_REACH and level > _FAINT:
+            if tells and index - anchor < _EVIDENCE_REACH and level > _FAINT:
                 level = max(level, min(evidence, 2.5 * level))
                 evidence *= 0.95
             raise_to(scores, index, level * takes)
@@ -294,8 +338,8 @@ class Incidents:
     def _spread_up(self, anchor: int, worth: float, scores: Scores) -> None:
         level = worth
         for index in range(anchor - 1, max(anchor - 12, -1), -1):
-            passes, takes, is_evidence = self._reading(index)
-            level *= 0.9 if is_evidence else min(passes + 0.1, 0.82)
+            passes, takes, tells = self._reading(index)
+            level *= 0.9 if tells else min(passes + 0.1, 0.82)
             if level < _FAINT:
                 break
             raise_to(scores, index, level * takes)

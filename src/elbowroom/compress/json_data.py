@@ -17,22 +17,24 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice, repeat
 from typing import Any, NamedTuple
 
+from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt, Scores, around, counted_gap, merge, raise_to, with_descendants
 from elbowroom.compress.job import Draft, Job, weight
-from elbowroom.compress.outliers import Column, has_rare_failure, outliers, summary
+from elbowroom.compress.outliers import Column, outliers, summary
 from elbowroom.compress.relevance import relevance
 from elbowroom.compress.signals import reports_trouble
 
 MAX_DEPTH = 100
 
-_BARE = re.compile(
+_BARE = pattern(
     r"(?!(?:true|false|null|NaN|-?Infinity|-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?)\Z|[ #])"
     r'[^\x00-\x1f,="\\\[\]{}]+(?<![ :])'
 )
-_BARE_KEY = re.compile(r"[\w@$/][\w @$/-]*(?<! )")
+_BARE_KEY = pattern(r"[\w@$/][\w @$/-]*(?<! )")
 _CONSTANTS = {True: "true", False: "false", None: "null"}
 _INLINE_CHARS = 160
 _LIST_LINE_CHARS = 100
@@ -44,6 +46,7 @@ class TooDeep(ValueError):
     """The value is nested past `MAX_DEPTH`."""
 
 
+@lru_cache(maxsize=4_096)
 def _written_key(name: str) -> str:
     return name if _BARE_KEY.fullmatch(name) else _quoted(name)
 
@@ -217,9 +220,11 @@ class Layout:
 
 KIND = "json"
 
-_START = re.compile(r'^(?:\{\s{0,200}"|\[\s{0,200}[-\d"{\[])', re.MULTILINE)
-_SPACE = re.compile(r"\s*")
+_START = pattern(r'^(?:\{\s{0,200}"|\[\s{0,200}[-\d"{\[])', re.MULTILINE)
+_SPACE = pattern(r"\s*")
 _FRAME_CHARS = 2_000
+_RECORDS_COMPLETED = 6
+_RECORD_LINES = 40
 _LEVEL_KEYS = frozenset(["level", "lvl", "severity", "levelname", "log.level", "@level", "s"])
 _TIME_KEYS = frozenset(["time", "ts", "t", "timestamp", "@timestamp", "asctime", "datetime"])
 
@@ -315,6 +320,24 @@ def _unusual(table: Table, query: str) -> Scores:
     return {table.lines[row]: score for row, score in scores.items()}
 
 
+def _whole_records(matches: Scores, layout: Layout) -> Scores:
+    """What is asked about often stands beside the name that matches, and not under it."""
+    scores: Scores = {}
+    parents = layout.parents
+    for index, score in islice(matches.items(), _RECORDS_COMPLETED):
+        holder, worth = index, 0.8 * score
+        while (holder := parents[holder]) >= 0:
+            end = holder + 1
+            while end < len(parents) and parents[end] >= holder and end - holder <= _RECORD_LINES:
+                end += 1
+            if end - holder > _RECORD_LINES:
+                break
+            for line in range(holder, end):
+                raise_to(scores, line, worth)
+            worth *= 0.7
+    return scores
+
+
 def _excerpt(layout: Layout, job: Job) -> tuple[str, int]:
     lines, tables = list(layout.lines), layout.tables.values()
     scores = _shape(layout)
@@ -324,6 +347,7 @@ def _excerpt(layout: Layout, job: Job) -> tuple[str, int]:
     merge(scores, around(reports_trouble(lines), len(lines), 0.65), 0.7)
     matches = relevance(job.query, lines, layout.parents)
     merge(scores, with_descendants(matches, layout.parents), 1.2)
+    merge(scores, _whole_records(matches, layout))
 
     for line, position in layout.positions.items():
         if line in scores or (line + 1 < len(lines) and layout.parents[line + 1] == line):
@@ -347,10 +371,7 @@ def _excerpt(layout: Layout, job: Job) -> tuple[str, int]:
 def compress(document: Document, layout: Layout, job: Job) -> Draft:
     body = complete(layout)
     extent = "JSON with nothing left out; # lines give the records' keys"
-    is_report = not job.in_passing and any(
-        has_rare_failure(table.columns) for table in layout.tables.values()
-    )
-    if not job.fits_complete(body) or (is_report and weight(body) > job.room):
+    if not job.fits_complete(body):
         body, shown = _excerpt(layout, job)
         extent = f"JSON, {shown:,} of {len(layout.lines):,} entries shown; # lines give the records' keys"
     return Draft(KIND, f"{document.before}{body}\n{document.after}".rstrip("\n"), extent, "path")

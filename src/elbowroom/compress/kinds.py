@@ -6,16 +6,17 @@ The kind of an output is told from its content. The tool and the command only se
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from enum import Enum, auto
-from functools import lru_cache, partial
+from functools import partial
 
-from elbowroom._base.references import MARK, is_own_tool
+from elbowroom._base.patterns import pattern
+from elbowroom._base.references import MARK
 from elbowroom.compress import (
     builds,
     diffs,
     json_data,
     listings,
     logs,
+    origins,
     pages,
     prose,
     searches,
@@ -23,101 +24,25 @@ from elbowroom.compress import (
     tables,
     trees,
 )
-from elbowroom.compress.excerpt import needs_sifting, sift
-from elbowroom.compress.job import COMPLETE_MOST, Draft, Job
+from elbowroom.compress.excerpt import complete, needs_sifting, sift
+from elbowroom.compress.job import Draft, Job
 from elbowroom.compress.json_data import Layout, TooDeep
-from elbowroom.compress.signals import clean
-from elbowroom.conversation import shell
-
-_READ_TOOL = re.compile(r"read|view|open|^cat$|get_?file|edit|write|patch")
-_FILE_TOOL = re.compile(r"read(?:_?file)?|view")
-_SUMMARY_TOOL = re.compile(
-    r"task|skill\w*|\w*agent|delegate\w*|\w*summar\w*|(?:exit|enter)planmode|update_plan|todo\w*|askuser\w*"
-)
-_LISTERS = shell.LISTERS | {"git", "du", "df", "ps", "printenv", "man", "echo"}
-_FILE_NAME = re.compile(r"[^\s'\"]*(?:\.[A-Za-z]\w{0,11}|(?:[Mm]ake|Docker|Gem|Rake|Jenkins)file)")
-_DOCUMENTS = re.compile(r"\.(?:\w{0,4}json|x?html?|mdx?|rst|adoc|xml|ya?ml)$", re.IGNORECASE)
-_QUERY_WORD = re.compile(r"[\w:-]*(?:list|tree|metadata|help|show|collect-only)")
-
-
-class Reading(Enum):
-    """The kind of file that a call prints. The agent may go on to edit code and documents."""
-
-    NOTHING = auto()
-    OTHER = auto()  # often a log or data
-    DOCUMENT = auto()
-    CODE = auto()
-
-
-def _short_name(tool: str) -> str:
-    return tool.rpartition("__")[2].lower()[:100]
-
-
-@lru_cache(maxsize=4)
-def _pipelines(command: str) -> list[shell.Pipeline]:
-    return shell.pipelines(command)
-
-
-def _gives_summary(tool: str, command: str) -> bool:
-    """Whether the output is a summary, instructions, or an original that the model asked to have back."""
-    is_summary = _SUMMARY_TOOL.fullmatch(_short_name(tool))
-    return is_own_tool(tool) or bool(is_summary or shell.own_subcommand(command))
-
-
-def _command_builds(command: str) -> bool:
-    """Whether it builds, checks, tests or installs, and prints no files, matches or diffs besides."""
-    found = False
-    for stage, *_ in _pipelines(command):
-        if stage[0] in shell.SEARCHERS or stage[:2] in (["git", "diff"], ["git", "show"]):
-            return False
-        kind = shell.pipeline_kind([stage])
-        if kind != shell.LOOK and not any(_QUERY_WORD.fullmatch(word[:60]) for word in stage):
-            found = found or kind in shell.CHECKS or shell.installs(stage)
-    return found
-
-
-def _command_searches(tool: str, command: str) -> bool:
-    words = {word for pipeline in _pipelines(command) for stage in pipeline for word in stage[:2]}
-    return "grep" in _short_name(tool) or not shell.SEARCHERS.isdisjoint(words)
-
-
-def _command_lists(tool: str, command: str) -> bool:
-    """Whether the command only looks things up, so that words of trouble in its output are mere content."""
-    pipelines = _pipelines(command)
-    looks = _LISTERS | shell.SEARCHERS
-    is_tool = "grep" in _short_name(tool) or "glob" in _short_name(tool)
-    return is_tool or (bool(pipelines) and all(pipeline[0][0] in looks for pipeline in pipelines))
-
-
-@lru_cache(maxsize=4)
-def reading(tool: str, command: str) -> Reading:
-    paths = [command]
-    if not _READ_TOOL.search(_short_name(tool)):
-        paths = [path for pipeline in _pipelines(command) for path in shell.printed_paths(pipeline)]
-    names = [
-        path for path in paths if "://" not in path and _FILE_NAME.fullmatch(path[-200:].rpartition(" ")[2])
-    ]
-    if any(map(shell.is_code_file, names)) or (not command and _FILE_TOOL.fullmatch(_short_name(tool))):
-        return Reading.CODE
-    if any(_DOCUMENTS.search(name) for name in names):
-        return Reading.DOCUMENT
-    return Reading.OTHER if names or _FILE_TOOL.fullmatch(_short_name(tool)) else Reading.NOTHING
-
+from elbowroom.compress.origins import Reading, may_be_edited, reading
+from elbowroom.compress.signals import clean, without_colours
 
 Method = Callable[[list[str], Job], Draft]
 
-_SAMPLE_LINES = 100
+_SAMPLE_LINES = 80
 _LONGEST_USUAL_LINE = 3_000
-_MARKUP_FILE = re.compile(r"\.(?:mdx?|rst|adoc)\b", re.IGNORECASE)
-_LOG_FILE = re.compile(r"\.log['\"]?$")
-_DIFF_START = re.compile(r"^\+\+\+ [^\n]{1,1000}\n@@ -", re.MULTILINE)
+_MARKUP_FILE = pattern(r"\.(?:mdx?|rst|adoc)\b", re.IGNORECASE)
+_DIFF_START = pattern(r"^\+\+\+ [^\n]{1,1000}\n@@ -", re.MULTILINE)
 
 
 def _sample(lines: list[str]) -> list[str]:
     """Short runs from all over the text, so that lines that come in pairs or threes are all seen."""
     step = max(4 * len(lines) // _SAMPLE_LINES, 4)
     runs = (lines[start : start + 4] for start in range(0, len(lines), step))
-    return [line[:400] for run in runs for line in run if line.strip()] or [""]
+    return [line[:400].rstrip("\r") for run in runs for line in run if line.strip()] or [""]
 
 
 def _is_diff(text: str, sample: list[str]) -> bool:
@@ -126,34 +51,40 @@ def _is_diff(text: str, sample: list[str]) -> bool:
 
 
 def _is_source(lines: list[str], sample: list[str], job: Job) -> bool:
-    if _LOG_FILE.search(job.command):
+    if job.command.rstrip("'\"").endswith(".log"):
         return False
     if source.recognises(sample):
         return True
     return source.declares_much(lines) and not (job.failed or builds.recognises(lines, sample))
 
 
+def _every_line(lines: list[str], _: Job) -> Draft:
+    return complete(searches.KIND, lines)
+
+
 def method_for(text: str, lines: list[str], job: Job) -> Method:
     """How to compress text that is not JSON."""
     sample = _sample(lines)
     is_document = reading(job.tool, job.command) is Reading.DOCUMENT
-    is_looked_up = is_document or _command_lists(job.tool, job.command)
-    is_search = _command_searches(job.tool, job.command)
-    is_build_command = not is_looked_up and _command_builds(job.command)
+    is_looked_up = is_document or origins.lists(job)
+    is_search = origins.searches(job)
+    is_build_command = not is_looked_up and origins.builds(job)
     if is_document and _MARKUP_FILE.search(job.command):
         return prose.compress
     if not is_build_command and pages.recognises(text):
-        return pages.compress
+        return source.compress if job.is_printed or pages.is_template(text) else pages.compress
     if not is_build_command and _is_diff(text, sample):
         return diffs.compress
     if not is_build_command and searches.recognises(sample, is_search):
         return searches.compress
-    if trees.is_snapshot(sample):
+    if not is_build_command and trees.is_snapshot(sample):
         return partial(trees.compress, snapshot=True)
     if len(text) > _LONGEST_USUAL_LINE * len(lines) and len(lines) < 20:
         return prose.compress
     delimiter = tables.delimiter_of(sample)
     is_report = builds.is_report(lines, sample)
+    if is_search and not job.asked and job.size <= job.ceiling:  # every match was asked for
+        return _every_line
     if builds.is_stamped(lines) or (is_build_command and (is_report or not delimiter or delimiter in ",;")):
         return builds.compress
     if (is_search or not is_looked_up) and logs.recognises(sample, delimiter):
@@ -166,7 +97,7 @@ def method_for(text: str, lines: list[str], job: Job) -> Method:
         return partial(tables.compress, delimiter=delimiter)
     if listings.recognises(sample):
         return listings.compress
-    if not is_looked_up and (job.failed or builds.recognises(lines, sample)):
+    if not is_looked_up and ((job.failed and not job.is_printed) or builds.recognises(lines, sample)):
         return builds.compress
     if trees.recognises(sample):
         return trees.compress
@@ -176,9 +107,8 @@ def method_for(text: str, lines: list[str], job: Job) -> Method:
 # A method bound to its text. None stands for text that must stay exact.
 Plan = Callable[[Job], Draft]
 
-_EDITABLE_WEIGHT = 8_000
 # What a host puts above a command's output: its exit status, its duration and so on.
-_HOST_HEADER = re.compile(
+_HOST_HEADER = pattern(
     r"(?:[A-Z][^\n]{0,200}\n){1,8}?Output:\n|<returncode>-?\d+</returncode>\n<output>\n|Exit code:? \d+\n"
 )
 
@@ -188,15 +118,7 @@ def _host_header(text: str) -> str:
 
 
 def is_already_short(text: str, job: Job) -> bool:
-    return text.startswith(MARK, len(_host_header(text))) or _gives_summary(job.tool, job.command)
-
-
-def may_be_edited(job: Job) -> bool:
-    """Whether the text is a file that the agent could go on to quote in an edit."""
-    printed = reading(job.tool, job.command)
-    if printed is Reading.DOCUMENT and not job.asked:
-        return job.size <= (2 * COMPLETE_MOST if job.in_passing else _EDITABLE_WEIGHT)
-    return printed is Reading.CODE
+    return text.startswith(MARK, len(_host_header(text))) or origins.gives_summary(job)
 
 
 def _json_plan(document: json_data.Document, size: int, job: Job) -> Plan | None:
@@ -212,39 +134,53 @@ def _json_plan(document: json_data.Document, size: int, job: Job) -> Plan | None
 
     def plan(job: Job) -> Draft:
         draft = inner(job._replace(first_line=1))
-        return Draft(draft.kind, frame + draft.body, f"JSON; of its {path[:80]}, {draft.extent}", "path")
+        extent = f"JSON; of its {path[:80]}, {draft.extent}"
+        return draft._replace(body=frame + draft.body, extent=extent, selector="path")
 
     return plan
 
 
-def _lines_plan(body: str, job: Job, must_fit: bool) -> Plan | None:
+def _split(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n")
+
+
+def _lines_plan(raw: str, body: str, job: Job, must_fit: bool) -> Plan | None:
     if needs_sifting(body):
         return partial(sift, body)
-    lines = body.removesuffix("\n").split("\n")
+    lines = _split(body)
     method = method_for(body, lines, job)
-    is_exact = method is source.compress
-    if job.in_passing and job.size <= COMPLETE_MOST and method not in (builds.compress, logs.compress):
-        is_exact |= reading(job.tool, job.command) is Reading.OTHER
-    return None if is_exact and not must_fit else partial(method, lines)
+    if method in (builds.compress, logs.compress):
+        # Where every line ends in CRLF, that is the terminal's doing. Anywhere else it may be the fault.
+        is_uniform = "\r" in body and body.count("\r\n") == body.count("\n")
+        return partial(method, _split(body.replace("\r\n", "\n")) if is_uniform else lines)
+    if not must_fit and (method is source.compress or (job.is_printed and job.size <= job.ceiling)):
+        return None
+    if job.is_printed or method is source.compress:
+        return partial(method, _split(raw))
+    if method in (diffs.compress, searches.compress, _every_line) and body != raw:
+        return partial(method, _split(without_colours(raw)))
+    return partial(method, lines)
 
 
-def _content_plan(body: str, job: Job, must_fit: bool) -> Plan | None:
+def _content_plan(raw: str, job: Job, must_fit: bool) -> Plan | None:
+    body = clean(raw)
     if document := json_data.parse(body):
+        is_exact = job.is_printed or (not job.asked and origins.searches(job))
+        if is_exact and job.size <= job.ceiling and not must_fit:
+            return None
         with suppress(TooDeep):
             return _json_plan(document, len(body), job)
-    return _lines_plan(body, job, must_fit)
+    return _lines_plan(raw, body, job, must_fit)
 
 
 def plan_for(text: str, job: Job) -> Plan | None:
     must_fit = not job.allows(text)
-    if may_be_edited(job):
-        if not must_fit:
-            return None
-        if needs_sifting(text):
-            return partial(sift, text)
-        return partial(source.compress, text.removesuffix("\n").split("\n"))
+    if may_be_edited(job) and not must_fit:
+        return None
+    if reading(job.tool, job.command) is Reading.CODE:
+        return partial(sift, text) if needs_sifting(text) else partial(source.compress, _split(text))
     header = _host_header(text)
-    plan = _content_plan(clean(text[len(header) :]), job, must_fit)
+    plan = _content_plan(text[len(header) :], job, must_fit)
     if plan is None:
         return None
 

@@ -1,18 +1,18 @@
 """Lists of files, as `find` and `ls -R` print them."""
 
-import re
 from collections import Counter
 from itertools import groupby
 
-from elbowroom.compress.excerpt import Excerpt, Scores, around, ends, merge
+from elbowroom._base.patterns import pattern
+from elbowroom.compress.excerpt import Excerpt, Scores, around, complete, ends, merge
 from elbowroom.compress.job import Draft, Job, weight
 from elbowroom.compress.relevance import relevance
 from elbowroom.compress.signals import reports_trouble
 
 KIND = "listing"
 
-_PATH = re.compile(r"(?:[A-Za-z]:)?[^\s:=,]{0,200}[/\\][^:=\t]{0,200}")
-_FOLDER = re.compile(r"[^\s:]{1,300}:")
+_PATH = pattern(r"(?:[A-Za-z]:)?[^\s:=,]{0,200}[/\\][^:=\t]{0,200}")
+_FOLDER = pattern(r"[^\s:]{1,300}:")
 
 
 def recognises(sample: list[str]) -> bool:
@@ -27,13 +27,19 @@ def _folder(path: str) -> str:
 
 def _grouped(lines: list[str]) -> str:
     """A folder once, then its names on one line. A name with a space keeps a line of its own."""
+    is_plain = [line.isprintable() and " " not in line and line[-1:] not in ":" for line in lines]
+    if any(": " in line or (" " in line.lstrip() and not _folder(line)) for line in lines):
+        return "\n".join(lines)  # such a line would read as a group
     rows: list[str] = []
-    for folder, paths in groupby(
-        lines, key=lambda line: None if " " in line or line.endswith(":") or not line else _folder(line)
-    ):
-        names = list(paths)
-        if folder is None or len(names) == 1:
-            rows += filter(None, names)
+    pairs = zip(lines, is_plain, strict=True)
+    for folder, run in groupby(pairs, key=lambda pair: _folder(pair[0]) if pair[1] else None):
+        names = [line for line, _ in run]
+        if (
+            folder is None
+            or len(names) == 1
+            or (not folder and any("/" in name or "\\" in name for name in names))
+        ):
+            rows += names
         else:
             rows.append(f"{folder}{folder and ': '}{' '.join(name[len(folder) :] for name in names)}")
     return "\n".join(rows)
@@ -49,8 +55,13 @@ def _headings(lines: list[str]) -> list[int]:
 
 
 def compress(lines: list[str], job: Job) -> Draft:
-    if job.may_fit_complete and job.fits_complete(body := _grouped(lines)):
-        return Draft(KIND, body, "every name shown, after its folder")
+    whole = "\n".join(lines)
+    if job.fits_complete(body := _grouped(lines) if job.may_fit_complete else whole):
+        return (
+            complete(KIND, lines)
+            if body == whole
+            else Draft(KIND, body, "every name shown, after its folder")
+        )
     parents = _headings(lines)
     folders = [
         lines[parent][:-1] if parent >= 0 else _folder(line)

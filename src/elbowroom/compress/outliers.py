@@ -2,22 +2,22 @@
 
 import heapq
 import math
-import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
 
+from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Scores, raise_to
 from elbowroom.compress.relevance import mentions, wants_extremes, wants_last
 from elbowroom.compress.signals import Severity, severity
 
 Column = tuple[str, Sequence[str]]
 
-_QUANTITY = re.compile(
+_QUANTITY = pattern(
     r"(?:[A-Za-z ]{1,20}: {0,12})?[\"($€£]?(-?\d{1,18}(?:,\d{3}){0,4}"
     r"(?:\.\d{1,18})?(?:[eE][-+]?\d\d?)?) ?([a-zA-Zµ%]{0,3})[\")]?"
 )
-_DATE = re.compile(r'"?\d{4}-\d\d-\d\d')
+_DATE = pattern(r'"?\d{4}-\d\d-\d\d')
 _UNITS = {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9, "T": 1e12, "ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9}
 _NO_DIGITS = bytes.maketrans(b"", b""), b"0123456789"
 _FEW_VALUES = 24
@@ -105,19 +105,6 @@ def _rare_forms(values: Sequence[str], scores: Scores) -> None:
     counts = Counter(forms)
     if len(forms) == len(values) and 1 < len(counts) <= min(_FEW_VALUES, len(values) // 6):
         _rare(forms, counts, False, scores)
-
-
-def has_rare_failure(columns: Sequence[Column]) -> bool:
-    """Whether some column is a status that is fine in most rows and bad in a few."""
-    for _, values in columns[:_MAX_COLUMNS]:
-        counts = Counter(values)
-        if 1 < len(counts) <= 6:
-            bad = sum(
-                n for value, n in counts.items() if len(value) < 30 and severity(value) >= Severity.WARNING
-            )
-            if 0 < bad < 0.2 * len(values):
-                return True
-    return False
 
 
 def summary(columns: Sequence[Column], limit: int) -> list[str]:

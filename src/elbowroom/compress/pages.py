@@ -1,23 +1,26 @@
 """HTML: the page's text with its headings, lists, tables and links, then passages chosen as for prose."""
 
 import re
-from html import unescape
 from itertools import pairwise
 
+from elbowroom._base.patterns import pattern
 from elbowroom.compress import prose
 from elbowroom.compress.excerpt import complete
 from elbowroom.compress.job import Draft, Job
 
 KIND = "html"
 
-_EXACT_IN_PASSING = 12_000
-_OPENING = re.compile(r"<!doctype html|<html[\s>]|<body[\s>]", re.IGNORECASE)
-_PREAMBLE = re.compile(r"\s*(?:$|HTTP/|[\w-]+: |% Total|Dload|\d+ +\d)")
-_COMMON_TAG = re.compile(r"</(?:div|p|a|li|span|td|h[1-6])>")
+_EXACT_UNASKED = 12_000
+_OPENING = pattern(r"<!doctype html|<html[\s>]|<body[\s>]", re.IGNORECASE)
+_TEMPLATE_TAG = pattern(r"\{\{[ #\w.]|\{%|<%|<\?php|@(?:model|foreach|if|Model|Html)\b| th:\w+=|<#\w")
+_QUOTING = pattern(r"<(script|style|pre|code)\b.*?(?:</\1>|\Z)", re.DOTALL)
+_TEMPLATE_CHARS = 200_000
+_PREAMBLE = pattern(r"\s*(?:$|HTTP/|[\w-]+: |% Total|Dload|\d+ +\d)")
+_COMMON_TAG = pattern(r"</(?:div|p|a|li|span|td|h[1-6])>")
 # A tag cannot hold `<`, so a tag that never closes costs no more than the distance to the next one.
-_TAG = re.compile(r"<(?:(/?)([a-zA-Z][\w:-]{0,40}+)([^<>]*+)>|!--|[!?][^<>]*+>)")
-_ATTRIBUTE = re.compile(r"""(?<![\w-])([a-z-]{1,20})=(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
-_UNSEEN = {name: re.compile(f"</{name}", re.IGNORECASE) for name in ("script", "style", "svg", "template")}
+_TAG = pattern(r"<(?:(/?)([a-zA-Z][\w:-]{0,40}+)([^<>]*+)>|!--|[!?][^<>]*+>)")
+_ATTRIBUTE = pattern(r"""(?<![\w-])([a-z-]{1,20})=(?:"([^"]*)"|'([^']*)'|([^\s"']+))""")
+_UNSEEN = {name: pattern(f"</{name}", re.IGNORECASE) for name in ("script", "style", "svg", "template")}
 _BLOCKS = frozenset(
     """address article aside blockquote body br button caption dd details div dl dt fieldset figcaption figure
     footer form h1 h2 h3 h4 h5 h6 head header hr li main nav ol option p pre section summary table title tr
@@ -33,6 +36,13 @@ def recognises(text: str) -> bool:
     if opening and all(map(_PREAMBLE.match, head[: opening.start()].partition("<")[0].split("\n"))):
         return True
     return head.lstrip().startswith("<") and len(_COMMON_TAG.findall(head)) > 10
+
+
+def is_template(text: str) -> bool:
+    """Whether it holds a template's tags outside of scripts and quoted code. It is then source code."""
+    if not _TEMPLATE_TAG.search(text):
+        return False
+    return bool(_TEMPLATE_TAG.search(_QUOTING.sub("", text[:_TEMPLATE_CHARS])))
 
 
 def _attributes(source: str) -> dict[str, str]:
@@ -100,6 +110,8 @@ class _Reader:
             self._in_pre, self._in_row = (name == wanted and not is_closing for wanted in ("pre", "tr"))
 
     def _flush(self) -> None:
+        from html import unescape  # its table of entities is too slow for every hook to load
+
         parts = self._parts
         # A link that stands by itself is what its line is for. One in running text is rarely wanted.
         if self._links and (
@@ -118,7 +130,7 @@ class _Reader:
 
 
 def compress(lines: list[str], job: Job) -> Draft:
-    if job.in_passing and job.size <= min(_EXACT_IN_PASSING, job.ceiling):
+    if not job.asked and job.size <= min(_EXACT_UNASKED, job.ceiling):
         return complete(KIND, lines)  # whoever fetches a small page may be checking its markup
     reader = _Reader(
         with_every_link=bool(re.search(r"(?i)link|url|href|download|链接|リンク|링크", job.query))

@@ -1,26 +1,24 @@
 """Prose, and text without lines: the passages that the query points at, under their headings."""
 
-import re
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
+from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt, around, complete, counted_gap, ends, evenly, gap_marker, merge
 from elbowroom.compress.job import Draft, Job
 from elbowroom.compress.relevance import relevance
 
 KIND = "prose"
 _PASSAGE_CHARS = 700
-# Prose has no denser form, and unlike data it can be recalled by its headings, so it is cut sooner.
-_WHOLE_MOST = 32_000
 
-_PARAGRAPH = re.compile(r"\n[ \t]*\n\s*(?<=\n)|\n(?=#{1,6} )")
+_PARAGRAPH = pattern(r"\n[ \t]*\n\s*(?<=\n)|\n(?=#{1,6} )")
 _BREAKS = (". ", ".\n", "。", "？", "！", "\n", "; ", ", ", "，", " ")
-_HEADING = re.compile(r"(#{1,6}) \S|[^\n]{1,100}\n([=~^*-])\2{2}")
-_SENTENCE = re.compile(
+_HEADING = pattern(r"(#{1,6}) \S|[^\n]{1,100}\n([=~^*-])\2{2}")
+_SENTENCE = pattern(
     r"[a-zа-я]{2,20},? [a-zа-я]{1,20},? [a-zа-я]{2,20},? [a-zа-я]{2}"
     r"|[\u3040-\u9fff]{8}|[\uac00-\ud7af]{2} [\uac00-\ud7af]{2}"
 )
-_FULL_STOP = re.compile(r"\w[)*`\"]?[.?!](?: [A-ZА-Я\uac00-\ud7af]|$)|[。？！]")
+_FULL_STOP = pattern(r"\w[)*`\"]?[.?!](?: [A-ZА-Я\uac00-\ud7af]|$)|[。？！]")
 
 
 def recognises(sample: list[str]) -> bool:
@@ -75,8 +73,7 @@ def choose(passages: Sequence[str], job: Job) -> Excerpt:
 
 def compress(lines: list[str], job: Job) -> Draft:
     text = "\n".join(lines)
-    is_long = not job.in_passing and job.size > _WHOLE_MOST
-    if job.fits_complete(text) and not is_long:
+    if job.fits_complete(text):
         return complete(KIND, lines)
     paragraphs = [0, *(found.end() for found in _PARAGRAPH.finditer(text)), len(text)]
     starts = [*(at for start, end in pairwise(paragraphs) for at in pieces(text, start, end)), len(text)]

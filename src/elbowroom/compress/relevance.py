@@ -7,12 +7,14 @@ import heapq
 import math
 import re
 import unicodedata
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import cache, lru_cache
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import NamedTuple
 
+from elbowroom._base.patterns import pattern
 from elbowroom.compress.job import Job
 
 # Words that people and tools use for one thing. A word may stand in several groups.
@@ -88,30 +90,31 @@ _SUFFIXES = (
 _SHORT_SUFFIXES = ("es", "er", "ly", "s", "e", "y")
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af"
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_TOKEN = re.compile(r"\w+(?:[-./:@]+\w+)*")
-_PART = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
-_QUOTED = re.compile(r"[\"`“「]([^\"`”」\n]{3,120})[\"`”」]|(?<!\w)'([^'\n]{3,120})'(?!\w)")
+_UNSPACED_RUN = pattern(f"[{_UNSPACED}]+")
+_TOKEN = pattern(r"\w+(?:[-./:@]+\w+)*")
+_PART = pattern(r"[A-Z]+(?![a-z])|[A-Z]?[^\W\dA-Z_]+|\d+")
+_QUOTED = pattern(r"[\"`“「]([^\"`”」\n]{3,120})[\"`”」]|(?<!\w)'([^'\n]{3,120})'(?!\w)")
 
-_SUPERLATIVE = re.compile(
+_SUPERLATIVE = pattern(
     r"\b(?:most|least|top|worst|best|max(?:imum)?|min(?:imum)?|slow\w*|heav\w+|huge|expensive"
     r"|(?:larg|bigg|small|long|short|high|low|fast|old|new|cheap|busi|great|few|deep|lat|earli|quick|wid)est"
     r"|peak|spike|outliers?|(?:more|less|over|under|above|below|\w+er than)(?: than)? \d\w*"
     r"|сам(?:ый|ая|ое|ые))\b|最|一番|가장|제일",
     re.IGNORECASE,
 )
-_LAST = re.compile(
+_LAST = pattern(
     r"\b(?:last|latest|final(?:ly)?|newest|recent(?:ly)?|end(?:ed)? up)\b|最[后後新]|마지막", re.I
 )
-_COUNT = re.compile(
+_COUNT = pattern(
     r"\bhow (?:many|often)\b|\bnumber of\b|多少[个次条]|几[个次条]|いくつ|何[回件個]|몇|сколько", re.I
 )
-_BRITISH = re.compile(r"(?<=\w{3})ou(?=r$)|(?<=\w{4}[iy])s(?=e?$|at|ing|ed)|(?<=licen)c")
-_ASKS_QUANTITY = re.compile(
+_BRITISH = pattern(r"(?<=\w{3})ou(?=r$)|(?<=\w{4}[iy])s(?=e?$|at|ing|ed)|(?<=licen)c")
+_ASKS_QUANTITY = pattern(
     r"\bhow (?:many|much|often|long|big|large|old|fast)\b|\bversions?\b|多少|多久|몇", re.I
 )
-_ACCENTED = re.compile("[\u00c0-\u024f\u1e00-\u1effёά-ώ]")
+_ACCENTED = pattern("[\u00c0-\u024f\u1e00-\u1effёά-ώ]")
 
+_ASCII = bytes(range(128))
 _MAX_QUERY_CHARS = 2_000
 _MAX_TERMS = 48
 COMMONPLACE_WEIGHT = 0.3
@@ -127,7 +130,9 @@ def plain(text: str) -> str:
     if text.isascii():
         return text.lower()
     text = text.replace("İ", "i").lower()
-    for letter in set(_ACCENTED.findall(text)):
+    # Most other text is nearly all ASCII, and what is left without that is quickly searched.
+    rest = text.encode("utf-8", "replace").translate(None, _ASCII).decode()
+    for letter in set(_ACCENTED.findall(rest)):
         text = text.replace(letter, unicodedata.normalize("NFD", letter)[0])
     return text
 
@@ -145,7 +150,8 @@ def _stem(word: str) -> str:
 @lru_cache(maxsize=8)
 def terms_of(query: str) -> tuple[Term, ...]:
     """The query's search terms in its own order, so that neighbours can be matched as a phrase."""
-    query = query[:_MAX_QUERY_CHARS]
+    if not (query := query[:_MAX_QUERY_CHARS]):
+        return ()
     found: dict[str, float] = {}
     for match in _QUOTED.finditer(query):
         found[plain(match[1] or match[2])] = 2.0
@@ -202,11 +208,11 @@ def _related_stems() -> list[list[str]]:
 
 
 def wants_extremes(query: str) -> bool:
-    return bool(_SUPERLATIVE.search(query, 0, _MAX_QUERY_CHARS))
+    return bool(query and _SUPERLATIVE.search(query, 0, _MAX_QUERY_CHARS))
 
 
 def wants_last(query: str) -> bool:
-    return bool(_LAST.search(query, 0, _MAX_QUERY_CHARS))
+    return bool(query and _LAST.search(query, 0, _MAX_QUERY_CHARS))
 
 
 def wants_quantity(query: str) -> bool:
@@ -228,14 +234,15 @@ def mentions(query: str, name: str) -> bool:
 
 
 _MAX_CHECKED_HITS = 3_000
+_COMMON_HITS = 300  # a term in so many units is worth too little to check how it stands in each
 _MAX_ANCESTORS = 12
 _RELATIVE_WORTH = 0.45
 _KEY_WORTH = 1.3
 _MAX_KEY_HITS = 100
 _FEW_HITS = 6
-_KEY_END = re.compile(r'e?s?"?(?:=|: | = )')
-_IN_NAME = re.compile(r"[\w-]")
-_NUMBER = re.compile(r"(?<![\w.])\d")
+_KEY_END = pattern(r'e?s?"?(?:=|: | = )')
+_IN_NAME = pattern(r"[\w-]")
+_NUMBER = pattern(r"(?<![\w.])\d")
 _NAME_WEIGHT = 1.4
 
 
@@ -265,8 +272,11 @@ class _Units:
 
     def __init__(self, written: Sequence[str]) -> None:
         self._written = written
-        self.lowered = list(map(plain, written))
-        self.everything = "\n".join(self.lowered)
+        self.everything = plain("\n".join(written))
+        self.lowered = self.everything.split("\n")
+        if len(self.lowered) != len(written):  # passages hold line ends of their own
+            self.lowered = list(map(plain, written))
+        self._ends = list(accumulate([len(unit) + 1 for unit in self.lowered]))
 
     def _stands_alone(self, term: str, index: int) -> bool:
         """Whether the term is a word or a number there, or a part in camelCase. A stem may end anyhow."""
@@ -289,12 +299,25 @@ class _Units:
             start = unit.find(term, end)
         return False
 
+    def _holding(self, term: str) -> list[int]:
+        found: list[int] = []
+        at = self.everything.find(term)
+        while at >= 0:
+            found.append(index := bisect_right(self._ends, at))
+            if len(found) > _COMMON_HITS:
+                return found + [i for i in range(index + 1, len(self.lowered)) if term in self.lowered[i]]
+            at = self.everything.find(term, self._ends[index])
+        return found
+
     def _hits(self, term: Term) -> dict[int, float]:
         text = term.text
-        if text not in self.everything:
+        if not (holding := self._holding(text)):
             return {}
-        holding = [i for i, unit in enumerate(self.lowered) if text in unit]
-        if len(holding) > _MAX_CHECKED_HITS or not text.isascii():
+        if (
+            (len(holding) > _COMMON_HITS and len(text) > 3)
+            or len(holding) > _MAX_CHECKED_HITS
+            or not text.isascii()
+        ):
             alone, inside = holding, []
         else:
             alone = [i for i in holding if self._stands_alone(text, i)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from elbowroom.compress import Earlier
+from elbowroom.compress.contract import Earlier
 from elbowroom.compress.job import Draft
 
 KIND = "repeat"

@@ -1,11 +1,11 @@
 """Search results. Each kept line of code is exact; only its file's name may move up to a heading."""
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
-from elbowroom.compress.excerpt import Excerpt, Scores, ends, gap_marker, merge, raise_to, tally
+from elbowroom._base.patterns import pattern
+from elbowroom.compress.excerpt import Excerpt, Scores, complete, ends, gap_marker, merge, raise_to, tally
 from elbowroom.compress.job import Draft, Job, weight
 from elbowroom.compress.relevance import relevance
 from elbowroom.compress.source import DEFINITION
@@ -13,10 +13,11 @@ from elbowroom.compress.source import DEFINITION
 KIND = "search"
 
 _WITH_PATH = 5
-_NUMBERED = re.compile(r"((?:[A-Za-z]:)?[^:\s][^:]{0,400}):(?=\d{1,9}:)")
-_UNNUMBERED = re.compile(r"((?:[A-Za-z]:)?[^:\s]{0,400}[./][^:\s]{1,80}):(?!//)")
-_CONTEXT = re.compile(r"[^:\s]{1,400}?\.\w{1,8}-\d{1,9}-|--$")
-_REMARK = re.compile(r"\d+:(?:\d+:)? (?:error|warning|note|fatal|[A-Z]{1,5}\d{3,4})|\d+:\d+: \S")
+_NUMBERED = pattern(r"((?:[A-Za-z]:)?[^:\s][^:]{0,400}):(?=\d{1,9}:)")
+_UNNUMBERED = pattern(r"((?:[A-Za-z]:)?[^:\s]{0,400}[./][^:\s]{1,80}):(?!//)")
+_NUMBER = pattern(r"[0-9]+([:-])")
+_CONTEXT = pattern(r"[^:\s]{1,400}?\.\w{1,8}-\d{1,9}-|--$")
+_REMARK = pattern(r"\d+:(?:\d+:)? (?:error|warning|note|fatal|[A-Z]{1,5}\d{3,4})|\d+:\d+: \S")
 
 
 def recognises(sample: list[str], is_search_command: bool) -> bool:
@@ -56,7 +57,8 @@ def _is_match(line: str, file: str) -> bool:
 
 def _without_file(line: str, file: str) -> str:
     rest = line[len(file) + 1 :]
-    return rest if file and rest[:1].isdigit() else line[len(file) :]
+    is_numbered = file and (number := _NUMBER.match(rest)) and number[1] == line[len(file)]
+    return rest if is_numbered else line[len(file) :]
 
 
 def _under_files(excerpt: Excerpt, files: list[str], job: Job) -> Iterator[str]:
@@ -72,10 +74,21 @@ def _under_files(excerpt: Excerpt, files: list[str], job: Job) -> Iterator[str]:
         following = index + 1
 
 
+def _reads_as_grouped(line: str) -> bool:
+    """Whether a line that is shown as it is would be taken for a file's name, or for a match under one."""
+    return line != "--" and bool(line.startswith((":", "-")) or _NUMBER.match(line) or _is_heading(line))
+
+
+def _is_heading(line: str) -> bool:
+    return line.endswith(":") and line.count(":") == 1 + (line[1:3] == ":\\")
+
+
 def _grouped(lines: list[str], files: list[str]) -> str:
+    if any(_reads_as_grouped(f"{file}." if file else line) for line, file in zip(lines, files, strict=True)):
+        return "\n".join(lines)
     rows, current = [], ""
     for line, file, following in zip(lines, files, [*files[1:], ""], strict=True):
-        if file and file in (current, following):
+        if file and (file in (current, following) or _is_heading(line)):
             if file != current:
                 rows.append(f"{file}:")
             current = file
@@ -107,7 +120,10 @@ def _variety(lines: list[str], files: list[str]) -> Scores:
 def compress(lines: list[str], job: Job) -> Draft:
     files = _files(lines)
     if job.may_fit_complete and job.fits_complete(body := _grouped(lines, files)):
-        return Draft(KIND, body, "every match shown, under its file's name")
+        is_denser = job.is_worthwhile(weight(whole := "\n".join(lines)), weight(body))
+        if is_denser or not job.fits_complete(whole):
+            return Draft(KIND, body, "every match shown, under its file's name")
+        return complete(KIND, lines)
     scores = _variety(lines, files)
     matches = relevance(job.query, lines)
     merge(scores, matches, 1.1)

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Sequence
 from enum import IntEnum
+from itertools import pairwise
+
+from elbowroom._base.patterns import pattern
 
 
 class Severity(IntEnum):
@@ -34,15 +37,15 @@ _PHRASES = (
     *("not permitted", "not allowed", "not exist", "reset by", "broken pipe", "core dumped", "non-zero"),
     *("nothing provides", "no rule to", "no module", "bad exit", "not satisf", "not installed"),
 )
-_PHRASE = re.compile("|".join(_PHRASES) + r"|exit(?:ed with)? (?:code|status):? [1-9]")
+_PHRASE = pattern("|".join(_PHRASES) + r"|exit(?:ed with)? (?:code|status):? [1-9]")
 _PHRASE_WORDS = frozenset(["not", "no", "timed", "memory", "many", "reset", "pipe", "dumped", "non-zero"]) | {
     *("nothing", "exit", "exited")
 }
-_OTHER_SCRIPTS = re.compile(
+_OTHER_SCRIPTS = pattern(
     "错误|失败|异常|超时|拒绝|无法|錯誤|失敗|エラー|例外|오류|실패|예외|[Оо]шибка|[✕✗✘✖×❌●⨯]"
 )
 
-_LABEL = re.compile(
+_LABEL = pattern(
     r"(?<![\w./-])(?:ERROR|FATAL|FAIL(?:ED|URES?)?|PANIC|CRIT(?:ICAL)?|SEVERE|EMERG|ERR!?|Traceback"
     r"|Caused by"
     r"|(?:[Ee]rror|[Ff]atal|[Ff]ailure|panic)(?: ?\[?[A-Z]{1,4}\d+\]?)?(?::|$)"
@@ -50,23 +53,33 @@ _LABEL = re.compile(
     r"|\[(?:error|fatal|crit|alert|emerg)\]|(?:level|severity)\"?[=:] ?\"?(?:err|fatal|panic|crit)"
     r"|\d +error  "
 )
-_THROWN = re.compile(r"(?:Error|Exception|Failure|Fault)(?::| \[|$)")
-_OPENING = re.compile(
-    r"\s*(?:not ok\b|E {2,}|[EF]\d{4} \d\d:|E: |! |[✕✗✘✖×❌●⨯] |\S+: \*\*\* |\d+\) \S|_{3,} \S)"
+_THROWN = pattern(r"(?:Error|Exception|Failure|Fault)(?::| \[|$)")
+_OPENING = pattern(
+    r"\s*+(?:(?P<passed>ok\b|[✓✔√]|PASS\b|--- PASS|=== (?:RUN|PAUSE|CONT)|# Subtest|\[ +(?:OK|RUN) +\])"
+    r"|not ok\b|E {2,}|[EF]\d{4} \d\d:|E: |! |[✕✗✘✖×❌●⨯] |\S++(?<=:) \*\*\* |\d+\) \S|_{3,} \S)"
 )
-_PASSED = re.compile(r"\s*(?:ok\b|[✓✔√]|PASS\b|--- PASS|=== (?:RUN|PAUSE|CONT)|# Subtest|\[ +(?:OK|RUN) +\])")
+_PASSING = pattern(
+    r"\s*+(?:ok \d+\b(?!.*# (?i:skip|todo))|[✓✔√] |PASS +\S+(?: \([\d.]+ m?s\))?$|--- PASS: |PASSED \S+::"
+    r"|=== (?:RUN|PAUSE|CONT) |# Subtest: |\[ +(?:OK|RUN) +\] |Start +\d+: |\[gw\d+\] \[ *\d+%\] PASSED "
+    r")"
+)
+_PASSING_END = pattern(r" (?:PASSED(?: +\[ *[\d%/]+\])?|\.\.+ ok|(?:Passed|OK) +[\d.]+ ?s(?:ec)?)\s*$")
 _PASSED_WORDS = frozenset([b"PASSED", b"SKIPPED", b"XFAIL", b"Passed"])
-_NONE_OF = re.compile(
+_NONE_OF = pattern(
     r"\b(?:0|no) (?:errors?|fail\w*|warnings?)"
     r"|\b(?:errors?|fail\w*|warnings?)\"?[:=]? {0,3}(?:0|null|none|false)\b"
 )
-_CODED_LEVEL = re.compile(r'(?P<error>"level": ?[56]0\b|"s": ?"[EF]")|"level": ?40\b|"s": ?"W"|^W\d{4} \d\d:')
-_SERVER_ERROR = re.compile(r"(?:HTTP/[\d.]+\"?|status\w{0,5}\"?[=:]) ?\"?([45])\d\d\b")
-_DIAGNOSTIC = re.compile(r"\s*(?:[A-Z]{1,5}\d{3,4}:? \S|[\w./\\-]+\.\w+[:(]\d+(?:[:,]\d+)?\)?: (?!note))")
+_CODED_LEVEL = pattern(r'(?P<error>"level": ?[56]0\b|"s": ?"[EF]")|"level": ?40\b|"s": ?"W"|^W\d{4} \d\d:')
+_SERVER_ERROR = pattern(r"(?:HTTP/[\d.]+\"?|status\w{0,5}\"?[=:]) ?\"?([45])\d\d\b")
+_DIAGNOSTIC = pattern(
+    r"\s*+(?:[A-Z]{1,5}\d{3,4}:? \S|[\w/\\-]*+\.[\w./\\-]++[:(]\d+(?:[:,]\d+)?\)?: (?!note))"
+)
 _ALARM_WORDS = frozenset(word.encode() for word in _ALARMS)
 _CAUTION_WORDS = frozenset(word.encode() for word in _CAUTIONS)
 _PHRASE_HINTS = frozenset(word.encode() for word in _PHRASE_WORDS)
 _LABEL_HINTS = _ALARM_WORDS | {b"crit", b"critical", b"severe", b"emerg", b"alert", b"caused"}
+_TELLING_WORDS = _LABEL_HINTS | _CAUTION_WORDS | _PHRASE_HINTS | {b"passed", b"skipped"}
+_NO_WORDS: frozenset[bytes] = frozenset()
 _TROUBLE_STEMS = (
     *("fatal", "denied", "no such", "backoff", "killed", "refused", "timeout", "timed out", "unhealthy"),
     *("traceback", "panic"),
@@ -75,38 +88,78 @@ _TROUBLE_STEMS = (
 _MAX_TROUBLES = 400
 _READ_CHARS = 400
 
-COUNTS = re.compile(
+_COUNTED = ("ass", "ail", "error", "problem", "est", "example", "runs", "vulner", "BUILD", "Successfully")
+_COUNTS = pattern(
     r"\b\d+ (?:pass(?:ed|ing)|fail(?:ed|ing|ures?)|errors?|problems?|tests?|examples?|runs|vulnerabilit)"
     r"|\b(?:[Tt]ests?(?: run| Files| Suites)?|[Ff]ail(?:ures|ed)?|[Pp]ass(?:ed)?):? +\d+(?![\w.:])"
     r"|\bBUILD (?:SUCCESS|FAIL)|^Successfully "
 )
-FRAME = re.compile(
+QUOTED_SUBJECT = pattern(r"[`'‘\"]([\w./:-]{6,80})['’`\"]")
+FRAME = pattern(
     r"\s+(?:at \S|by 0x|File \"|from \S+:\d|\.\.\. \d+ (?:more|common)|\d+: \S+$"
     r"|/\S+:\d+|❯ \S.*:\d+)|\s*#\d+ +\S"
 )
-LIBRARY = re.compile(
+LIBRARY = pattern(
     r"(?:site|dist)-packages|node_modules|node:|/lib/python|<frozen|/rustc/|\.cargo/|/gems/|/go/(?:src|pkg)/"
     r"|at (?:java|jdk|sun|junit|org\.(?:junit|gradle|codehaus|springframework|apache\.(?:maven|catalina)))\."
     r"|__libc_|/libsanitizer/|\d: (?:std|core|__rust\w*)::"
 )
-# What a failure was and where: worth keeping even when it stands many lines below the failure's heading.
-EVIDENCE = re.compile(
-    r"(?i:\b(?:assert|expect|received|actual|got\b|want|left:|right:|but was|reason|detail|hint|caused by))"
-    r"|^\s*(?:>|-->|[-+] )|\.\w{1,5}[:(]\d+|\", line \d"
+_EVIDENCE_WORDS = (
+    "assert",
+    "expect",
+    "received",
+    "actual",
+    "got ",
+    "got:",
+    "want",
+    "left:",
+    "right:",
+    "but was",
+    "reason",
+    "detail",
+    "hint",
+    "caused by",
 )
+_POINTER = pattern(r"\s*+(?:>|-->|[-+] )")
+_PLACE = pattern(r"\.\w{1,5}[:(]\d")
+
+
+def is_evidence(line: str) -> bool:
+    """Whether it says what a failure was or where: worth keeping even far below the failure's heading."""
+    has_word = any(map(line.lower().__contains__, _EVIDENCE_WORDS))
+    return has_word or '", line ' in line or bool(_POINTER.match(line) or _PLACE.search(line))
+
+
+def passing(lines: Sequence[str]) -> list[bool]:
+    """Which lines say only that a test began or passed. A skipped test's is not among them."""
+    return [
+        _PASSING.match(line) is not None
+        or (
+            (" ok" in line or " PASSED" in line or " Passed" in line or " OK" in line)
+            and _PASSING_END.search(line[-200:]) is not None
+        )
+        for line in lines
+    ]
+
+
+def has_counts(line: str) -> bool:
+    """Whether it sums a run up."""
+    line = line[:200]
+    return any(map(line.__contains__, _COUNTED)) and _COUNTS.search(line) is not None
 
 
 def severity(line: str) -> Severity:
     if len(line) > _READ_CHARS:
         line = f"{line[: _READ_CHARS - 100]} {line[-100:]}"
-    spaced = line.encode("utf-8", "replace").translate(_WORD_BREAKS)
-    if _PASSED.match(line) or line.endswith(" ... ok"):
+    if opening := _OPENING.match(line):
+        return Severity.PASSED if opening["passed"] else Severity.ERROR
+    if line.endswith(" ... ok"):
         return Severity.PASSED
-    if _OPENING.match(line):
-        return Severity.ERROR
     if line[:1] in "{W" and (coded := _CODED_LEVEL.search(line)):
         return Severity.ERROR if coded["error"] else Severity.WARNING
-    words = set(spaced.lower().replace(b". ", b" ").rstrip(b".").split())
+    spaced = line.encode("utf-8", "replace").translate(_WORD_BREAKS)
+    split = spaced.lower().replace(b". ", b" ").rstrip(b".").split()
+    words = _NO_WORDS if _TELLING_WORDS.isdisjoint(split) else frozenset(split)
     if (b"passed" in words or b"skipped" in words) and _is_pass(spaced.split()):
         return Severity.PASSED
     alarmed = not _ALARM_WORDS.isdisjoint(words)
@@ -157,39 +210,51 @@ def _is_pass(words: list[bytes]) -> bool:
     return not _PASSED_WORDS.isdisjoint(words) and b"FAILED" not in words and b"Failed" not in words
 
 
-_ESCAPE = re.compile(
+_ESCAPE = pattern(
     r"\x1b(?:\[[0-?]{0,64}[ -/]{0,4}[@-~]|\][^\x07\x1b\n]{0,2048}(?:\x07|\x1b\\)|[()][0-9A-Z]|[=>78cDEM])"
 )
-_TO_FIRST_COLUMN = re.compile(r"\x1b\[[01]?G")
-_OVERSTRUCK = re.compile(r"[^\n\x08]?\x08+")
-_PROGRESS = re.compile(r"\d ?%|[━█▏▎▍▌▋▊▉░▒▓⠁-⣿]|[#=]{4}|\d/\d|B/s")
-_TROUBLE_WORD = re.compile(r"error|fail|fatal|warn", re.IGNORECASE)
-_NOT_LETTERS = re.compile(r"[\W\d_]+")
+_TO_FIRST_COLUMN = pattern(r"\x1b\[[01]?G")
+_OVERSTRUCK = pattern(r"[^\n\x08]?\x08+")
+_BAR = pattern(r"[━█▏▎▍▌▋▊▉░▒▓⠁-⣿]|\[[#=>. -]{4,}\]|[#=]{4,} +[\d.]+%|\d ?[kKMG]i?B/s")
+_MEASURE = pattern(r"(?<![\w./])(\d{1,9})(?:(?:\.\d+)? ?%|/\d+(?![/\d]))")
+_TROUBLE_WORD = pattern(r"error|fail|fatal|warn", re.IGNORECASE)
+_NOT_LETTERS = pattern(r"[\W\d_]+")
 
 
-def _last_frames(line: str) -> str:
-    """A frame goes if it is a step of a progress display. A message that was merely overwritten stays."""
-    frames = [frame for frame in line.split("\r") if frame.strip()]
-    kept: list[str] = []
-    following = None
-    for frame in reversed(frames):
-        words = _NOT_LETTERS.sub("", frame[:200])
-        is_step = not words or (_PROGRESS.search(frame) and not _TROUBLE_WORD.search(frame))
-        if following is None or not (words == following or is_step):
-            kept.append(frame)
-        following = words
-    return " ⏎ ".join(reversed(kept))
+def _is_redrawn(frame: str, following: str) -> bool:
+    """Whether this is a progress bar, or a counter that the next frame carries on."""
+    frame, following = frame[:300], following[:300]
+    if _TROUBLE_WORD.search(frame):
+        return False
+    if _BAR.search(frame):
+        return True
+    now, then = _MEASURE.search(frame), _MEASURE.search(following)
+    if not now or not then or "," in frame[: now.start()] or int(now[1]) > int(then[1]):
+        return False
+    return _NOT_LETTERS.sub("", following).startswith(_NOT_LETTERS.sub("", frame))
+
+
+def _without_progress(line: str) -> str:
+    """A carriage return may also end a line of data, and then it stays."""
+    content = line.rstrip("\r")
+    if "\r" not in content:
+        return line
+    frames = [frame for frame in content.split("\r") if frame.strip()]
+    kept = [frame for frame, following in pairwise(frames) if not _is_redrawn(frame, following)]
+    if 2 * len(kept) >= len(frames) and not any(map(_BAR.search, frames[:2])):
+        return line
+    return "\r".join([*kept, *frames[-1:]]) + line[len(content) :]
+
+
+def without_colours(text: str) -> str:
+    return _ESCAPE.sub("", _TO_FIRST_COLUMN.sub("\r", text)) if "\x1b" in text else text
 
 
 def clean(text: str) -> str:
-    """Without colours, cursor moves and redrawn progress. Lines keep their numbers."""
-    text = text.removeprefix("\ufeff")
-    if "\x1b" in text:
-        text = _ESCAPE.sub("", _TO_FIRST_COLUMN.sub("\r", text))
+    """Without colours, cursor moves and redrawn progress. Lines keep their numbers and their endings."""
+    text = without_colours(text.removeprefix("\ufeff"))
     if "\x08" in text:
         text = _OVERSTRUCK.sub("", text)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n")
-    if "\r" in text:
-        text = "\n".join(_last_frames(line) if "\r" in line else line for line in text.split("\n"))
+    if "\r" in text and text.count("\r") > text.count("\r\n"):
+        text = "\n".join(map(_without_progress, text.split("\n")))
     return text

@@ -1,16 +1,16 @@
 """Source code. It stays exact, unless it cannot fit: then an outline stands for it."""
 
-import re
 from itertools import pairwise
 
+from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt, Scores, merge, raise_to
 from elbowroom.compress.job import Draft, Job
 from elbowroom.compress.relevance import relevance
 
 KIND = "source"
-_NUMBERED = re.compile(r" {0,7}(\d{1,7})(?:\t|→|\| ?)")
+_NUMBERED = pattern(r" {0,7}(\d{1,7})(?:\t|→|\| ?)")
 
-DEFINITION = re.compile(
+DEFINITION = pattern(
     r"[ \t]{0,8}(?:(?:export|default|pub(?:\(\w+\))?|public|private|protected|internal|static|abstract|final"
     r"|async|unsafe|extern|declare|override|open|data|sealed|suspend) ){0,5}"
     r"(?:def|class|fn|func|fun|function\*?|interface|struct|enum|trait|impl|type|module|mod|namespace|object"
@@ -19,19 +19,19 @@ DEFINITION = re.compile(
     r"|[ \t]{0,8}(?!(?:if|else|for|while|switch|catch|return|do|try|await|new|throw|go|defer)\b)"
     r"(?:[\w:<>\[\],*&?]{1,60} ){0,6}[*&]?[\w:~$]{1,80}\([^;\"'=]{0,200}\)[\w :<>\[\]|,.]{0,80}\{$"
 )
-_CODE = re.compile(
+_CODE = pattern(
     r"(?:[{(\[;]|\)[:,]|=>)$|^\s*(?:[})\]]+[,;)]*$|//|/\*|#include|@\w+|(?:import|package|use|return|def|class"
     r"|if|else|elif|for|while|const|let|var|func|fn|end|raise|self\.\w+)\b)|^\s*[\w.\[\]]+ :?= \S"
     r"|^\s+[\w.]+\(.*\)$"
 )
-_JSON_LINE = re.compile(r'\s*(?:"|[][{}]{1,3},?$|-?[\d.]+,?$)')
-_DECLARATION = re.compile(
+_JSON_LINE = pattern(r'\s*(?:"|[][{}]{1,3},?$|-?[\d.]+,?$)')
+_DECLARATION = pattern(
     r"\s*(?:(?:async )?def [\w.?!]+(?:\(|$)|class \w+(?:[(:]| [<{]|$)|from [\w.]+ import "
     r"|import (?:[{*\"(]|[\w.]+(?:$|[;,]| as| from))"
     r"|#include [<\"]|#define \w|(?:export|pub) [a-z]+ \w|func \S+|function\*? ?\w*\(|#!/"
     r"|#\s*ifn?def \w|sub \w+ ?[{(]|(?:use|package) [\w:.]+;|require ['\"])"
 )
-_COMMENT = re.compile(r"\s*(?:# |#$|/?\*|//)")
+_COMMENT = pattern(r"\s*(?:# |#$|/?\*|//)")
 _DECLARATION_LINES = 600
 
 

@@ -3,23 +3,27 @@
 import csv
 import re
 from collections import Counter
-from itertools import groupby
-from string import digits
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from elbowroom.compress.excerpt import Excerpt, around, complete, ends, evenly, merge
-from elbowroom.compress.job import COMPLETE_MOST, Draft, Job, weight
-from elbowroom.compress.outliers import Column, has_rare_failure, outliers, summary
+from elbowroom._base.patterns import pattern
+from elbowroom.compress.excerpt import Excerpt, Scores, around, complete, ends, evenly, merge
+from elbowroom.compress.incidents import Templates
+from elbowroom.compress.job import Draft, Job, weight
+from elbowroom.compress.outliers import Column, outliers, summary
 from elbowroom.compress.relevance import relevance
 from elbowroom.compress.signals import reports_trouble
 
 _DELIMITERS = ("|", "│", "\t", ",", ";")
-_RULE = re.compile(r"[-=+|:─━┼┬┴├┤┌┐└┘│ ]{6,}")
-_PADDING = re.compile(" {2,}")
+_RULE = pattern(r"[-=+|:─━┼┬┴├┤┌┐└┘│ ]{6,}")
+# A row of blank cells, or of single dashes, is no border.
+_BORDER = pattern(r"(?=.*[-=─━]{3})[-=+|:─━┼┬┴├┤┌┐└┘│ ]+|")
+_INK = re.compile(b"\x01+")
+_PADDING = pattern(" {2,}")
 _CELL_CHARS = 2_000
-_QUOTED_CELL = re.compile(r'"[^"]*"')
+_QUOTED_CELL = pattern(r'"[^"]*"')
 _HEADER_LINES = 12
-_EXACT_IN_PASSING = 8_000
+_INKED = bytes(byte != ord(" ") for byte in range(256))
 
 
 def delimiter_of(sample: list[str]) -> str | None:
@@ -97,57 +101,94 @@ def _headings(lines: list[str]) -> list[int]:
     return parents
 
 
-def _without_repetition(lines: list[str], grid: _Grid, delimiter: str | None) -> str:
-    """No padding, each constant column once, and a sorted first column as headings."""
-    constant = [len(set(values)) == 1 for _, values in grid.columns]
-    varying = [column for column, is_constant in zip(grid.columns, constant, strict=True) if not is_constant]
-    facts = [
-        f"{name}={values[0]}"
-        for (name, values), c in zip(grid.columns, constant, strict=True)
-        if c and values[0]
-    ]
+def _aligned_columns(rows: list[str], is_headed: bool) -> list[Sequence[str]]:
+    """Columns are parted by places at which every row has a space, so a blank cell stays in its own."""
+    width, inked = max(map(len, rows)), 0
+    for row in rows:
+        inked |= int.from_bytes(row.ljust(width).encode().translate(_INKED))
+    spans: list[tuple[int, int]] = []
+    was_constant = True
+    for found in _INK.finditer(inked.to_bytes(width)):
+        start, end = found.span()
+        values = {row[start:end] for row in rows[is_headed:]}
+        is_constant = len(values) == 1 and bool(values.pop().strip())
+        # A single space may be inside a value, so it parts only a constant from its neighbours.
+        if spans and start == spans[-1][1] + 1 and is_constant == was_constant:
+            start = spans.pop()[0]
+        spans.append((start, end))
+        was_constant = is_constant
+    return [[row[start:end] for row in rows] for start, end in spans]
+
+
+def _unpadded(column: Sequence[str], is_headed: bool) -> list[str]:
+    """Space before a value stays, as it may be indentation, unless the column holds numbers."""
+    cells = [cell.rstrip(" ") for cell in column[is_headed:]]
+    filled = [cell for cell in cells if cell]
+    if all(cell.lstrip(" +-")[:1].isdigit() for cell in filled):
+        cells = [cell.lstrip(" ") for cell in cells]
+    elif indent := min(len(cell) - len(cell.lstrip(" ")) for cell in filled):
+        cells = [cell[indent:] for cell in cells]
+    return [column[0].strip(" "), *cells] if is_headed else cells
+
+
+def _dense(lines: list[str], delimiter: str | None) -> str | None:
+    """A drawn or aligned table without its padding, and with each constant column once.
+
+    None unless every cell's place is certain.
+    """
+    if delimiter not in (None, "|", "│") or max(map(len, lines)) > _CELL_CHARS:
+        return None
+    body = [index for index, line in enumerate(lines) if not _BORDER.fullmatch(line)]
+    body = [index for index in body if delimiter in lines[index]] if delimiter else body
+    body = body[1:] if lines[0].startswith("total ") and not delimiter else body
+    rows = [lines[index] for index in body]
+    text = "".join(rows)
+    if len(rows) < _HEADER_LINES or not text.isprintable() or (delimiter != "|" and "|" in text):
+        return None
+    is_headed = body[1] > body[0] + 1 or (rows[0].isupper() and not rows[1].isupper())
+    if delimiter:
+        if len({row.count(delimiter) for row in rows}) > 1:
+            return None
+        padded: Iterable[Sequence[str]] = zip(*(row.split(delimiter) for row in rows), strict=True)
+    elif text.isascii():  # wide letters would shift the columns
+        padded = _aligned_columns(rows, is_headed)
+    else:
+        return None
+    columns = [cells for column in padded if any(cells := _unpadded(column, is_headed))]
+    varying = [column for column in columns if len(set(column[is_headed:])) > 1]
     if len(varying) < 2:
-        return "\n".join(lines)
-    separator = delimiter or (
-        "\t" if any(" " in cell for _, cells in varying[:-1] for cell in cells) else " "
-    )
-    groups = varying[0][1]
-    is_grouped = len(varying) > 2 and 4 * len(list(groupby(groups))) < len(groups)
-    shown = list(lines)
-    for row, (index, *cells) in enumerate(zip(grid.rows, *(values for _, values in varying), strict=True)):
-        heading = (
-            f"{varying[0][0]}={cells[0]}:\n"
-            if is_grouped and (not row or groups[row - 1] != cells[0])
-            else ""
-        )
-        quoted = (f'"{cell}"' if delimiter and delimiter in cell else cell for cell in cells[is_grouped:])
-        shown[index] = heading + separator.join(quoted)
-    if grid.header >= 0:
-        shown[grid.header] = separator.join(name for name, _ in varying[is_grouped:])
-    legend = [f"# in every row: {', '.join(facts)}"] if facts else []
-    return "\n".join(legend + [line for line in shown if not _RULE.fullmatch(line)])
+        return None
+    shown = dict(zip(body, map("|".join, zip(*varying, strict=True)), strict=True))
+    if len(varying) < len(columns):
+        row = (column[-1] if len(set(column[is_headed:])) == 1 else "*" for column in columns)
+        names = f" {'|'.join(column[0] for column in columns)}:" if is_headed else ""
+        legend = f"# every row is{names} {'|'.join(row)}, with the cells below in place of the stars"
+        if any(column[-1] == "*" and column not in varying for column in columns):
+            return None
+        shown[body[0]] = f"{legend}\n{shown[body[0]]}"
+    rules = {index for index in (body[0] - 1, body[0] + 1, body[-1] + 1) if index not in shown}
+    kept = (i for i, line in enumerate(lines) if not (i in rules and line and _BORDER.fullmatch(line)))
+    return "\n".join(shown.get(index, lines[index]) for index in kept)
+
+
+def _odd_lines(lines: list[str]) -> Scores:
+    """Where nearly all lines are of a few kinds, the others."""
+    templates = Templates(lines)
+    odd = [i for i, group in enumerate(templates.of_line) if templates.family_sizes[group.family] < 4]
+    return dict.fromkeys(odd, 0.7) if len(odd) < 0.05 * len(lines) else {}
 
 
 def compress(lines: list[str], job: Job, delimiter: str | None = None) -> Draft:
     kind = "table" if delimiter else "lines"
     whole = complete(kind, lines)
-    is_moderate = job.in_passing and job.size <= _EXACT_IN_PASSING
-    if is_moderate and job.fits_complete(whole.body):
+    body = _dense(lines, delimiter) if job.may_fit_complete else None
+    # Weight takes padding to be almost free, so a cap on characters is checked by itself.
+    if body and (job.is_worthwhile(job.size, weight(body)) or not job.allows(whole.body)):
+        whole = Draft(kind, body, "every row shown, with | between its cells")
+    if job.fits_complete(whole.body):
         return whole
-    header, rows, columns = grid = _grid(lines, delimiter)
+    header, rows, columns = _grid(lines, delimiter)
     is_regular = len(rows) > 0.9 * len(lines)
-    if is_regular and job.may_fit_complete and max(map(len, lines)) < _CELL_CHARS:
-        body = _without_repetition(lines, grid, delimiter)
-        if weight(body) < 0.85 * job.size:
-            whole = Draft(kind, body, "every row shown, without padding or repetition")
-    # Weight counts a digit as a letter, but a number takes about twice the tokens of a word.
-    is_long = not job.in_passing and weight(whole.body) + sum(map(whole.body.count, digits)) > COMPLETE_MOST
-    if (
-        job.fits_complete(whole.body)
-        and not is_long
-        and (job.in_passing or header < 0 or not has_rare_failure(columns))
-    ):
-        return whole
     parents = None if delimiter else _headings(lines)
     matches = relevance(job.query, lines, parents)
     scores = evenly(len(lines), 12 if matches.coverage > 0.5 else 40, 0.08)
@@ -158,6 +199,10 @@ def compress(lines: list[str], job: Job, delimiter: str | None = None) -> Draft:
         misfits = sorted(set(range(len(lines))) - set(rows))
         merge(scores, {index: 0.45 / (1 + rank / 8) for rank, index in enumerate(misfits)})
     merge(scores, around(matches, len(lines), 0.25 if is_regular and len(columns) > 1 else 0.75), 1.1)
+    if (
+        matches.coverage < 0.5 and not delimiter
+    ):  # a remark among a script's steps need not have any word of trouble
+        merge(scores, _odd_lines(lines))
     if header >= 0:
         scores[header] = 2
     closing = summary(columns, job.room // 6) if is_regular and header >= 0 else []

@@ -1,9 +1,9 @@
 """Indented text: accessibility snapshots, YAML, XML, dependency trees. A kept line brings those above it."""
 
 import math
-import re
 from collections import Counter
 
+from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt, Scores, around, complete, ends, merge, with_descendants
 from elbowroom.compress.job import Draft, Job, weight
 from elbowroom.compress.relevance import relevance
@@ -11,20 +11,20 @@ from elbowroom.compress.signals import reports_trouble
 
 _INDENT = " \t│├└─┬|`+\\\xa0"
 _DRAWING = " │├└─┬\xa0"
-_EXACT_IN_PASSING = 16_000
-_ROLE = re.compile(
+_EXACT_UNASKED = 16_000
+_ROLE = pattern(
     r"\s*- '?(?:link|button|generic|heading|list(?:item)?|text(?:box)?|cell|row|img|paragraph|/url)\b"
     r"|\s*uid=\w+ "
 )
-_NODE = re.compile(r"\s*(?:[│├└|`+]|- |<|\"|[}\]]|[\w./()-]{1,60}(?: [\w-]{1,20}){0,2}(?::(?: |$)| +=|\t))")
-_WRAPPER = re.compile(
+_NODE = pattern(r"\s*(?:[│├└|`+]|- |<|\"|[}\]]|[\w./()-]{1,60}(?: [\w-]{1,20}){0,2}(?::(?: |$)| +=|\t))")
+_WRAPPER = pattern(
     r"\s*- (?:generic|listitem|list|paragraph|group|rowgroup|cell|code|emphasis|strong)(?: \[ref=\w+\])?:?"
 )
-_STATIC_REF = re.compile(
+_STATIC_REF = pattern(
     r"^( *- (?:generic|listitem|paragraph|code|emphasis|strong|cell|term|definition)"
     r"(?: \"[^\n]*\")?) \[ref=\w+\](?=:|$)"
 )
-_CONTROL = re.compile(
+_CONTROL = pattern(
     r"\s*- '?(?:heading|button|textbox|searchbox|combobox|checkbox|alert\w*|dialog|status|tab)\b"
 )
 
@@ -64,28 +64,37 @@ def _parents(lines: list[str]) -> list[int]:
     return parents
 
 
-def _without_usual(lines: list[str], parents: list[int], job: Job) -> Draft:
-    """Each key's usual value once, and every other line."""
-    counts = Counter(lines)
-    commonest: dict[str, tuple[int, str]] = {}
-    for line, count in counts.items():
-        if count >= 3:
-            commonest[_key(line)] = max(commonest.get(_key(line), (0, "")), (count, line))
-    usual = {line for line, count in counts.items() if count >= 3 and count >= 0.9 * commonest[_key(line)][0]}
-    first_at = {line: index for index, line in reversed(list(enumerate(lines)))}
-    excerpt = Excerpt(lines, job, parents, job.ceiling, lambda first, last: f"[{last - first + 1} usual]")
-    kept = (index for index, line in enumerate(lines) if line not in usual or first_at[line] == index)
-    excerpt.take(dict.fromkeys(kept, 1.0), math.inf)
-    extent = "every distinct line shown; [N usual] stands for N lines that repeat their key's commonest value"
-    return Draft("tree", "\n".join(excerpt.rows()), extent)
+def _without_repeats(lines: list[str]) -> Draft:
+    """Where the lines after a key are those after its first use, a note says so."""
+    rows: list[str] = []
+    firsts: dict[str, int] = {}
+    is_shown = [False] * len(lines)
+    index = 0
+    while index < len(lines):
+        name = _key(lines[index]).lstrip(_INDENT + "-")
+        first = firsts.setdefault(name, index)
+        rows.append(lines[index])
+        is_shown[index] = True
+        index, length = index + 1, 0
+        while (
+            index + length < len(lines)
+            and is_shown[first + 1 + length]
+            and lines[first + 1 + length] == lines[index + length]
+        ):
+            length += 1
+        note = f'[{length} lines as after the first "{name}"]'
+        if name and length > 1 and weight("".join(lines[index : index + length])) > 1.5 * len(note):
+            rows.append(note)
+            index += length
+    return Draft("tree", "\n".join(rows), "nothing left out; a note stands for lines that were already shown")
 
 
 def _undrawn(lines: list[str]) -> str:
     """Drawn branches cost more tokens than the names beside them."""
-    names = (line.lstrip(_DRAWING) for line in lines)
-    return "\n".join(
-        " " * ((len(line) - len(name)) // 2) + name for line, name in zip(lines, names, strict=True)
-    )
+    names = [line.lstrip(_DRAWING) for line in lines]
+    widths = [len(line) - len(name) for line, name in zip(lines, names, strict=True)]
+    level = math.gcd(*widths) or 1
+    return "\n".join(" " * (width // level) + name for width, name in zip(widths, names, strict=True))
 
 
 def _without_wrappers(lines: list[str], parents: list[int]) -> str:
@@ -161,8 +170,8 @@ def compress(lines: list[str], job: Job, snapshot: bool = False) -> Draft:
         whole = Draft(
             kind, _without_wrappers(lines, parents), "every name, text and control, without empty wrappers"
         )
-    elif not job.asked and (not job.in_passing or job.size > _EXACT_IN_PASSING) and job.may_fit_complete:
-        brief = _without_usual(lines, parents, job)
+    elif not job.asked and job.size > _EXACT_UNASKED and job.may_fit_complete:
+        brief = _without_repeats(lines)
         whole = brief if weight(brief.body) < 0.75 * job.size else whole
         if not job.in_passing and any(mark in lines[len(lines) // 2] for mark in "├└"):
             whole = Draft(kind, _undrawn(lines), "every line shown, with spaces for the tree's branches")

@@ -36,6 +36,7 @@ _CODE_FILE = (
     r"(?i)(?:\.(?:py[iwx]?|[cm]?[jt]sx?|[ch](?:c|h|pp|xx)?|cs|go|rs|java|kts?|scala|swift|mm?|e?rb|php|p[lm]|lua|r"
     r"|jl|dart|exs?|erl|hs|mli?|clj[cs]?|el|zig|nim|sol|s?v|vue|svelte|astro|[sp]?css|less|sql|(?:ba|z|fi)?sh|ps1"
     r"|bat|tf|hcl|nix|proto|graphql|prisma|gradle|groovy|cmake|mk|toml|ini|cfg|conf|env|properties|tex|snap|j2"
+    r"|jinja2?|njk|twig|hbs|mustache|liquid|ejs|pug|cshtml|razor|jsp|ftl|tpl|gohtml|heex"
     r"|tmpl|cu|f90|asm|s|in|mod|ipynb)|file|CMakeLists\.txt)$"
 )
 

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from elbowroom._base.references import MARK, is_own_tool, ref_of
-from elbowroom.compress import MAX_CHARS, SMALL_CHARS, Earlier, Shrunk
+from elbowroom.compress import MAX_CHARS, SMALL_CHARS
+from elbowroom.compress.contract import Earlier, Shrunk
 from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog

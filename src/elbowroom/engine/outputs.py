@@ -7,7 +7,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from elbowroom._base.references import ref_of
-from elbowroom.compress import SMALL_CHARS, Compressor, Earlier, Shrunk, shrink
+from elbowroom.compress import SMALL_CHARS, shrink
+from elbowroom.compress.contract import Compressor, Earlier, Shrunk
 from elbowroom.store.batch import WriteBatch
 
 if TYPE_CHECKING:

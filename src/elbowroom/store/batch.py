@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from elbowroom._base.references import ref_of
-from elbowroom.compress import Shrunk
+from elbowroom.compress.contract import Shrunk
 from elbowroom.store.contract import Document, Event, Store
 
 
@@ -20,6 +20,9 @@ class WriteBatch:
     def keep(self, text: str, kind: str) -> None:
         """Archive a text that Elbowroom wrote. It only repeats originals, so searches leave it out."""
         self.documents.append(Document(text, kind, "", False))
+
+    def keep_result(self, text: str, label: str) -> None:
+        self.documents.append(Document(text, "result", label))
 
     def add(self, other: WriteBatch) -> None:
         self.documents += other.documents

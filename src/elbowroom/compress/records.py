@@ -1,0 +1,217 @@
+"""Find the records in a run's output: failed tests, tracebacks, and the findings of compilers and linters.
+
+Each has a brief form that is true by itself. What no layout here matches is treated as plain lines.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from elbowroom._base.patterns import pattern
+from elbowroom.compress.signals import FRAME, LIBRARY, Severity, is_evidence, severity
+
+
+class Failure(NamedTuple):
+    lines: range
+    brief: list[int]  # its name, and the exception or assertion that ended it
+
+
+class Finding(NamedTuple):
+    lines: range
+    brief: str  # one line with its place, its rule and its message
+    file: str
+    position: str
+    message: str
+
+
+# The first line of a failure. The group's name is the key of its ending.
+_FAILURE = pattern(
+    r"(?P<pytest>(?!_ _ )_+ \S.* _+$)|(?P<unittest>(?:FAIL|ERROR): \S+ \()|(?P<cargo>---- \S.* ----$)"
+    r"|(?P<vitest> ?FAIL +\S+ > )|(?P<junit>\[ERROR\] .*<<< (?:FAILURE|ERROR)!$)"
+    r"|(?P<python>Traceback \(most recent call last\):)|(?P<indented>\s*+(?:--- FAIL: |● |\d+\) \S|not ok\b))"
+)
+_ENDINGS = {
+    "pytest": pattern(
+        r"(?!_ _ )_+ \S.* _+$|={3,} .* ={3,}$|-+ (?:coverage|generated)|!{3,} |\d+ (?:fail|err)"
+    ),
+    "unittest": pattern(r"={20,}$|Ran \d+ test"),
+    "cargo": pattern(r"---- \S.* ----$|failures:$|test result:"),
+    "vitest": pattern(r" ?FAIL +\S+ > |⎯⎯⎯| +Test Files "),
+    "junit": pattern(r"\s*$|\[[A-Z]+\]"),
+}
+_CHAINED = ("During handling of the above exception", "The above exception was the direct cause")
+_PYTHON_PLACE = pattern(r'\S+\.py:\d+:|  File "')
+_FINAL_LINES = 24
+_DETAIL_LINES = 20
+_CAPTURED_LINES = 10
+
+_FINDING = pattern(
+    r"\s*+(?:\[[A-Z]+\] )?(?P<file>(?:[A-Za-z]:(?=\\))?[^\s:(.]*+\.[^\s:(]++(?<=[A-Za-z+]))"
+    r"[:(]\[?(?P<position>\d+(?:[:,]\d+)?)"
+    r"(?:\)?: |\] | - |(?<=\d) (?=[a-z]+/))(?P<message>.*\S)"
+    r"|\s++(?P<column>\d+:\d+) +(?P<remark>(?:error|warning) .*\S)"
+    r"|\s*+(?:-->|┌─) (?P<arrow>\S+?):(?P<target>\d+(?::\d+)?)\s*$"
+    r"|(?P<block>In \S+ line \d+:|>> Issue: )"
+)
+_UNDERLINE = pattern(r"\s*[~^]+\s*$")
+_BLOCK_ENDING = pattern(r"In \S+ line \d+:|>> Issue: |For more information|-{20,}")
+_BLOCK_DETAIL = pattern(r"\s*(?:\^-*\^? (SC\d+.*\S)|Location: (\S+))")
+_LONGEST_READ = 1_000
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def _traceback_end(lines: Sequence[str], start: int) -> int:
+    end = start + 1
+    while end < len(lines):
+        end += 1
+        if lines[end - 1][:1] not in " \t":  # the exception
+            if not "".join(lines[end : end + 2]).startswith(_CHAINED):
+                break
+            end += 4
+    return min(end, len(lines))
+
+
+def _failure_end(lines: Sequence[str], start: int, style: str) -> int:
+    if style == "python":
+        return _traceback_end(lines, start)
+    depth = _indent(lines[start])
+    for end in range(start + 1, len(lines)):
+        line = lines[end]
+        if style in _ENDINGS:
+            if _ENDINGS[style].match(line):
+                return end
+        elif line and (_indent(line) <= depth or _FAILURE.match(line)):
+            return end
+    return len(lines)
+
+
+def _before_captured(lines: Sequence[str], span: range) -> range:
+    """What a test printed may quote other exceptions."""
+    captured = (index for index in span if lines[index][:2] == "--" and "- Captured " in lines[index])
+    return range(span.start, next(captured, span.stop))
+
+
+def _raised(lines: Sequence[str], span: range) -> list[list[int]]:
+    """Pytest's runs of lines that start with E: one for each exception, the final one last."""
+    runs: list[list[int]] = []
+    for index in _before_captured(lines, span):
+        if lines[index].startswith("E  ") or lines[index] == "E":
+            if not runs or runs[-1][-1] != index - 1:
+                runs.append([])
+            runs[-1].append(index)
+    return runs
+
+
+def _message(lines: Sequence[str], run: list[int]) -> int:
+    return min(run, key=lambda index: _indent(lines[index][1:].rstrip() + "x") or _LONGEST_READ)
+
+
+def _cause(lines: Sequence[str], span: range) -> list[int]:
+    if runs := _raised(lines, span):
+        return [_message(lines, runs[-1])]
+    span = _before_captured(lines, span)
+    starts = [index for index in span if lines[index].startswith("Traceback (most")]
+    if starts:
+        return [index for index in range(starts[-1] + 1, span.stop) if lines[index][:1].strip()][:1]
+    said = [index for index in span[1:] if lines[index].strip(" -") and not FRAME.match(lines[index])]
+    errors = (at for at, index in enumerate(said[:200]) if severity(lines[index]) is Severity.ERROR)
+    first = next(errors, 0)
+    causes = [index for index in said if lines[index].lstrip().startswith("Caused by")]
+    return sorted({*said[:1], *said[first : first + 3], *causes[-1:]})
+
+
+def details(lines: Sequence[str], failure: Failure) -> list[int]:
+    """More than the brief form: the whole assertion, the places in the project, the end of what it printed.
+
+    An exception that was handled comes only with the line that says so.
+    """
+    span = _before_captured(lines, failure.lines)
+    chosen = [index for index in span if lines[index].startswith(_CHAINED)]
+    chosen += [index - 2 for index in chosen if not lines[index - 2].startswith(("E", " ", "_"))]
+    places = [i for i in span if _PYTHON_PLACE.match(lines[i]) and not LIBRARY.search(lines[i])]
+    for index in [*places[:2], *places[-4:]]:
+        has_source = " in " in lines[index] and index + 1 in span
+        chosen += [index, index + 1] if has_source else [index]
+    if runs := _raised(lines, span):
+        pointed = [index for index in span if lines[index].startswith("> ")]
+        chosen += [
+            *(_message(lines, run) for run in runs),
+            *runs[-1][:_FINAL_LINES],
+            *pointed[:1],
+            *pointed[-1:],
+        ]
+    elif places:
+        chosen += range(failure.brief[-1], min(failure.brief[-1] + _FINAL_LINES, span.stop))
+    else:
+        own = [index for index in span if lines[index].strip() and not LIBRARY.search(lines[index])]
+        telling = [i for i in own if is_evidence(lines[i][:300]) or severity(lines[i]) is Severity.ERROR]
+        chosen += [*own[: _DETAIL_LINES // 2], *telling[:_DETAIL_LINES]]
+    captured = range(span.stop, failure.lines.stop)
+    return sorted({*failure.brief, *chosen, *captured[:1], *captured[-_CAPTURED_LINES:]} & {*failure.lines})
+
+
+def _remarks_end(lines: Sequence[str], start: int) -> int:
+    """A remark goes on through its notes and the source that it quotes."""
+    end = start + 1
+    while end < len(lines):
+        line = lines[end]
+        if found := _FINDING.match(line, 0, _LONGEST_READ):
+            if not (found["message"] or "").startswith("note:"):
+                break
+        elif _indent(line) <= _indent(lines[start]):
+            quoted = lines[end + 1 : end + (2 if line else 3)]
+            if not any(map(_UNDERLINE.match, [line, *quoted])):
+                break
+        elif _FAILURE.match(line):
+            break
+        end += 1
+    return end
+
+
+def _finding(lines: Sequence[str], start: int, found: re.Match[str], heading: str) -> Finding:
+    line = lines[start]
+    if found["file"]:
+        span = range(start, _remarks_end(lines, start))
+        return Finding(span, line, found["file"], found["position"], found["message"])
+    if found["column"]:
+        return Finding(
+            range(start, start + 1), line, heading, found["column"], " ".join(found["remark"].split())
+        )
+    following = range(start + 1, len(lines))
+    if found["arrow"]:
+        end = next((index + 1 for index in following if not lines[index]), len(lines))
+        end = next((i - 1 for i in range(start + 2, end) if _starts_another(lines, i)), end)
+        message = lines[start - 1].strip()
+        return Finding(
+            range(start - 1, end), f"{message} {line.strip()}", found["arrow"], found["target"], message
+        )
+    end = next((index for index in following if _BLOCK_ENDING.match(lines[index])), len(lines))
+    parts = (part for other in lines[start:end] if (part := _BLOCK_DETAIL.match(other)))
+    brief = " ".join([line, *(part[1] or part[2] for part in parts)])
+    return Finding(range(start, end), brief, "", "", brief)
+
+
+def _starts_another(lines: Sequence[str], index: int) -> bool:
+    """A second arrow belongs to the same finding if it stands under a note."""
+    return lines[index].lstrip().startswith("--> ") and not lines[index - 1].startswith(("note", "help", " "))
+
+
+def records(lines: Sequence[str], is_noise: Sequence[bool]) -> Iterator[Failure | Finding]:
+    """In order, and without overlap."""
+    end, heading = 0, ""
+    for index, line in enumerate(lines):
+        if index < end or is_noise[index] or not line:
+            continue
+        if failure := _FAILURE.match(line, 0, _LONGEST_READ):
+            end = _failure_end(lines, index, failure.lastgroup or "")
+            span = range(index, end)
+            yield Failure(span, [index, *_cause(lines, span)])
+        elif (found := _FINDING.match(line, 0, _LONGEST_READ)) and not (found["arrow"] and index == end):
+            finding = _finding(lines, index, found, heading)
+            end = finding.lines.stop
+            yield finding
+        elif line[0] not in " \t":
+            heading = line

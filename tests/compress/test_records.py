@@ -1,0 +1,187 @@
+"""A cut falls between records, and what it says of the rest is true."""
+
+import random
+import re
+
+import pytest
+
+from elbowroom.compress.job import WORTH_A_RECALL
+from tests.compress.promises import check_promises, shown_lines
+from tests.compress.test_kinds import word
+
+QUOTED = "".join(f"{n} |     value = compute_the_total(order, discount, {n})\n" for n in range(10, 18))
+LAYOUTS = {
+    "ruff": "{rule} {said}\n  --> {file}:{line}:9\n   |\n" + QUOTED + "   |\nhelp: Mend it\n\n",
+    "rustc": "warning[{rule}]: {said}\n  --> {file}:{line}:9\n" + QUOTED + "note: see\n  --> b.rs:1:1\n\n",
+    "gcc": "{file}:{line}:9: warning: {said} [{rule}]\n"
+    + QUOTED.replace("1", "   1")
+    + "b.h:1:1: note: here\n",
+    "tsc": "{file}:{line}:9 - error {rule}: {said}\n\n7 " + "total(order); " * 30 + "\n  ~~~~~\n\n",
+    "shellcheck": "In {file} line {line}:\n"
+    + "cp $a $b; " * 40
+    + "\n   ^-- SC{line} (info): {rule} {said}\n\n\n",
+    "bandit": ">> Issue: [{rule}] {said}\n   Severity: Low\n   Location: {file}:{line}:9\n"
+    + QUOTED
+    + "-" * 50
+    + "\n",
+}
+
+
+def findings(count, messages):
+    return [
+        {
+            "rule": f"R{100 + n % 7}",
+            "said": f"Mind the {word(n % messages)}",
+            "file": f"src/{word(n // 9)}.py",
+            "line": 1_000 + n,
+        }
+        for n in range(count)
+    ]
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("cap", [None, 9_500])
+def test_every_finding_keeps_its_place_and_rule(layout, cap):
+    found = findings(60, 60)
+    text = "".join(LAYOUTS[layout].format(**one) for one in found) + "Found 60 errors.\n"
+    short = check_promises(text, command="make lint", failed=True, max_chars=cap).text
+    assert len(short) < len(text) / 2
+    shown_lines(short, text)
+    for one in found:
+        assert re.search(rf"{one['file']}\W+(line )?{one['line']}", short) and one["said"] in short
+
+
+def test_findings_with_one_message_are_listed_by_place():
+    found = [one | {"rule": "R100"} for one in findings(900, 3)]
+    text = "".join("{file}:{line}:9: error: {said} [{rule}]\n".format(**one) for one in found)
+    short = check_promises(text, command="mypy").text
+    restored = [line for line in short.split("\n") if line.startswith("src/")]
+    for count, message, places in re.findall(r'\[(\d+) more of "(.*)" at (.*)\]', short):
+        files = (part.split(":", 1) for part in places.split("; "))
+        listed = [f"{file}:{place}: {message}" for file, rest in files for place in rest.split()]
+        assert len(listed) == int(count)
+        restored += listed
+    assert sorted(restored) == sorted(text.splitlines()) and len(short) < len(text) / 2
+
+
+def test_findings_that_find_no_room_are_counted_and_a_rare_rule_is_shown():
+    found = findings(3_000, 3_000)
+    found[2_900]["rule"] = "F821"
+    text = "".join("{file}:{line}:9: {rule} {said}\n".format(**one) for one in found)
+    short = check_promises(text, command="flake8", max_chars=9_500).text
+    hidden = int(re.search(r"\[([\d,]+) findings are not shown, among them R10", short)[1].replace(",", ""))
+    assert "F821" in short and hidden + len(shown_lines(short, text)) == 3_000
+
+
+FRAMES = "".join(f"src/{word(n)}.py:{n}: in step\n    return step_{n}(order)\n" for n in range(25))
+STACK = "".join(f'  File "src/{word(n)}.py", line {n}, in step\n    step_{n}(order)\n' for n in range(25))
+CHAIN = "\nDuring handling of the above exception, another exception occurred:\n"
+TRACE = f"Traceback (most recent call last):\n{STACK}"
+CALLS = "".join(f"      at step{n} (node_modules/runner/{word(n)}.js:{n}:1)\n" for n in range(30))
+FAILURES = {
+    "pytest": f"____ {{name}} ____\n{FRAMES}E   OSError: handled\n{CHAIN}{FRAMES}E   {{final}}\n"
+    "----- Captured stdout call -----\nE   ValueError: only printed\n",
+    "unittest": f"{'=' * 70}\nERROR: {{name}} (a.B)\n{'-' * 70}\n"
+    f"{TRACE}OSError: handled\n{CHAIN}\n{TRACE}{{final}}\n\n",
+    "jest": f"  ● {{name}}\n\n    {{final}}\n\n{CALLS}\n",
+    "mocha": f"  1) basket\n       {{name}}:\n     {{final}}\n{CALLS}\n",
+    "cargo": f"---- {{name}} stdout ----\n\nthread 'a' panicked at src/a.rs:1:1:\n{{final}}\n{CALLS}\n",
+    "junit": f"[ERROR] {{name}} -- Time elapsed: 0 s <<< ERROR!\nOops: wrapped\n"
+    f"{CALLS}Caused by: {{final}}\n{CALLS}\n",
+}
+
+
+@pytest.mark.parametrize("runner", FAILURES)
+@pytest.mark.parametrize("cap", [None, 9_500])
+def test_each_final_exception_stands_under_its_own_test(runner, cap):
+    finals = [f"KeyError: no {word(n)}" for n in range(25)]
+    text = "".join(
+        FAILURES[runner].format(name=f"test_number_{n}", final=one) for n, one in enumerate(finals)
+    )
+    short = check_promises(
+        f"{text}25 failed, 3 passed\n", command="make test", failed=True, max_chars=cap
+    ).text
+    assert len(short) < len(text) / 2 and short.endswith("25 failed, 3 passed")
+    for n, final in enumerate(finals):
+        before, is_shown, _ = short.partition(final)
+        assert is_shown and re.findall(r"test_number_(\d+)", before)[-1] == str(n)
+    assert short.count("OSError: handled") <= short.count("During handling")
+
+
+PASSING = "".join(f"tests/test_a.py::test_{word(n)} PASSED [ 50%]\n" for n in range(300))
+
+
+def test_passing_tests_go_but_not_a_skipped_one_or_what_a_test_printed():
+    others = "tests/test_a.py::test_tax SKIPPED (no key)\n" + "".join(
+        f"total={n} tax={n % 7}\n" for n in range(400)
+    )
+    short = check_promises(f"{PASSING}{others}300 passed, 1 skipped\n", command="pytest -vs").text
+    assert f"[lines 1-300 omitted: passing tests]\n{others}300 passed" in short
+
+
+def test_a_long_coverage_table_keeps_every_row_behind_long_failures():
+    rows = "".join(f"src/{word(n)}.py    {400 + n}    {n % 9}    {90 + n % 9}%   12-14\n" for n in range(150))
+    failures = "".join(FAILURES["pytest"].format(name=f"test_{n}", final="KeyError: 1") for n in range(20))
+    heading = f"==== tests coverage ====\nName  Stmts  Miss  Cover  Missing\n{'-' * 40}\n"
+    text = f"{failures}{heading}{rows}20 failed\n"
+    short = check_promises(text, command="pytest --cov").text
+    assert rows in short and "Stmts" in short and len(short) < len(text) / 2
+
+
+def test_a_long_listing_of_tests_stays_whole():
+    text = PASSING.replace(" PASSED [ 50%]", "") * 2 + "\n600 tests collected in 0.1s\n"
+    assert check_promises(text, command="pytest --collect-only -q").text == text
+
+
+def test_a_cut_that_saves_too_little_to_pay_for_a_recall_is_not_made():
+    line = "2026-03-01 10:00:00 INFO served an order in the usual way\n"
+    assert check_promises(line * (WORTH_A_RECALL // len(line))).kind == "unchanged"
+    assert check_promises(line * (WORTH_A_RECALL // len(line)), query="Was it slow?").kind == "log"
+    assert check_promises(line * (2 * WORTH_A_RECALL // len(line))).kind == "log"
+
+
+@pytest.mark.parametrize("query", ["", "Why is the job red?"])
+@pytest.mark.parametrize(
+    "step", ["Compiling {} v1.0", "[7/900] cc -c {}.c", "10:00:00 INFO copied {} to the bucket", "{}.o"]
+)
+def test_a_failure_with_no_word_of_trouble_is_kept(step, query):
+    lines = [step.format(word(n)) for n in range(3_000)]
+    lines[1_700] = "the image is 271360 bytes, and the flash holds 262144"
+    assert lines[1_700] in check_promises("\n".join(lines), query=query, command="./release").text
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_a_count_of_like_lines_says_what_they_share(seed):
+    chance = random.Random(seed)
+    events = ["paid order {n}", "state=job_done id={n}", "state=job_lost id={n}", "read '{w}' from /srv/{w}"]
+    events += [f"sent {'x ' * 200}{ending}" for ending in ("well", "twice")]
+    said = (chance.choice(events).format(n=n, w=word(n)) for n in range(900))
+    lines = [f"10:00:00 INFO {event}" for event in said]
+    rows = check_promises("\n".join(lines)).text.split("\n")
+    notes = [
+        (rows[at - 1], note)
+        for at, row in enumerate(rows)
+        if (note := re.fullmatch(r"\[(\d+) lines, .*?like: (.*)\]", row))
+    ]
+    assert len(notes) == len(events)
+    for example, note in notes:
+        form = re.compile(".*".join(map(re.escape, note[2].split("*"))))
+        assert form.fullmatch(example)
+        assert int(note[1]) == sum(
+            bool(form.fullmatch(line)) and (len(line) < 400 or line[-4:] == example[-4:]) for line in lines
+        )
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "\n\n[OUT-OF-BAND USER MESSAGE]\n{}\n[/OUT-OF-BAND USER MESSAGE]",
+        "\n<system-reminder>\n{}\n</system-reminder>\n",
+    ],
+)
+def test_what_a_host_adds_behind_a_result_stays_whole(added):
+    added = added.format("\n".join(f"Point {n}: keep bucket {n}." for n in range(40)))
+    short = check_promises(
+        "10:00:00 INFO scanned a bucket\n" * 900 + added, asked=False, max_chars=5_000
+    ).text
+    assert short.endswith(added)
