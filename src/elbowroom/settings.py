@@ -15,6 +15,7 @@ from elbowroom.models import TOKENIZERS, ModelTable
 T = TypeVar("T")
 Positive = Annotated[int, Meta(ge=1)]
 Price = Annotated[float, Meta(ge=0, le=1_000_000)]  # dollars for a million tokens
+_Pattern = Annotated[str, Meta(pattern=r"\S", max_length=1_000)]
 
 _LIMIT_BYTES = 1 << 20
 _URL = re.compile(r"https?://[^\s/@?#]+(/\S*)?")
@@ -101,12 +102,19 @@ class NotesSettings(_Table, frozen=True):
     enabled: bool = True
 
 
+class CompressSettings(_Table, frozen=True):
+    enabled: bool = True
+    exclude_commands: tuple[_Pattern, ...] = ()
+    exclude_tools: tuple[_Pattern, ...] = ()
+
+
 class Settings(_Table, frozen=True):
     archive: ArchiveSettings = ArchiveSettings()
     audit: AuditSettings = AuditSettings()
     # Each of these keys is also a variable that hooks read without msgspec, so `watch.options` parses them.
     claude_code: dict[str, Any] = {}
     handoff: HandoffSettings = HandoffSettings()
+    compress: CompressSettings = CompressSettings()
     hermes: HostSettings = HostSettings()
     models: dict[str, ModelSettings] = {}
     notes: NotesSettings = NotesSettings()
@@ -220,6 +228,11 @@ def is_excluded(project: str) -> bool:
 def refuse_excluded(project: str) -> None:
     if project and is_excluded(project):
         raise Excluded(f"{project} is excluded from the archive by [archive] in {settings_path()}")
+
+
+def compress_table() -> dict[str, Any]:
+    """As plain values, which hooks can keep without this module."""
+    return msgspec.structs.asdict(read_settings("compress").compress)
 
 
 def model_table() -> ModelTable:

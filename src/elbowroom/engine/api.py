@@ -1,6 +1,6 @@
 """The public `Engine`. It checks arguments and settles defaults; the work is done in the modules beside it.
 
-A hook only compresses, so the modules that `fit` needs are imported when it is first called.
+The modules that `fit` needs are imported when it is first called, so that `compress` starts quickly.
 """
 
 from __future__ import annotations
@@ -16,11 +16,14 @@ from msgspec.structs import asdict
 
 from elbowroom import tokens
 from elbowroom._base.references import ref_of
-from elbowroom.engine.outputs import shrink_output
+from elbowroom.compress import UNCHANGED
+from elbowroom.compress.contract import Shrunk
+from elbowroom.compress.exemptions import Exemptions
+from elbowroom.engine.outputs import keep_output, shrink_output
 from elbowroom.engine.results import Ask, AskInText, Compressed, FitOptions, Fitted, NotesDue, Summarizer
 from elbowroom.errors import BadInput, InvalidRequest
-from elbowroom.settings import model_table, notes_enabled, read_settings, refuse_excluded
-from elbowroom.store import Document, Hit, Store, open_store
+from elbowroom.settings import compress_table, model_table, notes_enabled, read_settings, refuse_excluded
+from elbowroom.store import Hit, Store, open_store
 from elbowroom.store.batch import WriteBatch
 
 if TYPE_CHECKING:
@@ -171,6 +174,10 @@ class Engine:
     def _wants_notes(self) -> bool:
         return notes_enabled()
 
+    @cached_property
+    def _exemptions(self) -> Exemptions:
+        return Exemptions(compress_table(), os.environ)
+
     def _tokenizer_for(self, model: str) -> str:
         if self.tokenizer != "auto":
             return self.tokenizer
@@ -235,7 +242,7 @@ class Engine:
             scale=scale,
             fold=fold,
             record=record,
-            compress=self._compress,
+            compress=self._exemptions if self._compress else None,
             plain=plain,
             pinned=codec.repeats_earlier(request),
             thinking=codec.thinks(request),
@@ -338,25 +345,20 @@ class Engine:
             if cap is not None:
                 _whole(cap, name, 1)
         batch = WriteBatch(self._clock())
-        batch.documents.append(Document(text, "result", ": ".join(filter(None, (tool, command)))))
-        shrunk = shrink_output(
-            text,
-            batch,
-            query=query,
-            asked=True,
-            tool=tool,
-            command=command,
-            failed=failed,
-            max_chars=max_chars,
-        )
-        before = after = self.count(text)
-        if shrunk.text != text:
-            after = self.count(shrunk.text)
-            sent = text[:host_cap_chars]
-            credited = before if len(sent) == len(text) else self.count(sent)
-            batch.note_saving(
-                text, shrunk, tool=tool, command=command, before=credited, after=after, via="compress"
+        shrunk = Shrunk(text, UNCHANGED)
+        if len(text) > (max_chars or len(text)) or not self._exemptions.cover(tool, command):
+            shrunk = shrink_output(
+                text,
+                query=query,
+                asked=True,
+                tool=tool,
+                command=command,
+                failed=failed,
+                max_chars=max_chars,
             )
+        before, after = keep_output(
+            text, shrunk, batch, self.count, tool=tool, command=command, shown=host_cap_chars
+        )
         batch.commit(self.store, session, self.project)
         return Compressed(
             text=shrunk.text, ref=ref_of(text), kind=shrunk.kind, tokens_before=before, tokens_after=after

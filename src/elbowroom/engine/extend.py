@@ -9,6 +9,7 @@ from msgspec import Struct
 from elbowroom._base.references import MARK, is_own_tool, ref_of
 from elbowroom.compress import MAX_CHARS, SMALL_CHARS
 from elbowroom.compress.contract import Earlier, Shrunk
+from elbowroom.compress.exemptions import Exemptions
 from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.calls import CallLog
@@ -19,7 +20,8 @@ from elbowroom.digest.sizing import fair_cap, shortened_to
 from elbowroom.digest.working_set import render_reminder
 from elbowroom.engine.conversation import Conversation
 from elbowroom.engine.journal import Previous
-from elbowroom.engine.outputs import shrink_output
+from elbowroom.engine.outputs import keep_shown, shrink_output
+from elbowroom.engine.reruns import is_rerun
 from elbowroom.engine.results import FitOptions
 from elbowroom.engine.view import Draft, Entry, Fold, View, raw_of, tokens_in, written
 from elbowroom.formats.pairing import repair
@@ -85,7 +87,13 @@ class Extension:
     """Pairs and compresses a stretch of the history, for a view that follows `last`."""
 
     def __init__(
-        self, conversation: Conversation, last: View, batch: WriteBatch, room: int, *, compress: bool
+        self,
+        conversation: Conversation,
+        last: View,
+        batch: WriteBatch,
+        room: int,
+        *,
+        compress: Exemptions | None,
     ) -> None:
         self._history = conversation.history
         self._batch = batch
@@ -148,9 +156,8 @@ class Extension:
         cap: int | None = None,
     ) -> Shrunk:
         asked = "" if entry.source is None else self._history.items[entry.source].asked
-        return shrink_output(
+        shrunk = shrink_output(
             result.text,
-            self._batch,
             query=f"{asked}\n{self._said}".strip(),
             asked=False,
             tool=call.name,
@@ -159,6 +166,17 @@ class Extension:
             max_chars=cap,
             earlier=earlier,
         )
+        keep_shown(result.text, shrunk, self._batch)
+        return shrunk
+
+    def _is_exempt(self, entry: Entry, call: Call) -> bool:
+        if (
+            not self._compress
+            or is_own_tool(call.name)
+            or self._compress.cover(call.name, action_of(call).command)
+        ):
+            return True
+        return entry.source is not None and is_rerun(call, self._history.messages, entry.source)
 
     def _compressed(self, entry: Entry, earlier: Sequence[Earlier]) -> Entry:
         count = self._history.counter.count
@@ -166,7 +184,11 @@ class Extension:
         for index, part in enumerate(entry.message.parts):
             if isinstance(part, Result) and _is_bulky(part):
                 call = self._calls.call_for(part)
-                if is_own_tool(call.name) or call.by_program or self._calls.is_typed(part, entry.message):
+                if (
+                    self._is_exempt(entry, call)
+                    or call.by_program
+                    or self._calls.is_typed(part, entry.message)
+                ):
                     continue
                 shrunk = self._shrunk(entry, part, call, earlier=earlier)
                 if shrunk.text == part.text or (after := count(shrunk.text)) >= (before := count(part.text)):

@@ -55,7 +55,7 @@ def fit(conversation: Conversation, request: Mapping[str, Any], options: FitOpti
 
 def _in_outage(options: FitOptions) -> FitOptions:
     """Nothing can be archived, so nothing is cut for as long as the model takes the request."""
-    return structs.replace(options, in_outage=True, compress=False)
+    return structs.replace(options, in_outage=True, compress=None)
 
 
 def _room_in_outage(room: int, options: FitOptions) -> int:

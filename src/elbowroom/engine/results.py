@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from msgspec import Struct
 
 if TYPE_CHECKING:
+    from elbowroom.compress.exemptions import Exemptions
     from elbowroom.conversation import Message
 
 Summarizer = Callable[[list["Message"], str], str | None]
@@ -36,7 +37,7 @@ class FitOptions(Struct, frozen=True, kw_only=True):
     scale: float
     fold: bool
     record: bool
-    compress: bool
+    compress: Exemptions | None  # None if no result is to be compressed
     plain: bool = False  # a fold leaves one message, and is made even if it gains nothing
     pinned: bool = False  # the provider takes the request only if it extends the last
     thinking: bool  # the provider wants an open tool round back with its thinking

@@ -11,6 +11,7 @@ from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.messages import compact_json
 from elbowroom.digest.notes import focus_note
 from elbowroom.engine import AskInText, Engine, Fitted
+from elbowroom.engine.reruns import Reruns
 from elbowroom.formats.readings import Reading, tool
 from elbowroom.hosts.adapter import answer_tool, budgets_for, configured_budget, within_first
 from elbowroom.hosts.pi.service import RENDERED, PiDialect, pi_content
@@ -49,6 +50,8 @@ class Service:
         # A result reaches `assemble` after it was sent, too late to change it. `shrink` sees it in time.
         self.engine = Engine(compress=False, before_fold=self._focus)
         self._budget = configured_budget("openclaw")
+        self._reruns: dict[str, Reruns] = {}
+        self._is_rerun: dict[str, bool] = {}
 
     def assemble(
         self,
@@ -100,11 +103,24 @@ class Service:
         return "duplicate" if earlier else "committed"
 
     def shrink(
-        self, session: str, text: str, *, name: str, arguments: Any, failed: bool, model: str = "", cut: bool
+        self,
+        session: str,
+        text: str,
+        *,
+        name: str,
+        arguments: Any,
+        failed: bool,
+        model: str = "",
+        cut: bool,
+        is_first: bool = True,
     ) -> Json:
         """A live result's short form, and by how many tokens OpenClaw's estimate of that falls short."""
-        if cut and not is_own_tool(name):
-            command = action_of(Call("", name, arguments, "")).subject
+        made = Call("", name, arguments, "")
+        # Each block of a result comes by itself, and only the first starts a call.
+        if is_first:
+            self._is_rerun[session] = self._reruns.setdefault(session, Reruns()).see(made)
+        if cut and not is_own_tool(name) and not self._is_rerun.get(session):
+            command = action_of(made).subject
             text = self.engine.compress(text, tool=name, command=command, session=session, failed=failed).text
         tokens = self.engine.count(text, model) + _EXCHANGE_FRAME_TOKENS
         return {"text": text, "uncounted": tokens - len(text) // _HOST_CHARS_PER_TOKEN}

@@ -60,6 +60,7 @@ export class Engine {
           failed: Boolean(isError),
           model: state.model,
           cut: state.canRecall,
+          is_first: block === result.content.find(({ type }) => type === "text"),
         }));
       state.uncounted += short?.result?.uncounted ?? 0;
       content.push(short?.result ? { ...block, text: short.result.text } : block);
