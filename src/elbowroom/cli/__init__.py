@@ -41,10 +41,21 @@ def serve_host(name: str, host: str = "claude-code") -> int:
     return 0
 
 
+def _spare_collections() -> None:
+    """In a process as brief as a hook's, looking for garbage takes a tenth of the time, mostly at exit."""
+    import atexit
+    import gc
+
+    gc.disable()
+    atexit.register(gc.freeze)
+
+
 def main(argv: list[str] | None = None) -> int:
     arguments = sys.argv[1:] if argv is None else argv
     # A host starts these at every tool call, so they skip argument parsing and its imports.
     if arguments in (["hook"], ["statusline"], ["hook", "codex"]):
+        if argv is None:
+            _spare_collections()
         return serve_host(*arguments)
     if arguments == ["bridge", "claude-code"]:
         from elbowroom.hosts.bridge import serve

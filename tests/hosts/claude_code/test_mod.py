@@ -182,3 +182,13 @@ def test_once_elbowroom_is_removed_the_client_works_without_errors(installed):
         done = installed.run(api, "-p", "Go.", *TOOLS)
     [log] = (installed.config / "projects").glob("*/*.jsonl")
     assert (done.stdout.strip(), done.stderr) == ("The end.", "") and "blocking_error" not in log.read_text()
+
+
+def test_the_mod_leaves_a_failure_whole_on_request_and_when_it_is_run_again(installed):
+    installed.write("project/job.sh", "cat log.txt; exit 3")
+    installed.write("project/log.txt", failing_log(80))
+    commands = ("ELBOWROOM_COMPRESS_OUTPUTS=0 sh job.sh", "sh job.sh", "sh job.sh")
+    with plain_provider(script(*map(bash, commands))) as api:
+        installed.run(api, "-p", INSTRUCTION, *TOOLS)
+    assert ["[elbowroom:" in shown for shown in api.turns[-1].results] == [False, True, False]
+    assert_no_fault(installed)

@@ -24,10 +24,6 @@ def spill(client, text, name="out.txt"):
     return str(path)
 
 
-def test_the_bypass_is_the_compressors_own():
-    assert outputs.SMALL_CHARS == compress.SMALL_CHARS
-
-
 @pytest.mark.parametrize(
     ("command", "exact"),
     [

@@ -9,6 +9,7 @@ from elbowroom import __version__
 from elbowroom._base.faults import Guard, record_fault
 from elbowroom._base.fields import count_at, items_at, table_at, text_at
 from elbowroom._base.home import RUN_VARIABLE, settings_path, state_path, write_private
+from elbowroom.compress.exemptions import Exemptions
 from elbowroom.configfiles.claude import Settings, is_true, read_layers
 from elbowroom.hosts.claude_code.payload import Fields
 from elbowroom.hosts.claude_code.session import Session, Totals
@@ -30,6 +31,12 @@ def own_table() -> dict[str, Any]:
     from elbowroom import settings
 
     return settings.read_settings("claude_code").claude_code
+
+
+def _compress_table() -> dict[str, Any]:
+    from elbowroom import settings
+
+    return settings.compress_table()
 
 
 def _models() -> ModelTable:
@@ -62,6 +69,20 @@ class CachedSettings:
         self.options = Options(table, os.environ)
         for problem in self.options.problems:
             record_fault("settings", problem)
+
+    def exemptions(self) -> Exemptions:
+        """With a mistake in the table, nothing is compressed, since anything may have been meant."""
+        with Guard("settings"):
+            has_file = len(self._known["stamp"]) > 1
+            return Exemptions(self._remember("compress", _compress_table) if has_file else {}, os.environ)
+        return Exemptions({"enabled": False}, {})
+
+    def tokenizer(self, model: str) -> str:
+        return (
+            str(self._remember(f"tokenizer {model}", lambda: _models().tokenizer(model)))
+            if model
+            else "o200k"
+        )
 
     def _remember(self, key: str, find: Callable[[], Any]) -> Any:
         if key not in self._known:

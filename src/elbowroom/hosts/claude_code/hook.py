@@ -9,6 +9,7 @@ from elbowroom._base.faults import Guard
 from elbowroom.configfiles.claude import read_layers
 from elbowroom.errors import BadInput
 from elbowroom.hosts.claude_code.client import CachedSettings, own_hooks
+from elbowroom.hosts.claude_code.exemptions import note_call
 from elbowroom.hosts.claude_code.outputs import replacement_for
 from elbowroom.hosts.claude_code.payload import Payload, parse_payload, read_bytes
 from elbowroom.hosts.claude_code.session import background_launching, background_settled
@@ -50,8 +51,10 @@ def _during_work(event: str, payload: Payload, cached: CachedSettings) -> str:
     with Guard("state"):
         background_settled(payload)
     with Guard("compress"):
-        if event == "PostToolUse" and cached.options.compress_outputs:
-            specific = replacement_for(payload)
+        if event.startswith("PostToolUse") and cached.options.compress_outputs:
+            is_exempt = note_call(payload, cached)
+            if event == "PostToolUse":
+                specific = replacement_for(payload, is_exempt=is_exempt)
     with Guard("watch"):
         for notice in watch(payload, cached):
             saved = ""

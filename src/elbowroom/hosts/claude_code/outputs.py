@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import os
+import sys
+import time
+from functools import partial
 
-from elbowroom._base.faults import Guard
+from elbowroom._base.faults import Guard, record_fault
+from elbowroom.compress import SMALL_CHARS
 from elbowroom.conversation import shell
+from elbowroom.hosts.claude_code.client import CachedSettings
 from elbowroom.hosts.claude_code.payload import Fields, Payload
 from elbowroom.hosts.claude_code.session import Editing, read_session
 from elbowroom.hosts.claude_code.watching import SHELLS, own_tool
@@ -14,8 +19,6 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-# `compress.SMALL_CHARS`, whose import a hook cannot afford.
-SMALL_CHARS = 2_000
 MAX_FILE_BYTES = 32 << 20
 
 # What the client would have shown is the most that can count as saved.
@@ -25,33 +28,68 @@ _PREVIEW_CHARS = 2_200
 _SPILL_NOTICE = "Output has been saved to "
 
 
-def _prints_source(command: str) -> bool:
-    """Source stays exact, and reading it is so common that the engine should not be loaded to say so."""
-    reads = map(shell.file_read, shell.pipelines(command))
-    return any(read and "." in read.path and shell.is_code_file(read.path) for read in reads)
-
-
 def compress(
-    text: str, *, session: str, project: str, tool: str, command: str, failed: bool, cap: int, shown: int
+    text: str,
+    *,
+    session: str,
+    project: str,
+    tool: str,
+    command: str,
+    failed: bool,
+    cap: int | None,
+    shown: int | None,
 ) -> str | None:
-    """None if the text stays as it is. It has to fit `cap`, and the client would have shown `shown` of it."""
+    """None if the text stays as it is. It has to fit `cap`, and the client would have shown `shown` of it.
+
+    This is `Engine.compress` without what a hook cannot wait for: the engine, and exact counts of tokens.
+    """
     if len(text) < SMALL_CHARS or shell.own_subcommand(command):
         return None
-    if not failed and len(text) <= cap and _prints_source(command):
+    if not failed and len(text) <= (cap or len(text)) and _prints_source(command):
         return None
-    from elbowroom._base.references import well_formed
-    from elbowroom.engine import Engine
+    from elbowroom.engine.outputs import keep_output, shrink_output
 
-    model = read_session(session).model
-    with Engine(project=project) as engine:
-        short = engine.compress(
-            text, "", tool, command, session=session, failed=failed, max_chars=cap, host_cap_chars=shown
-        )
-        if short.text == text:
-            return None
-        saved = engine.count(text[:shown], model) - engine.count(short.text, model)
-    _credit(session, saved)
-    return well_formed(short.text)
+    shrunk = shrink_output(
+        text, query="", asked=True, tool=tool, command=command, failed=failed, max_chars=cap
+    )
+    if shrunk.text == text:  # it stays in the transcript, which is archived before a compaction
+        if shrunk.fault:
+            record_fault("compress", shrunk.fault)
+        return None
+    _load_msgspec()
+    from contextlib import closing
+
+    from elbowroom._base.references import well_formed
+    from elbowroom.settings import refuse_excluded
+    from elbowroom.store import open_store
+    from elbowroom.store.batch import WriteBatch
+    from elbowroom.tokens import count
+
+    refuse_excluded(project)
+    batch = WriteBatch(time.time())
+    keep_output(text, shrunk, batch, partial(count, roughly=True), tool=tool, command=command, shown=shown)
+    with closing(open_store()) as store:
+        batch.commit(store, session, project)
+    tokenizer = CachedSettings().tokenizer(read_session(session).model)
+    before, after = (count(part, tokenizer, roughly=True) for part in (text[:shown], shrunk.text))
+    _credit(session, before - after)
+    return well_formed(shrunk.text)
+
+
+def _load_msgspec() -> None:
+    """The store needs it. It loads in half the time without `typing_extensions`, which it can do without."""
+    if "typing_extensions" not in sys.modules:
+        sys.modules["typing_extensions"] = None  # type: ignore[assignment]
+        try:
+            import msgspec  # noqa: F401
+        finally:
+            del sys.modules["typing_extensions"]
+
+
+def _prints_source(command: str) -> bool:
+    """Source stays exact, and reading it is so common that nothing more should be loaded to say so."""
+    reads = map(shell.file_read, shell.pipelines(command))
+    return any(read and "." in read.path and shell.is_code_file(read.path) for read in reads)
 
 
 def _credit(session: str, tokens: int) -> None:
@@ -148,7 +186,7 @@ def _charge_recall(payload: Payload) -> None:
     _credit(payload.session, -count(text, model_table().tokenizer(payload.model)))
 
 
-def replacement_for(payload: Payload) -> dict[str, Any]:
+def replacement_for(payload: Payload, *, is_exempt: bool) -> dict[str, Any]:
     """The fields of a PostToolUse answer; none if the result stays."""
     tool, response = payload.text("tool_name"), payload.raw.get("tool_response")
     replaced = None
@@ -156,6 +194,8 @@ def replacement_for(payload: Payload) -> dict[str, Any]:
     if own := own_tool(tool) or shell.own_subcommand(command):
         if own in ("recall", "search"):
             _charge_recall(payload)
+    elif is_exempt:
+        return {}
     elif tool in SHELLS:
         replaced = _shell(payload, Fields(response))
     elif tool.startswith("mcp__") or tool in ("WebFetch", "WebSearch"):

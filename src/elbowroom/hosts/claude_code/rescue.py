@@ -12,8 +12,10 @@ import stat
 import sys
 
 from elbowroom._base.faults import Guard
+from elbowroom.compress import SMALL_CHARS
 from elbowroom.hosts.claude_code.client import CachedSettings, has_mod
-from elbowroom.hosts.claude_code.outputs import MAX_FILE_BYTES, SMALL_CHARS, compress
+from elbowroom.hosts.claude_code.exemptions import would_be_exempt
+from elbowroom.hosts.claude_code.outputs import MAX_FILE_BYTES, compress
 from elbowroom.hosts.claude_code.session import is_background_output, read_session
 
 TYPE_CHECKING = False
@@ -62,12 +64,12 @@ def rescue(script: str) -> None:
     if (
         not stat.S_ISREG(status.st_mode)
         or status.st_size < (_FITTING_CHARS if has_mod() else SMALL_CHARS)
-        or not CachedSettings().options.compress_outputs
+        or not (cached := CachedSettings()).options.compress_outputs
     ):
         return
     path, name = _path_of(_OUTPUT), os.environ.get("CLAUDE_CODE_SESSION_ID", "")
-    session = read_session(name)
-    if is_background_output(session, path):
+    session, command = read_session(name), command_in(script)
+    if is_background_output(session, path) or would_be_exempt(command, session, cached):
         return
     with open(path, "r+b") as file:
         short = compress(
@@ -75,7 +77,7 @@ def rescue(script: str) -> None:
             session=name,
             project=session.project or os.path.realpath("."),
             tool="Bash",
-            command=command_in(script),
+            command=command,
             failed=True,
             cap=_FITTING_CHARS,
             shown=_SHOWN_CHARS,

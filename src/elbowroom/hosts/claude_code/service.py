@@ -9,8 +9,9 @@ from __future__ import annotations
 import os
 from typing import Any
 
+from elbowroom.compress import SMALL_CHARS
 from elbowroom.hosts.claude_code.client import CachedSettings, window_of
-from elbowroom.hosts.claude_code.outputs import SMALL_CHARS, compress
+from elbowroom.hosts.claude_code.outputs import compress
 from elbowroom.hosts.claude_code.payload import Payload
 from elbowroom.hosts.claude_code.session import read_session
 from elbowroom.hosts.claude_code.watching import SHELLS
@@ -59,9 +60,15 @@ class Service:
         text, tokens = digest_beside_summary(logs, session, os.path.realpath(project), free=free, focus=focus)
         return {"text": text, "tokens": tokens, "messages": messages}
 
-    def shrink(self, session: str, project: str, scope: str, *, text: str, tool: str) -> str | None:
+    def shrink(
+        self, session: str, project: str, scope: str, *, text: str, tool: str, call: str = ""
+    ) -> str | None:
         """The short form of a failed command's output. One that the client has cut would mislead."""
         if not self.serves(session, project, scope) or not CachedSettings().options.compress_outputs:
+            return None
+        # The mod is not told the command. The hook, which has run by now, was.
+        command = read_session(session).failed_commands.get(call, "")
+        if command is None or CachedSettings().exemptions().cover(tool, command):
             return None
         status, _, output = text.partition("\n")
         is_whole = _CUT_BY_CLIENT not in output and "[elbowroom" not in output
@@ -77,7 +84,7 @@ class Service:
             session=session,
             project=os.path.realpath(project),
             tool=tool,
-            command="",
+            command=command,
             failed=True,
             cap=len(output),
             shown=len(output),

@@ -125,6 +125,8 @@ class Session(Record):
         self.todos: dict[str, list[str]] = {}  # status and text of those still open
         self.launching: list[str] = []  # calls that are about to start a background command
         self.background: list[str] = []  # the ids of such commands
+        self.recent_calls: dict[str, list[int]] = {}  # for each agent, those that it might run again
+        self.failed_commands: dict[str, str | None] = {}  # by call, for the mod; None if it is to stay whole
         self.subagents: Totals = {}
         self.meter = Meter()
         self.watcher = Watcher()

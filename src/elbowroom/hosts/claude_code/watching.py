@@ -38,6 +38,11 @@ def own_tool(name: str) -> str:
     return tool if server in _OWN_SERVERS and tool in ("recall", "search", "note") else ""
 
 
+def is_passive(tool: str) -> bool:
+    """Whether a tool other than a shell leaves the project as it is."""
+    return _KINDS.get(tool) in (LOOK, PLAN, WAIT) or bool(own_tool(tool))
+
+
 def brief(text: str) -> str:
     """One printable line."""
     line = "".join(filter(str.isprintable, " ".join(text[: 4 * _LINE_CHARS].split())))

@@ -8,6 +8,10 @@ import os
 from elbowroom._base.faults import Guard
 from elbowroom._base.fields import count_at
 from elbowroom._base.home import codex_home
+from elbowroom.compress import SMALL_CHARS
+from elbowroom.hosts.claude_code.client import CachedSettings
+from elbowroom.hosts.claude_code.exemptions import note_call
+from elbowroom.hosts.claude_code.outputs import compress
 from elbowroom.hosts.claude_code.payload import Payload, parse_payload, read_bytes
 
 TYPE_CHECKING = False
@@ -18,7 +22,6 @@ LIMIT_KEY = "model_auto_compact_token_limit"
 
 _DEFAULT_LIMIT = 245_000
 _OWN_TOKENS = 15_000  # of Codex's instructions, tools and summary
-_SMALL_CHARS = 2_000
 
 
 def _limit(project: str) -> int:
@@ -52,9 +55,11 @@ def _shorter(payload: Payload, project: str) -> str | None:
 
     In code mode the output goes to the model's script, and Codex takes no replacement.
     """
+    if note_call(payload, CachedSettings()) or payload.text("tool_name") != "Bash":
+        return None
     output, command = payload.text("tool_response"), payload.table("tool_input").text("command")
     is_cut = output.startswith("Warning: truncated output")
-    if len(output) < _SMALL_CHARS or is_cut or payload.text("tool_use_id").startswith("exec-"):
+    if len(output) < SMALL_CHARS or is_cut or payload.text("tool_use_id").startswith("exec-"):
         return None
     from elbowroom.conversation import runs, shell
 
@@ -62,11 +67,16 @@ def _shorter(payload: Payload, project: str) -> str | None:
     verdict = runs.judge(f"{command}; true", output, 0)
     if not shell.is_check(command) or not (verdict.passed or verdict.failed):
         return None
-    from elbowroom.engine import Engine
-
-    with Engine(project=project) as engine:
-        short = engine.compress(output, "", "Bash", command, session=payload.session, failed=verdict.failed)
-    return short.text if short.text != output else None
+    return compress(
+        output,
+        session=payload.session,
+        project=project,
+        tool="Bash",
+        command=command,
+        failed=verdict.failed,
+        cap=None,
+        shown=None,
+    )
 
 
 def _for_model(text: str) -> dict[str, object]:

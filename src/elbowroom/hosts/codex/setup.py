@@ -23,7 +23,7 @@ _NEW_FILE = "# Created by `elbowroom install codex`.\n"
 _LEAST_BUDGET = LEAST_BUDGETS["codex"]
 # Each event's matcher, and what else its hook needs. Codex cuts added context at 2,500 tokens by default.
 _HOOKS: dict[str, tuple[str, dict[str, int]]] = {
-    "PostToolUse": ("^Bash$", {}),
+    "PostToolUse": ("^(Bash|apply_patch)$", {}),  # after an edit, the same command is a new run
     "PreCompact": ("", {}),
     "SessionStart": ("startup|clear|compact", {"additionalContextLimit": 80_000}),
 }

@@ -52,7 +52,8 @@ export function register(on) {
     const content = [];
     for (const block of e.message.content) {
       const isLong = block.is_error && typeof block.content === "string" && block.content.length >= SMALL_CHARS;
-      const short = isLong && (await call($, "shrink", { text: block.content, tool: e.origin.tool ?? "" }));
+      const failure = { text: block.content, tool: e.origin.tool ?? "", call: block.tool_use_id ?? "" };
+      const short = isLong && (await call($, "shrink", failure));
       content.push(short ? { ...block, content: short } : block);
     }
     const isSame = content.every((block, at) => block === e.message.content[at]);
