@@ -224,7 +224,7 @@ def test_the_hooks_archive_and_cut_nothing_in_an_excluded_project(tmp_path):
     }
 
     def hook(folder):
-        stdin = json.dumps(event | {"cwd": folder, "tool_input": {"command": "./job"}})
+        stdin = json.dumps(event | {"cwd": folder, "tool_input": {"command": f"./job {folder}"}})
         command = [sys.executable, "-m", "elbowroom", "hook"]
         return subprocess.run(command, input=stdin, capture_output=True, text=True, check=True).stdout
 

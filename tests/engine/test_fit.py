@@ -245,6 +245,7 @@ def test_a_repeat_points_at_output_in_view_and_never_at_output_that_was_folded(n
     engine, text = new_engine(6_000), source_file(7, 60)
     agent = Agent().user("Go.").read("a.py", text)
     engine.fit(agent.request())
+    agent.run("make", "done")  # a call that is repeated at once arrives whole
     assert len(text_of(sent(engine.fit(agent.read("a.py", text).request()))[-1])) < 600
     fitted = engine.fit(agent.run("ls", prose(1, 300)).read("a.py", text).request(), budget=1_900)
     assert fitted.folded and numbered(text) in text_of(sent(fitted)[1:])
@@ -295,7 +296,7 @@ def test_each_fit_and_each_saving_is_recorded_once(new_engine):
         agent.reply(
             "",
             [
-                ("Bash", {"command": "./serve"}, service_log(turn)),
+                ("Bash", {"command": f"./serve {turn}"}, service_log(turn)),
                 ("Read", {"file_path": "a.py"}, source_file(turn)),
             ],
         )

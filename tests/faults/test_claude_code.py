@@ -182,7 +182,7 @@ def test_read_only_store(client, tmp_path, monkeypatch, whole_home):
         path.chmod(0o500)
     call = {
         "tool_name": "Bash",
-        "tool_input": {"command": "pytest"},
+        "tool_input": {"command": "pytest tests"},
         "tool_response": {"stdout": failing_log(200)},
     }
     assert run("hook", event=client.payload("PostToolUse", **call)) == (0, "")

@@ -49,7 +49,7 @@ def test_output_that_depends_on_timing(store, monkeypatch):
         if turn == 4:
             monkeypatch.setattr(outputs, "shrink", slow_and_different)
         with Engine(store, 100_000) as engine:
-            fitted = provider.receive(engine.fit(agent.run("./serve", service_log(turn)).request()))
+            fitted = provider.receive(engine.fit(agent.run(f"./serve {turn}", service_log(turn)).request()))
     assert provider.folds == 0 and fitted.tokens_after < fitted.tokens_before / 2
 
 
