@@ -242,12 +242,12 @@ def test_a_plain_text_agent_is_folded_and_its_output_is_not_taken_for_the_users_
 
 
 def test_a_repeat_points_at_output_in_view_and_never_at_output_that_was_folded(new_engine):
-    engine, text = new_engine(6_000), source_file(7, 60)
+    engine, text = new_engine(12_000), source_file(7, 130)
     agent = Agent().user("Go.").read("a.py", text)
     engine.fit(agent.request())
     agent.run("make", "done")  # a call that is repeated at once arrives whole
     assert len(text_of(sent(engine.fit(agent.read("a.py", text).request()))[-1])) < 600
-    fitted = engine.fit(agent.run("ls", prose(1, 300)).read("a.py", text).request(), budget=1_900)
+    fitted = engine.fit(agent.run("./job", prose(1, 600)).read("a.py", text).request(), budget=4_000)
     assert fitted.folded and numbered(text) in text_of(sent(fitted)[1:])
 
 
