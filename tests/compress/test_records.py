@@ -64,12 +64,26 @@ def test_findings_with_one_message_are_listed_by_place():
     assert sorted(restored) == sorted(text.splitlines()) and len(short) < len(text) / 2
 
 
+def test_hundreds_of_different_findings_keep_their_places_under_their_rules():
+    found = [one | {"file": f"src/{word(n // 70)}.py"} for n, one in enumerate(findings(400, 400))]
+    text = "".join("{file}:{line}:9: error: {said} [{rule}]\n".format(**one) for one in found)
+    short = check_promises(text, command="mypy", failed=True, max_chars=9_500).text
+    shown = re.findall(r"^(src\S+?):(\d+):9: .*\[(R\d+)\]$", short, re.MULTILINE)
+    for rule, places in re.findall(r"with (R\d+) are not shown, at (.*)\]", short):
+        files = (part.split(":") for part in places.split("; "))
+        shown += [(file, line, rule) for file, rest in files for line in rest.split()]
+    assert sorted(shown) == sorted((one["file"], str(one["line"]), one["rule"]) for one in found)
+
+
 def test_findings_that_find_no_room_are_counted_and_a_rare_rule_is_shown():
     found = findings(3_000, 3_000)
     found[2_900]["rule"] = "F821"
     text = "".join("{file}:{line}:9: {rule} {said}\n".format(**one) for one in found)
     short = check_promises(text, command="flake8", max_chars=9_500).text
-    hidden = int(re.search(r"\[([\d,]+) findings are not shown, among them R10", short)[1].replace(",", ""))
+    hidden = int(
+        re.search(r"\[([\d,]+) (?:other )?findings are not shown, among them R10", short)[1].replace(",", "")
+    )
+    hidden += sum(map(int, re.findall(r"\[(\d+) with R", short)))
     assert "F821" in short and hidden + len(shown_lines(short, text)) == 3_000
 
 
@@ -126,6 +140,58 @@ def test_a_long_coverage_table_keeps_every_row_behind_long_failures():
     text = f"{failures}{heading}{rows}20 failed\n"
     short = check_promises(text, command="pytest --cov").text
     assert rows in short and "Stmts" in short and len(short) < len(text) / 2
+
+
+def test_a_coverage_table_comes_before_the_details_of_failures():
+    rows = "".join(f"src/{word(n)}.py    {400 + n}    {n % 9}    {90 + n % 9}%   12-14\n" for n in range(15))
+    failure = "____ test_{0} ____\n{1}E   KeyError: {0}\n\nsrc/cart.py:{0}: KeyError\n"
+    failures = "".join(failure.format(n, FRAMES) for n in range(40))
+    heading = "______ coverage: platform linux ______\n\nName  Stmts  Miss  Cover  Missing\n"
+    text = f"{failures}{heading}{rows}40 failed\n"
+    short = check_promises(text, command="pytest --cov", failed=True, max_chars=9_500).text
+    assert rows in short and all(f"KeyError: {n}\n\nsrc/cart.py:{n}: " in short for n in range(40))
+
+
+def hunk(n):
+    body = f" before = {n}\n+{word(n)} = 1\n between = {n}\n again = {n}\n-{word(n)} = 2\n after = {n}\n"
+    return f"@@ -{10 * n},5 +{10 * n},5 @@\n{body}"
+
+
+PRINTED = {
+    "cat a.py": "".join(f"def {word(n)}(order):\n    return order.total + {n}\n" for n in range(900)),
+    "cat README.md": "".join(f"The {word(n)} is in the basket, and it stays there.\n\n" for n in range(900)),
+    "cat a.csv": "".join(f"{n},{word(n)},{n % 7}\n" for n in range(4_000)),
+    "grep -rn total src": "".join(f"src/{word(n // 5)}.py:{n}:total = {n}\n" for n in range(2_000)),
+    "find src": "".join(f"src/{word(n // 5)}/{word(n)}.py\n" for n in range(4_000)),
+    "git diff": "diff --git a/a.py b/a.py\n--- a/a.py\n+++ b/a.py\n" + "".join(map(hunk, range(600))),
+}
+
+
+def test_a_short_hunk_is_shown_whole_or_not_at_all():
+    short = check_promises(PRINTED["git diff"], command="git diff", max_chars=9_500).text
+    shown = [n for n in range(600) if hunk(n).partition("\n")[0] in short]
+    assert len(shown) > 20 and all(hunk(n) in f"{short}\n" for n in shown)
+
+
+@pytest.mark.parametrize("printer", PRINTED)
+@pytest.mark.parametrize("times", [0, 1])
+def test_a_run_behind_a_printed_text_keeps_its_failures(printer, times):
+    run = PASSING + "".join(
+        FAILURES["pytest"].format(name=f"test_{n}", final=f"KeyError: no {word(n)}") for n in range(9)
+    )
+    text = f"{PRINTED[printer][: 60_000 * times + 300]}\n{run}9 failed, 300 passed\n"
+    short = check_promises(text, tool="Bash", command=f"{printer}; pytest", failed=True, max_chars=9_500).text
+    assert "9 failed, 300 passed" in short and all(f"KeyError: no {word(n)}" in short for n in range(9))
+
+
+@pytest.mark.parametrize("printer", PRINTED)
+@pytest.mark.parametrize("command", ["{}; ./ship", "./ship"])
+def test_a_failed_call_keeps_its_last_words_whatever_it_printed(printer, command):
+    ending = "The window for shipping is closed.\nAsk the owner of the train.\nBye.\nSee you.\n"
+    short = check_promises(
+        PRINTED[printer] + ending, tool="Bash", command=command.format(printer), failed=True, max_chars=9_500
+    ).text
+    assert all(line in short for line in ending.splitlines())
 
 
 def test_a_long_listing_of_tests_stays_whole():

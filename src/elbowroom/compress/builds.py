@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import groupby
 
 from elbowroom._base.patterns import pattern
-from elbowroom.compress.excerpt import Excerpt, Scores, complete, ends, gap_marker, merge, raise_to
+from elbowroom.compress.excerpt import Excerpt, Scores, clip, complete, ends, gap_marker, merge, raise_to
 from elbowroom.compress.incidents import Incidents, Manner, Templates, headings
 from elbowroom.compress.job import USUAL_MOST, Draft, Job, weight
 from elbowroom.compress.records import records
@@ -152,6 +152,12 @@ def _unexplained(lines: list[str], plain: list[int], templates: Templates, job: 
     return [index for index in plain if templates.of_line[index] not in routine and lines[index].strip()]
 
 
+def _closing_table(lines: list[str], plain: list[int]) -> list[int]:
+    """Rows of figures near the end, as of coverage or durations, with their header."""
+    rows = (index for index in plain[-_TABLE_LINES:] if _ROW.match(lines[index][:300]))
+    return sorted({near for index in rows for near in (index - 2, index - 1, index)} & {*plain})
+
+
 def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
     templates = Templates(lines)
     excerpt = Excerpt(lines, job, line_chars=260, gap=_gaps(noise, job))
@@ -168,16 +174,14 @@ def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
     if job.asked:
         report.take_matches(matches, more(job.room / 2))
     report.take_forewarnings(lines[group.members[0]] for group in templates.groups if group.is_error)
+    table = [] if job.asked else _closing_table(lines, plain)
+    excerpt.take_together(table, more(job.room_for_records / 2))
     report.take_briefs()
+    excerpt.take_together(table, more(job.room_for_records))  # a long one waits for the failures
     report.take_details(more(job.room_for_records / 2))
     if not job.asked:  # the agent is likely to go and mend every one of them
         errors = {i: 1 / len(group.members) for i in plain if (group := templates.of_line[i]).is_error}
         excerpt.take(errors, more(job.room_for_records / 2))
-        tail = (index for index in plain[-_TABLE_LINES:] if _ROW.match(lines[index][:300]))
-        excerpt.take_together(
-            sorted({near for index in tail for near in (index - 2, index - 1, index)} & {*plain}),
-            more(job.room_for_records),
-        )
     unexplained = _unexplained(lines, plain, templates, job)
     excerpt.take_together(unexplained, more(job.room_for_records * (0.5 if job.asked else 1)))
 
@@ -188,14 +192,25 @@ def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
     Incidents(lines, templates, _MANNER).take(excerpt, scores, matches, job, room=room - job.room // 4)
     report.take_in_full(max(room, more(job.room / 4)))
 
-    notes, unseen = {}, 0
+    notes, unseen = _account_for_troubles(lines, templates, excerpt)
+    return excerpt.draft(KIND, notes, report.closing() + unseen)
+
+
+def _account_for_troubles(
+    lines: list[str], templates: Templates, excerpt: Excerpt
+) -> tuple[dict[int, str], list[str]]:
+    """For omitted warnings and errors outside records: notes under lines like them, and a closing line."""
+    notes, unseen = {}, []
     for group in templates.groups:
         if group.severity >= Severity.WARNING:
-            hidden = sum(index not in excerpt.kept and index not in owned for index in group.members)
-            shown = [index for index in group.members if index in excerpt.kept and index not in owned]
-            if shown and hidden >= 3:
-                notes[shown[-1]] = f"[{hidden:,} more like: {templates.form(group)}]"
+            plain = [index for index in group.members if index not in excerpt.reserved]
+            hidden = [index for index in plain if index not in excerpt.kept]
+            shown = [index for index in plain if index in excerpt.kept]
+            if shown and len(hidden) >= 3:
+                notes[shown[-1]] = f"[{len(hidden):,} more like: {templates.form(group)}]"
             elif group.is_error:
                 unseen += hidden
-    closing = report.closing() + ([f"[{unseen:,} other omitted lines look like errors]"] if unseen else [])
-    return excerpt.draft(KIND, notes, closing)
+    if not unseen:
+        return notes, []
+    first = clip(lines[min(unseen)].strip(), 100)
+    return notes, [f"[{len(unseen):,} other omitted lines look like errors, the first: {first}]"]

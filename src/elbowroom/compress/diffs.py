@@ -18,6 +18,7 @@ _GENERATED = pattern(r"(?:[.-]lock(?:\.json|\.yaml)?|go\.sum|\.min\.(?:js|css)|\
 _WORD = pattern(r"\w+|[^\w\s]")
 _CONTEXT_LINES = 3
 _PIECE_LINES = 24
+_HUNK_LINES = 32
 
 
 class _Patch:
@@ -27,6 +28,7 @@ class _Patch:
         self.lines = lines
         self.parents = [-1] * len(lines)
         self.changes: dict[int, list[int]] = {}  # by the file's header
+        self.hunks: dict[int, range] = {}  # by the hunk's header
         self.context: set[int] = set()
         self.other: list[int] = []  # commit messages, renames, and whatever else was printed
         file = index = -1
@@ -52,6 +54,7 @@ class _Patch:
                 changes.append(index)
             else:
                 self.context.add(index)
+        self.hunks[header] = range(header + 1, index + 1)
         return index
 
     def is_generated(self, file: int) -> bool:
@@ -94,7 +97,11 @@ def _likeness(lines: list[str], block: list[int]) -> tuple[object, object]:
 
 
 def _pieces(patch: _Patch, block: list[int]) -> Iterator[list[int]]:
-    """A change with its context. One that is long comes in parts."""
+    """A change's whole hunk. Of a long hunk, the change with its context, and a long change in parts."""
+    hunk = patch.hunks[patch.parents[block[0]]]
+    if len(hunk) <= _HUNK_LINES:
+        yield list(hunk)
+        return
     before = takewhile(patch.context.__contains__, range(block[0] - 1, block[0] - 1 - _CONTEXT_LINES, -1))
     after = takewhile(patch.context.__contains__, range(block[-1] + 1, block[-1] + 1 + _CONTEXT_LINES))
     whole = sorted([*before, *block, *after])
@@ -143,7 +150,8 @@ def compress(lines: list[str], job: Job) -> Draft:
         merge(outline, dict.fromkeys(patch.other[-2:], 0.8))
         matches = relevance(job.query, lines, patch.parents)
         merge(outline, {i: score for i, score in matches.items() if i in outline})
-        excerpt.take(outline, 0.3 * room)
+        excerpt.take_ending()
+        excerpt.take(outline, excerpt.spent + 0.3 * room)
         for _, piece in _ranked(patch, matches):
             if excerpt.spent < room - _PIECE_LINES:
                 excerpt.take_together(piece, 0.92 * room)

@@ -10,6 +10,7 @@ Scores = dict[int, float]
 
 _GAP_WEIGHT = 26
 _MAX_MISFITS = 25
+_END_LINES = 10
 _WINDOW_CHARS = 160
 _MAX_SPREAD = 40
 _SAMPLE_SCORE = 0.13
@@ -124,6 +125,11 @@ class Excerpt:
         self.parents = parents
         self._line_chars = min(line_chars, max(job.ceiling // 3, 40))
 
+    def take_ending(self) -> None:
+        """Of a failed call, whatever it printed. The reason tends to come last, in words of any kind."""
+        if self._job.failed:
+            self.take(ends(len(self.lines), 0, _END_LINES, 0.5), self.spent + self._job.room // 6)
+
     def form(self, index: int, score: float) -> str:
         """The line as it would be shown. One that matters may be longer."""
         limit = self._line_chars * (3 if score >= 0.6 and self._job.ceiling > 9 * self._line_chars else 1)
@@ -203,6 +209,7 @@ class Excerpt:
     def fill(self, scores: Mapping[int, float], matches: Matches) -> None:
         """Take the best lines. Mere samples need not use up the room."""
         room = matches.room(self._job)
+        self.take_ending()
         self.take(scores, 0.6 * room, least=_SAMPLE_SCORE)
         self.reserve(matches, min(0.25 * room, room - self.spent))
         self.take(scores, room, least=_SAMPLE_SCORE)
@@ -250,7 +257,6 @@ MAX_LINES = 1_000_000
 
 _TROUBLE = ("FATAL", "ERROR", "FAIL", "panic", "Traceback", "Exception", "Error", "error", "fail", "WARN")
 _HITS_A_WORD = 12
-_END_LINES = 10
 
 
 def needs_sifting(text: str) -> bool:

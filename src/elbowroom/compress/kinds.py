@@ -28,11 +28,12 @@ from elbowroom.compress.excerpt import complete, needs_sifting, sift
 from elbowroom.compress.job import Draft, Job
 from elbowroom.compress.json_data import Layout, TooDeep
 from elbowroom.compress.origins import Reading, may_be_edited, reading
-from elbowroom.compress.signals import clean, without_colours
+from elbowroom.compress.signals import clean, has_counts, without_colours
 
 Method = Callable[[list[str], Job], Draft]
 
 _SAMPLE_LINES = 80
+_ENDING_LINES = 60
 _LONGEST_USUAL_LINE = 3_000
 _MARKUP_FILE = pattern(r"\.(?:mdx?|rst|adoc)\b", re.IGNORECASE)
 _DIFF_START = pattern(r"^\+\+\+ [^\n]{1,1000}\n@@ -", re.MULTILINE)
@@ -58,6 +59,14 @@ def _is_source(lines: list[str], sample: list[str], job: Job) -> bool:
     return source.declares_much(lines) and not (job.failed or builds.recognises(lines, sample))
 
 
+def _ends_in_failure(lines: list[str], job: Job) -> bool:
+    """Whether a failed run's report follows whatever else was printed. That report is then what matters."""
+    if not origins.runs_a_program(job) or job.asked or job.size <= job.ceiling:
+        return False
+    last = [line for line in lines[-_ENDING_LINES:] if line.strip()]
+    return any(has_counts(line) or line.startswith("Traceback (most") for line in last)
+
+
 def _every_line(lines: list[str], _: Job) -> Draft:
     return complete(searches.KIND, lines)
 
@@ -65,12 +74,14 @@ def _every_line(lines: list[str], _: Job) -> Draft:
 def method_for(text: str, lines: list[str], job: Job) -> Method:
     """How to compress text that is not JSON."""
     sample = _sample(lines)
-    is_document = reading(job.tool, job.command) is Reading.DOCUMENT
+    is_document = reading(job.tool, job.command) is Reading.DOCUMENT and not origins.runs_a_program(job)
     is_looked_up = is_document or origins.lists(job)
     is_search = origins.searches(job)
     is_build_command = not is_looked_up and origins.builds(job)
     if is_document and _MARKUP_FILE.search(job.command):
         return prose.compress
+    if job.failed and _ends_in_failure(lines, job):
+        return builds.compress
     if not is_build_command and pages.recognises(text):
         return source.compress if job.is_printed or pages.is_template(text) else pages.compress
     if not is_build_command and _is_diff(text, sample):
@@ -177,7 +188,7 @@ def plan_for(text: str, job: Job) -> Plan | None:
     must_fit = not job.allows(text)
     if may_be_edited(job) and not must_fit:
         return None
-    if reading(job.tool, job.command) is Reading.CODE:
+    if reading(job.tool, job.command) is Reading.CODE and not origins.runs_a_program(job):
         return partial(sift, text) if needs_sifting(text) else partial(source.compress, _split(text))
     header = _host_header(text)
     plan = _content_plan(text[len(header) :], job, must_fit)

@@ -70,6 +70,15 @@ def builds(job: Job) -> bool:
     return found
 
 
+def runs_a_program(job: Job) -> bool:
+    """Whether the command does more than print, look and edit, as `cat a.py && pytest` does."""
+    pipelines = _pipelines(job.command) if runs_commands(job.tool) else []
+    return any(
+        shell.pipeline_kind(pipeline) in (shell.RUN, *shell.CHECKS) and not _printed_paths(pipeline)
+        for pipeline in pipelines
+    )
+
+
 def searches(job: Job) -> bool:
     """Whether the output is the matches of a search. `grep -v` only takes lines out of another output."""
     stages = (stage for pipeline in _pipelines(job.command) for stage in pipeline if "-v" not in stage)

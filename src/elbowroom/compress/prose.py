@@ -66,6 +66,7 @@ def choose(passages: Sequence[str], job: Job) -> Excerpt:
         index: score for index, score in scores.items() if firsts[passages[index]] == index or score > 0.4
     }
     excerpt = Excerpt(passages, job, parents, 2 * _PASSAGE_CHARS, gap=counted_gap)
+    excerpt.take_ending()
     # The passage that shares the most words with a question is often not the one that answers it.
     excerpt.take(scores, max(matches.room(job), job.room))
     return excerpt

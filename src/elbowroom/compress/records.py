@@ -14,6 +14,7 @@ from elbowroom.compress.signals import FRAME, LIBRARY, Severity, is_evidence, se
 class Failure(NamedTuple):
     lines: range
     brief: list[int]  # its name, and the exception or assertion that ended it
+    place: list[int]  # the lines after those that say where, if they follow at once
 
 
 class Finding(NamedTuple):
@@ -26,7 +27,8 @@ class Finding(NamedTuple):
 
 # The first line of a failure. The group's name is the key of its ending.
 _FAILURE = pattern(
-    r"(?P<pytest>(?!_ _ )_+ \S.* _+$)|(?P<unittest>(?:FAIL|ERROR): \S+ \()|(?P<cargo>---- \S.* ----$)"
+    r"(?P<pytest>(?!_ _ |_+ coverage: )_+ \S.* _+$)"
+    r"|(?P<unittest>(?:FAIL|ERROR): \S+ \()|(?P<cargo>---- \S.* ----$)"
     r"|(?P<vitest> ?FAIL +\S+ > )|(?P<junit>\[ERROR\] .*<<< (?:FAILURE|ERROR)!$)"
     r"|(?P<python>Traceback \(most recent call last\):)|(?P<indented>\s*+(?:--- FAIL: |● |\d+\) \S|not ok\b))"
 )
@@ -123,6 +125,12 @@ def _cause(lines: Sequence[str], span: range) -> list[int]:
     return sorted({*said[:1], *said[first : first + 3], *causes[-1:]})
 
 
+def _place_after(lines: Sequence[str], span: range, cause: int) -> list[int]:
+    """Pytest's long form ends with the place, which costs little more than a marker for its omission."""
+    is_there = cause + 2 in span and not lines[cause + 1] and _PYTHON_PLACE.match(lines[cause + 2])
+    return [cause + 1, cause + 2] if is_there and lines[cause].startswith("E ") else []
+
+
 def details(lines: Sequence[str], failure: Failure) -> list[int]:
     """More than the brief form: the whole assertion, the places in the project, the end of what it printed.
 
@@ -208,7 +216,8 @@ def records(lines: Sequence[str], is_noise: Sequence[bool]) -> Iterator[Failure 
         if failure := _FAILURE.match(line, 0, _LONGEST_READ):
             end = _failure_end(lines, index, failure.lastgroup or "")
             span = range(index, end)
-            yield Failure(span, [index, *_cause(lines, span)])
+            brief = [index, *_cause(lines, span)]
+            yield Failure(span, brief, _place_after(lines, span, brief[-1]))
         elif (found := _FINDING.match(line, 0, _LONGEST_READ)) and not (found["arrow"] and index == end):
             finding = _finding(lines, index, found, heading)
             end = finding.lines.stop

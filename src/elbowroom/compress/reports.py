@@ -12,20 +12,28 @@ from elbowroom.compress.signals import QUOTED_SUBJECT
 
 _RULE = pattern(r"\b[A-Z]{1,5}\d{2,5}\b|(?<=[\[(])[\w=+-]+(?=[\])]$)|(?<= )@?[a-z]+(?:[-/][a-z]+)+$")
 _ERROR = pattern(r"(?i)(?:fatal )?error\b|[EF]\d{4}\b|F\d{3}\b")
+_LINE = pattern("[:,]")
+_SHARE_FOR_PLACES = 0.55
 _BRIEF_OVERHEAD = 18
 _LONGEST_IN_FULL = 250
 _RULES_COUNTED = 12
 _MESSAGE_CHARS = 200
 
 
-def _rule(finding: Finding) -> str:
-    found = _RULE.search(finding.message[:400])
+def _rule(message: str) -> str:
+    found = _RULE.search(message[:400])
     return found[0] if found else ""
 
 
-def _places(findings: Iterable[Finding]) -> str:
-    by_file = groupby(findings, key=lambda finding: finding.file)
-    return "; ".join(f"{file}:{' '.join(one.position for one in found)}" for file, found in by_file)
+def _places(findings: Iterable[Finding], *, rough: bool = False) -> str:
+    """Each file once, with its positions. A rough one has no column."""
+    parts = []
+    for file, found in groupby(findings, key=lambda finding: finding.file):
+        positions = (one.position for one in found)
+        if rough:
+            positions = (_LINE.split(position)[0] for position in positions)
+        parts.append(f"{file}:{' '.join(dict.fromkeys(positions) if rough else positions)}")
+    return "; ".join(parts)
 
 
 class Report:
@@ -36,6 +44,7 @@ class Report:
         self._findings = [record for record in records if isinstance(record, Finding)]
         self.lines = {index: record for record in records for index in record.lines}  # and whose each is
         self._listed: list[list[Finding]] = []  # groups of one message, whose places a closing line gives
+        self._by_rule: dict[str, list[Finding]] = {}  # likewise, for the rules that room was paid for
         self._by_message: dict[str, list[Finding]] = defaultdict(list)
         for finding in self._findings:
             self._by_message[finding.message].append(finding)
@@ -45,7 +54,7 @@ class Report:
 
     def _briefly(self, record: Failure | Finding, room: float) -> bool:
         if isinstance(record, Failure):
-            return self._excerpt.take_together(record.brief, room)
+            return self._excerpt.take_together(record.brief + record.place, room)
         return self._excerpt.take_in_brief(record.lines, record.brief, room)
 
     def _distinct_failures_first(self) -> list[Failure]:
@@ -74,25 +83,50 @@ class Report:
             for finding in self._findings:
                 self._briefly(finding, job.ceiling)
             return
+        if not job.asked:
+            self._pay_for_places(excerpt.spent + _SHARE_FOR_PLACES * (most - excerpt.spent))
         groups = list(self._by_message.values())
         errors = [group for group in groups if _ERROR.match(group[0].message)]
         others = [group for group in groups if not _ERROR.match(group[0].message)]
         self._take_messages(errors, most)
-        # Beside a build's errors or failed tests, its warnings are seldom what the agent ran it for.
-        is_background = self._failures or any("warning" in group[0].message[:12].lower() for group in others)
-        self._take_messages(others, min(excerpt.spent + job.room / 2, most) if is_background else most)
+        self._take_messages(
+            others, min(excerpt.spent + job.room / 2, most) if self._has_background() else most
+        )
+
+    def _pay_for_places(self, room: float) -> None:
+        """With too many findings for a line each, a rule's findings can still all have their places.
+
+        With few distinct messages, the places are listed by message instead, which says more.
+        """
+        messages = sum(len(message) + _BRIEF_OVERHEAD for message in self._by_message)
+        if messages <= (room - self._excerpt.spent) / 2 or self._has_background():
+            return
+        by_rule: dict[str, list[Finding]] = defaultdict(list)
+        for message, group in self._by_message.items():
+            if group[0].file and (rule := _rule(message)):
+                by_rule[rule] += group
+        for rule, group in sorted(by_rule.items(), key=lambda pair: len(pair[1])):
+            group.sort(key=lambda finding: finding.lines.start)
+            if len(group) > 1 and self._excerpt.pay(weight(_places(group, rough=True)) + 40, room):
+                self._by_rule[rule] = group
+
+    def _has_background(self) -> bool:
+        """Beside a build's errors or failed tests, its warnings are seldom what the agent ran it for."""
+        return bool(self._failures) or any("warning" in message[:12].lower() for message in self._by_message)
 
     def _take_messages(self, groups: list[list[Finding]], room: float) -> None:
         """The first finding with each message, taking turns among the rules, and then the others' places."""
         met: Counter[str] = Counter()
         turns = []
         for group in groups:
-            rule = _rule(group[0])
+            rule = _rule(group[0].message)
             turns.append((met[rule], len(group), group[0].lines.start, group))
             met[rule] += 1
         for *_, group in sorted(turns):
             self._briefly(group[0], room)
         for group in sorted(groups, key=len):
+            if _rule(group[0].message) in self._by_rule:
+                continue
             if len(group) == 2 or not group[0].file:
                 self._briefly(group[-1], room)
             elif len(group) > 2 and self._is_shown(group[0]):
@@ -136,15 +170,18 @@ class Report:
                 message = message if len(message) <= _MESSAGE_CHARS else f"{message[:_MESSAGE_CHARS]}…"
                 rows.append(f'[{len(hidden):,} more of "{message}" at {_places(hidden)}]')
                 listed.add(group[0].message)
+        for rule, group in self._by_rule.items():
+            if hidden := [finding for finding in group if not self._is_shown(finding)]:
+                rows.append(f"[{len(hidden):,} with {rule} are not shown, at {_places(hidden, rough=True)}]")
+            listed.update(finding.message for finding in group)
         rules: Counter[str] = Counter()
         for message, group in self._by_message.items():
             if message not in listed and (count := sum(not self._is_shown(finding) for finding in group)):
-                rules[_rule(group[0])] += count
+                rules[_rule(message)] += count
         if total := rules.total():
             named = [f"{rule} ×{count:,}" for rule, count in rules.most_common(_RULES_COUNTED) if rule]
-            rows.append(
-                f"[{total:,} findings are not shown{', among them ' if named else ''}{', '.join(named)}]"
-            )
+            among = f", among them {', '.join(named)}" if named else ""
+            rows.append(f"[{total:,} {'other ' if rows else ''}findings are not shown{among}]")
         if failures := sum(not self._is_shown(failure) for failure in self._failures):
             rows.append(f"[{failures:,} failures are not shown]")
         return rows

@@ -99,6 +99,7 @@ def compress(lines: list[str], job: Job) -> Draft:
     for index in range(min(len(lines), job.ceiling // 8)):
         raise_to(scores, index, 0.2 / (1 + index / 1_000))
     excerpt = Excerpt(lines, job, line_chars=2_000)
+    excerpt.take_ending()
     excerpt.take(scores, job.ceiling)
     draft = excerpt.draft(KIND)
     return draft._replace(extent=f"too large to show whole, so an outline: {draft.extent}")
