@@ -14,7 +14,7 @@ with atheris.instrument_imports(include=["elbowroom.formats", "elbowroom.proxy"]
     from elbowroom.formats.replies import OWN_TOOLS
     from elbowroom.formats.wire import EventReader, MalformedReply, parse_object, serialize
     from elbowroom.proxy.chain import chain_of
-    from elbowroom.proxy.recovery import problem_of
+    from elbowroom.proxy.refusals import problem_of
 
 from tests.provider import SHAPES, Call
 

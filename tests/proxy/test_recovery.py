@@ -4,10 +4,10 @@ import pytest
 
 from elbowroom.engine import Engine
 from elbowroom.errors import StoreError
-from elbowroom.proxy.recovery import Calibration, NoTools, StaleThinking, TooLong, problem_of
+from elbowroom.proxy.recovery import Calibration
 from elbowroom.store.archive import Archive
 from tests.home import stored_events, write_settings
-from tests.provider import EVENT_STREAM, PATHS, Raw, error, reply, script, sse
+from tests.provider import EVENT_STREAM, PATHS, Raw, reply, script, sse
 from tests.proxy.bodies import hello, long_history, post, tool_round, with_history
 from tests.proxy.clients import Messages, Responses
 from tests.proxy.errand import digest_of, search
@@ -69,31 +69,6 @@ def test_too_long_inside_a_stream_is_mended_too(serve, provider):
     assert [bool(digest_of(turn)) for turn in provider.turns] == [False, True]
 
 
-def test_it_is_retried_only_once(serve, provider):
-    provider.model = lambda seen: error(400, "prompt is too long")
-    answer = post(serve().url, "anthropic", long_history("anthropic", 10))
-    assert (answer.status_code, answer.json()["error"]["message"]) == (400, "prompt is too long")
-    assert len(provider.turns) == 2
-
-
-@pytest.mark.parametrize(
-    ("status", "message", "expected"),
-    [
-        (400, r"prompt is too long: 250000 tokens \u003e 200000 maximum", TooLong(0.8)),
-        (400, "This model's maximum context length is 8,000 tokens. However, you sent 10,000", TooLong(0.8)),
-        (400, "Your input exceeds the context window of this model", TooLong(None)),
-        (413, "<html>Request Entity Too Large</html>", TooLong(None)),
-        (400, "messages.1.content.0: Invalid `signature` in `thinking` block", StaleThinking()),
-        (400, "gemma does not support tools", NoTools()),
-        (400, "max_tokens: must be positive", None),
-        (429, "prompt is too long for your rate limit", None),
-    ],
-)
-def test_refusals_are_told_apart(status, message, expected):
-    found = problem_of(status, message.encode())
-    assert (type(found), found) == (type(expected), expected)
-
-
 def test_a_fixed_part_over_the_budget_is_an_error_that_says_so(serve, provider):
     answer = post(serve(budget=1_000).url, "anthropic", hello("anthropic", system="Be careful. " * 700))
     assert (answer.status_code, provider.requests) == (400, [])
@@ -109,13 +84,6 @@ def test_a_conversation_that_began_without_the_proxy_loses_its_old_thinking_once
     assert len(provider.rejections) == 1
     assert [step[0] for step in provider.turns[-1].steps].count("thought") == 2
     assert len(stored_events(tmp_path / "store.db", kinds=["fault"])) == 1
-
-
-def test_a_model_that_takes_no_tools_is_sent_the_request_unchanged(serve, provider):
-    provider.model = lambda seen: error(400, "gemma does not support tools") if seen.tools else ["Hi."]
-    url = serve().url
-    assert post(url, "chat", hello("chat")).status_code == 200
-    assert (provider.turns[-1].body, metric(url, "faults_total")) == (hello("chat"), 1)
 
 
 def _raising(problem):

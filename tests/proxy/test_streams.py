@@ -99,6 +99,16 @@ def test_servers_that_copy_chat_completions_loosely(pieces):
     assert {(each["function"]["name"], each.get("index", 0)) for each in calls} == {("read", 0)}
 
 
+@pytest.mark.parametrize("fields", [{}, {"id": ""}, {"id": "same", "index": 0}])
+def test_calls_that_share_their_index_and_id_stay_apart(fields):
+    names = ["elbowroom_search", "read", "read"]
+    reply, shown = spliced(
+        CHAT, *(chunk(tool_calls=[call(name, "{}", **fields)]) for name in names), chunk("stop")
+    )
+    assert [one.name for one in reply.calls] == names
+    assert json.dumps(shown).count('"read"') == 2 and "elbowroom" not in json.dumps(shown)
+
+
 def test_responses_with_only_finished_items_and_no_output_at_the_end():
     items = [
         {"type": "function_call", "call_id": name, "name": name} for name in ("elbowroom_recall", "read")

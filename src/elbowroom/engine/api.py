@@ -12,7 +12,7 @@ from collections.abc import Callable, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Literal, Self
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from elbowroom import tokens
 from elbowroom._base.references import ref_of
@@ -196,6 +196,8 @@ class Engine:
         record: bool = True,
         ask: Ask | None = None,
         plain: bool = False,
+        compress: bool = True,
+        trial: bool = False,
     ) -> Fitted:
         """Fit a request body that holds the whole history. It is never changed.
 
@@ -203,6 +205,7 @@ class Engine:
         every count, to correct it by reported usage. `record=False` keeps the call out of reports.
         At a fold, `ask(body)` sends that body to the conversation's model and returns the text of its notes.
         With `plain`, a fold quotes the newest exchange in the digest, and keeps no turn as a turn.
+        A `trial` saves nothing and asks no model; `keep()` on its result saves it.
         """
         from elbowroom.engine import pipeline
         from elbowroom.formats import codec_for
@@ -242,8 +245,9 @@ class Engine:
             scale=scale,
             fold=fold,
             record=record,
-            compress=self._exemptions if self._compress else None,
+            compress=self._exemptions if self._compress and compress else None,
             plain=plain,
+            trial=trial,
             pinned=codec.repeats_earlier(request),
             thinking=codec.thinks(request),
             summarizer=self._configured_summarizer if self._summarizer is None else self._summarizer or None,
@@ -251,8 +255,18 @@ class Engine:
             ask=ask if ask and self._wants_notes else None,
             longest_prompt=partial(longest_prompt, request, self.models),
         )
-        with self._cache.using(self.store, session, codec, self._tokenizer_for(model), raws) as conversation:
-            return pipeline.fit(conversation, request, options)
+
+        def run(options: FitOptions) -> Fitted:
+            with self._cache.using(
+                self.store, session, codec, self._tokenizer_for(model), raws
+            ) as conversation:
+                return pipeline.fit(conversation, request, options)
+
+        if not trial:
+            return run(options)
+        # Without callbacks, the same history gives the same view again.
+        options = replace(options, summarizer=None, before_fold=None, ask=None)
+        return replace(run(options), keep=partial(run, replace(options, trial=False)))
 
     async def afit(self, request: Mapping[str, Any], session: str = "default", **options: Any) -> Fitted:
         """`fit` in a worker thread, with the same options. `ask` may be a coroutine function."""

@@ -38,6 +38,8 @@ def fit(conversation: Conversation, request: Mapping[str, Any], options: FitOpti
             assert draft  # an extension that does not fit is a reason to fold
             check(history, draft, previous, ceiling)
             fitted = _encode(conversation, request, draft, room, options)
+            if options.trial:
+                return fitted
             _record(conversation, draft, previous, fitted, options)
             try:
                 saved = journal.commit(originals, draft, previous, options)

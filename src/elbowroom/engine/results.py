@@ -39,6 +39,7 @@ class FitOptions(Struct, frozen=True, kw_only=True):
     record: bool
     compress: Exemptions | None  # None if no result is to be compressed
     plain: bool = False  # a fold leaves one message, and is made even if it gains nothing
+    trial: bool = False  # nothing is saved until `Fitted.keep` is called
     pinned: bool = False  # the provider takes the request only if it extends the last
     thinking: bool  # the provider wants an open tool round back with its thinking
     summarizer: Summarizer | None
@@ -74,6 +75,7 @@ class Fitted(Struct, frozen=True, kw_only=True):
     notes_due: NotesDue | None = None
     tools_version: int = 0  # of the recall tools' definitions in the request
     attachments: int = 0  # the images, documents and recordings in the request
+    keep: Callable[[], object] | None = None  # after a trial, saves what was fitted
 
 
 class Compressed(Struct, frozen=True, kw_only=True):

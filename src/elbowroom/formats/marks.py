@@ -81,6 +81,24 @@ def copy_marks(source: Json, sent: Json, text_type: str) -> None:
         add_mark(sent, mark, text_type, max(from_end, -len(content)) if isinstance(content, list) else -1)
 
 
+def advance_mark(messages: list[Json], own: int, text_type: str) -> None:
+    """If the client marks the end of its `own` messages, mark the end of those that follow.
+
+    Anthropic allows only four marks, and finds its cache from a later one, so its mark is moved.
+    """
+    position = next((at for at in reversed(range(max(own - 2, 0), own)) if marks_of(messages[at])), None)
+    if position is None:
+        return
+    marks = marks_of(messages[position])
+    if CONTROL in marks[-1]:
+        moved = without_marks(messages[position])
+        for index, mark in _marked_blocks(messages[position].get("content"))[: len(marks) - 1]:
+            add_mark(moved, mark, text_type, index)
+        messages[position] = moved
+    messages[-1] = without_marks(messages[-1])
+    add_mark(messages[-1], marks[-1], text_type)
+
+
 def cache_seconds(raw: Json | None) -> int:
     """How long the provider keeps a prefix, going by a message's marks. With none, assume an hour."""
     lifetimes = (

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import asyncio
 
+from elbowroom._base.fields import text_at, value_at
+from elbowroom._base.masking import masked
 from elbowroom.formats.replies import Reply, WireFormat
 from elbowroom.formats.wire import (
     BODY_LIMIT_BYTES,
@@ -17,8 +19,10 @@ from elbowroom.proxy.connection import Connection, Headers
 from elbowroom.proxy.errors import BadUpstream, Refusal, malformed
 from elbowroom.proxy.metrics import Metrics
 from elbowroom.proxy.recall_loop import MOST_ROUNDS, RecallLoop
-from elbowroom.proxy.recovery import problem_of
+from elbowroom.proxy.refusals import REFUSING, Other
 from elbowroom.proxy.upstream import Response, Upstream
+
+_QUOTED_CHARS = 160
 
 
 class Tap:
@@ -44,22 +48,33 @@ async def relay(
     *,
     same_bytes: bool,
     tap: Tap | None,
+    instead: bytes | None = None,
 ) -> None:
+    """`instead` is the client's own body, which is sent if upstream refuses the changed one."""
     async with upstream.request(client, body, same_bytes=same_bytes, readable=tap is not None) as response:
         metrics.count_status(response.status)
-        await client.start(response.status, response.headers)
-        while piece := await response.piece():
-            if tap:
-                tap.add(piece)
-            await client.write(piece)
-    await client.write(b"", last=True)
+        if instead is None or response.status not in REFUSING:
+            await client.start(response.status, response.headers)
+            while piece := await response.piece():
+                if tap:
+                    tap.add(piece)
+                await client.write(piece)
+            return await client.write(b"", last=True)
+    metrics.retries.inc()
+    return await relay(client, upstream, instead, metrics, same_bytes=True, tap=tap)
 
 
 class _Declined(Exception):
     """Upstream's own error: an HTTP status, or with status 200 an event in its stream."""
 
-    def __init__(self, status: int, body: bytes) -> None:
-        self.status, self.body = status, body
+    def __init__(self, status: int, headers: Headers, body: bytes) -> None:
+        self.status, self.headers, self.body = status, headers, body
+
+    @property
+    def summary(self) -> str:
+        error = parse_object(self.body[max(self.body.find(b"{"), 0) :])
+        message = text_at(value_at(error, "error"), "message") or self.body[:400].decode(errors="replace")
+        return f"{self.status} {masked(message)[:_QUOTED_CHARS]!r}"
 
 
 class Exchange:
@@ -113,18 +128,25 @@ class Exchange:
             await self._client.respond(200, self._headers, body)
 
     async def _round(self, body: bytes) -> Reply:
+        loop, to_show = self._loop, None
         while True:
             try:
                 return await self._ask(body)
             except _Declined as declined:
                 # What the client has been shown cannot be taken back.
-                problem = None if self._merger.said_something else problem_of(declined.status, declined.body)
+                problem = (
+                    None if self._merger.said_something else loop.problem_of(declined.status, declined.body)
+                )
                 if problem is None:
                     raise
+                # If nothing helps, the client gets the refusal that it would have got without the proxy.
+                rank = isinstance(problem, Other) * (1 + loop.sent_clients_own)
+                if to_show is None or rank > to_show[0]:
+                    to_show = rank, declined
                 async with self._fitting:
-                    mended = await asyncio.to_thread(self._loop.mended_request, problem)
+                    mended = await asyncio.to_thread(loop.mended_request, problem, declined.summary)
                 if mended is None:
-                    raise
+                    raise to_show[1] from None
                 self._metrics.retries.inc()
                 body = mended
 
@@ -134,14 +156,14 @@ class Exchange:
             self._headers = response.headers
             if response.status != 200:
                 self._metrics.count_status(response.status)
-                raise _Declined(response.status, await response.whole())
+                raise _Declined(response.status, response.headers, await response.whole())
             if self._loop.streams:
                 await self._relay_events(response)
             else:
                 self._plain_body = await response.whole()
         if self._merger.error:
             self._metrics.upstream_errors.labels("stream").inc()
-            raise _Declined(200, self._merger.error.raw)
+            raise _Declined(200, self._headers, self._merger.error.raw)
         if self._loop.streams:
             return self._merger.reply()
         return self._loop.codec.read_reply(parse_object(self._plain_body))
@@ -156,6 +178,8 @@ class Exchange:
     async def _show(self, events: list[Event]) -> None:
         was_signed = self._merger.signature
         data = b"".join(map(self._merger.feed, events))
+        if self._loop.is_on_trial and self._merger.said_something:
+            await asyncio.to_thread(self._loop.accept)
         if self._merger.signature and not was_signed and self._loop.follows_hidden_rounds:
             await asyncio.to_thread(self._loop.keep_lead_in, self._merger.signature)
         await self._emit(data)
@@ -177,4 +201,4 @@ class Exchange:
                 error = self._loop.codec.error(declined.status, notice)
             await self._client.write(self._merger.failure(error), last=True)
         else:
-            await self._client.respond(declined.status, self._headers, declined.body)
+            await self._client.respond(declined.status, declined.headers, declined.body)

@@ -26,7 +26,7 @@ from elbowroom.errors import StoreError
 from elbowroom.formats.replies import Reply, WireFormat
 from elbowroom.formats.wire import parse_object, serialize
 from elbowroom.proxy.chain import Turn
-from elbowroom.proxy.recovery import Calibration
+from elbowroom.proxy.recovery import Calibration, Lessons
 from elbowroom.proxy.tenant import Tenant
 from elbowroom.store import Event
 from elbowroom.usage import read_charges
@@ -80,6 +80,7 @@ _LEAD_IN = "proxy/1/lead-in/"
 _STALE = "proxy/1/stale/"
 _ENDING = "proxy/1/ending/"
 _CALIBRATION = "proxy/1/calibration/"
+_FORM = "proxy/1/form/"
 
 
 class Ending(NamedTuple):
@@ -138,6 +139,15 @@ class ProxyRecords:
     def keep_calibration(self, conversation: str, calibration: Calibration) -> None:
         stored = msgspec.json.encode(calibration)
         self._store.update_state(_CALIBRATION + conversation, lambda _: stored, session=self._session)
+
+    def shared_lessons(self, route: str) -> Lessons:
+        """The form that another conversation has found to work with this upstream and model."""
+        stored = self._store.state(_FORM + route)
+        return msgspec.json.decode(stored, type=Lessons) if stored else Lessons()
+
+    def share_lessons(self, route: str, lessons: Lessons) -> None:
+        stored = msgspec.json.encode(Lessons(lessons.upstream, lessons.until, lessons.form))
+        self._store.update_state(_FORM + route, lambda _: stored)
 
     def keep_usage(self, replies: Sequence[Reply], model: str) -> None:
         events = []

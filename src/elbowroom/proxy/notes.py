@@ -28,13 +28,13 @@ def is_cached(codec: WireFormat, request: Json, reply: Reply) -> bool:
     """Whether the provider holds the request that it has just answered. Anthropic does so only if asked."""
     if codec.format != "anthropic" or (reply.usage and reply.usage.prompt > reply.usage.input):
         return True
-    return "cache_control" in request or any(map(marks_of, request[codec.key]))
+    return "cache_control" in request or any(map(marks_of, codec.history(request)))
 
 
 class NotesCall:
     def __init__(self, tenant: Tenant, codec: WireFormat, sent: Json, due: NotesDue) -> None:
         self._tenant, self._codec, self._due = tenant, codec, due
-        self._request = sent | {codec.key: [*sent[codec.key], codec.user_message(due.question)]}
+        self._request = sent | {codec.key: [*codec.history(sent), codec.user_message(due.question)]}
 
     async def run(self, client: Connection, upstream: Upstream) -> None:
         tenant, due = self._tenant, self._due

@@ -27,6 +27,7 @@ class Forward(NamedTuple):
     same_bytes: bool = True
     tap: Tap | None = None
     settle: Callable[[], None] | None = None  # to call once the client has its response
+    instead: bytes | None = None  # to send if upstream refuses `body`
 
 
 @dataclass(frozen=True)
@@ -39,38 +40,45 @@ class Planner:
     rehearsal: Tenant | None  # set when only observing: a scratch archive, since nothing was really cut
 
     def plan(
-        self, codec: WireFormat, headers: Mapping[str, str], body: bytes, *, only_reads: bool
+        self,
+        codec: WireFormat,
+        headers: Mapping[str, str],
+        body: bytes,
+        *,
+        only_reads: bool,
+        upstream: str = "",
     ) -> RecallLoop | Forward:
         request = parse_object(decompress(body, headers.get("content-encoding", "")))
         if request is None:
             return Forward(body)
         with self.tenant.surviving("reading the request", session_of(headers, request)):
             if only_reads:
-                return self._for_reading(codec, request, headers, body)
+                return self._for_reading(codec, request, headers, body, upstream)
             history = codec.fittable_history(request)
             if history is None or is_aside(headers, history, request):
                 return self._passing(codec, request, headers, body)
-            request[codec.key] = history
             if self.rehearsal:
                 return self._observing(self.rehearsal, codec, request, headers, body)
-            return self._loop(self.tenant, codec, request, headers)
+            return self._loop(self.tenant, codec, request, headers, upstream)
         return Forward(body)
 
     def _loop(
-        self, tenant: Tenant, codec: WireFormat, request: Json, headers: Mapping[str, str]
+        self, tenant: Tenant, codec: WireFormat, request: Json, headers: Mapping[str, str], upstream: str = ""
     ) -> RecallLoop:
         hidden = missing_tools(codec, request, self.shares_archive)
-        return RecallLoop(tenant, codec, request, headers, budget=self.budget, hidden=hidden)
+        return RecallLoop(
+            tenant, codec, request, headers, budget=self.budget, hidden=hidden, upstream=upstream
+        )
 
     def _for_reading(
-        self, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes
+        self, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes, upstream: str
     ) -> Forward:
         """A conversation is counted as it would be sent. A lone message is a client weighing a file."""
         history = codec.fittable_history(request) or []
         if self.rehearsal or not any(codec.message_key(message).role == "assistant" for message in history):
             return Forward(body)
-        fitted = self._loop(self.tenant, codec, request, headers).next_request(record=False)
-        return Forward(fitted, "counted", same_bytes=False)
+        fitted = self._loop(self.tenant, codec, request, headers, upstream).next_request(record=False)
+        return Forward(fitted, "counted", same_bytes=False, instead=body)
 
     def _passing(self, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes) -> Forward:
         session = session_of(headers, request)
