@@ -109,6 +109,17 @@ def test_calls_that_share_their_index_and_id_stay_apart(fields):
     assert json.dumps(shown).count('"read"') == 2 and "elbowroom" not in json.dumps(shown)
 
 
+def test_a_custom_call_in_a_chat_stream_stays_one():
+    first = {"index": 0, "id": "a", "type": "custom", "custom": {"name": "patch", "input": "x"}}
+    reply, shown = spliced(
+        CHAT, chunk(tool_calls=[first]), chunk("stop", tool_calls=[{"index": 0, "custom": {"input": "y"}}])
+    )
+    assert reply.messages[0]["tool_calls"] == [
+        {"id": "a", "type": "custom", "custom": {"name": "patch", "input": "xy"}}
+    ]
+    assert shown[0]["choices"][0]["delta"]["tool_calls"] == [first]
+
+
 def test_responses_with_only_finished_items_and_no_output_at_the_end():
     items = [
         {"type": "function_call", "call_id": name, "name": name} for name in ("elbowroom_recall", "read")

@@ -261,6 +261,7 @@ class _StreamedCall:
 class _ChunkMerger(StreamMerger):
     _id: Any = None
     _has_text = False  # in any round so far
+    _afterwords: tuple[Json, ...] = ()  # of all rounds: chunks with no choice, as for usage or moderation
 
     def _reset(self) -> None:
         self._continues = self._opened
@@ -272,7 +273,6 @@ class _ChunkMerger(StreamMerger):
         self._by_index: dict[Any, _StreamedCall] = {}
         self._shown = 0
         self._has_choice = False
-        self._afterwords: list[Json] = []  # chunks with no choice, such as for usage or moderation
         self._finish_choice: Json | None = None
         self._usage: Json | None = None
         self._changed = self._continues
@@ -294,7 +294,7 @@ class _ChunkMerger(StreamMerger):
         if not payload.get("choices"):
             if self._has_choice:
                 self._closing += event.raw
-                self._afterwords.append(payload)
+                self._afterwords += (payload,)
             return b"" if self._has_choice or self._continues else event.raw
         self._has_choice = True
         choice = payload["choices"][0]

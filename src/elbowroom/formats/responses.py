@@ -349,7 +349,7 @@ class _ResponseMerger(StreamMerger):
             raise MalformedReply("a stream event that is not a JSON object")
         kind = payload.get("type")
         if kind in _FAILING:
-            return self._fail(event)
+            return self._fail(self._shown_failure(event, payload))
         self._opened = True
         if kind in _CLOSING:
             self.ended, self._last, self._closing = True, payload, event.raw
@@ -372,6 +372,22 @@ class _ResponseMerger(StreamMerger):
             return self._frame(payload)
         self._sequence += 1
         return event.raw
+
+    def _shown_failure(self, event: Event, payload: Json) -> Event:
+        """It may not be sent at all, so it takes no number of the sequence."""
+        shown = (
+            payload | {"sequence_number": self._sequence}
+            if self._changed and "sequence_number" in payload
+            else payload
+        )
+        if isinstance(response := payload.get("response"), dict):
+            response = _without_tools(response, self._hidden) | (
+                {"id": self.shown_id} if self.shown_id else {}
+            )
+            if response.get("output"):
+                response["output"] = [one for one in response["output"] if not _is_hidden(one, self._hidden)]
+            shown = shown | {"response": response}
+        return event if shown == payload else Event(frame(shown), event.data)
 
     def _shown_event(self, payload: Json) -> Json | None:
         item, index = payload.get("item"), payload.get("output_index")

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from elbowroom._base.references import MARK, is_own_tool, to_bytes
 from elbowroom.conversation import Json
 from elbowroom.engine import Fitted
-from elbowroom.errors import BudgetError, Unfoldable
+from elbowroom.errors import BudgetError, InvalidRequest, Unfoldable
 from elbowroom.formats.marks import advance_mark, without_marks
 from elbowroom.formats.replies import OWN_TOOLS, MessageKey, Reply, ToolAnswer, ToolCall, WireFormat
 from elbowroom.formats.wire import parse_object, serialize
@@ -175,6 +175,11 @@ class RecallLoop:
     def _fit_or_refuse(self, record: bool) -> Json:
         try:
             return self._fit(self._attempt, record=record)
+        except InvalidRequest as error:
+            if self._tenant.has_sent(self._name):
+                raise
+            self._tenant.report("fitting", str(error), self.session)
+            return self._clients_own()  # nothing of it was ever cut, so there is nothing to recall
         except BudgetError as error:
             calibration = self._attempt.calibration
             if calibration.scale == 1 and not calibration.lessons.ceiling:
@@ -238,7 +243,10 @@ class RecallLoop:
             before = self._rounds, self._fitted, self._sent, self._body, self._size
             if attempt.lessons.form != self._attempt.lessons.form:
                 self._rounds = []  # they may be what was refused
-            with self._tenant.surviving("mending a refused request", self.session), suppress(BudgetError):
+            with (
+                self._tenant.surviving("mending a refused request", self.session),
+                suppress(BudgetError, InvalidRequest),
+            ):
                 body = self._encode(self._fit(attempt), attempt)
                 if hash(body) not in self._tried:
                     self._attempt = attempt
