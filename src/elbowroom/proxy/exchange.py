@@ -91,6 +91,7 @@ class Exchange:
         self._merger = loop.codec.merger(loop.hidden)
         self._headers: Headers = []  # of upstream's latest response
         self._plain_body = b""
+        self._has_asked = False
 
     async def run(self) -> None:
         try:
@@ -152,7 +153,10 @@ class Exchange:
 
     async def _ask(self, body: bytes) -> Reply:
         self._merger.begin_round()
-        async with self._upstream.request(self._client, body, same_bytes=False, readable=True) as response:
+        is_later, self._has_asked = self._has_asked, True
+        async with self._upstream.request(
+            self._client, body, same_bytes=False, readable=True, aside=is_later
+        ) as response:
             self._headers = response.headers
             if response.status != 200:
                 self._metrics.count_status(response.status)

@@ -19,8 +19,8 @@ from elbowroom.errors import BudgetError, InvalidRequest, Unfoldable
 from elbowroom.formats.marks import advance_mark, without_marks
 from elbowroom.formats.replies import OWN_TOOLS, MessageKey, Reply, ToolAnswer, ToolCall, WireFormat
 from elbowroom.formats.wire import parse_object, serialize
-from elbowroom.proxy.chain import chain_of
 from elbowroom.models import reply_limit
+from elbowroom.proxy.chain import chain_of
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.hidden_turns import Ending, ProxyRecords, Recorded, restore
 from elbowroom.proxy.notes import NotesCall, is_cached
@@ -176,7 +176,7 @@ class RecallLoop:
         try:
             return self._fit(self._attempt, record=record)
         except InvalidRequest as error:
-            if self._tenant.has_sent(self._name):
+            if self._tenant.last_sent(self._name):
                 raise
             self._tenant.report("fitting", str(error), self.session)
             return self._clients_own()  # nothing of it was ever cut, so there is nothing to recall

@@ -111,7 +111,7 @@ class Server:
             project=options.project,
             cache_bytes=options.cache_bytes,
         )
-        self.metrics, self.store_problem = service.metrics, ""
+        self.metrics, self.store_problem, self._models = service.metrics, "", service.models
         with ExitStack() as resources:
             resources.callback(service.close)
             self._listener = resources.enter_context(_listen(options.access.bind, options.port))
@@ -149,6 +149,8 @@ class Server:
         loop = asyncio.get_running_loop()
         loop.set_default_executor(ThreadPoolExecutor(_WORKERS, "elbowroom"))
         loop.run_in_executor(None, tokens.count, "load the vocabulary before the first request needs it")
+        if self._options.budget is None:
+            loop.run_in_executor(None, self._models.tiers, "")  # and the prices, for default budgets
         try:
             await self._uvicorn.serve([self._listener])
         finally:

@@ -136,12 +136,22 @@ class Service:
         route = route_of(client.path) if client.method == "POST" else None
         if route:
             planner = self._planner_of(tenant)
-            plan = await asyncio.to_thread(planner.plan, route[0], client.headers, body, only_reads=route[1], upstream=str(upstream))
+            plan = await asyncio.to_thread(
+                planner.plan, route[0], client.headers, body, only_reads=route[1], upstream=str(upstream)
+            )
         if isinstance(plan, RecallLoop):
             handling, work = "fitted", Exchange(client, upstream, plan, self.metrics, self._fitting).run()
         else:
             handling = plan.handling
-            work = relay(client, upstream, plan.body, self.metrics, same_bytes=plan.same_bytes, tap=plan.tap, instead=plan.instead)
+            work = relay(
+                client,
+                upstream,
+                plan.body,
+                self.metrics,
+                same_bytes=plan.same_bytes,
+                tap=plan.tap,
+                instead=plan.instead,
+            )
         self.metrics.requests.labels(route[0].format if route else "other", handling).inc()
         try:
             await _while_connected(client, work)
