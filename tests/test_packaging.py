@@ -7,9 +7,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import httpx2
 import pytest
 
 from tests.engine.agent import Agent, check_pairing
+from tests.hosts.claude_code.test_mod import DIGEST, findings, forgetful
+from tests.provider import plain_provider
+from tests.rig.network import loopback_only
+from tests.rig.sandbox import Sandbox, find_client
 
 pytestmark = pytest.mark.slow
 
@@ -79,3 +84,27 @@ def test_an_install_runs_the_main_job_and_holds_every_file(way, repository, tmp_
     elbowroom("install", "claude-code")
     assert "elbowroom" in (scratch_home / ".claude" / "settings.json").read_text(encoding="utf-8")
     elbowroom("uninstall", "claude-code")
+
+
+def test_after_pipx_the_readmes_commands_work_in_the_real_client(repository, tmp_path):
+    places = {"PIPX_HOME": str(tmp_path / "pipx"), "PIPX_BIN_DIR": str(tmp_path / "bin")}
+    places |= {"PIPX_MAN_DIR": str(tmp_path / "man"), "PIPX_DEFAULT_BACKEND": "pip"}
+    run(sys.executable, "-m", "pipx", "install", ".[proxy]", cwd=repository, env=INSTALLING | places)
+    shutil.rmtree(repository)
+    program = tmp_path / "bin" / "elbowroom"
+
+    with loopback_only():
+        box = Sandbox(find_client(), tmp_path)
+        assert box.execute([program, "install", "claude-code"]).returncode == 0
+        with plain_provider(forgetful(*findings(0, 3), ["Done."], ["Ready."])) as api:
+            box.converse(api, ["Check the leases.", "/compact", "Go on."], "--allowedTools", "Bash")
+        assert DIGEST in api.turns[-1].text and "Finding 1:" in api.turns[-1].text
+        assert box.execute([program, "doctor"]).returncode == 0
+        assert "$" in box.execute([program, "cost"]).stdout
+        command = [program, "dashboard", "--json"]
+        with subprocess.Popen(command, env=box.environment(), stdout=subprocess.PIPE) as dashboard:
+            try:
+                url = json.loads(dashboard.stdout.readline())["url"]
+                assert "<script" in httpx2.get(url, follow_redirects=True, trust_env=False).text
+            finally:
+                dashboard.terminate()
