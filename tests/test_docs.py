@@ -67,3 +67,10 @@ def test_both_readmes_list_every_page_and_agree_on_commands_and_figures():
     assert list(commands(english)) == list(commands(chinese))
     figures = [re.findall(r"\d[\d.]*%", text) for text in texts]
     assert figures[0] == figures[1] != []
+
+
+@pytest.mark.parametrize("page", named(sorted(ROOT.glob("README*.md"))))
+def test_the_readmes_digest_is_a_real_one(page):
+    example = [sys.executable, "-X", "utf8", ROOT / "examples" / "small_digest.py"]
+    [shown] = blocks(page, "text")
+    assert shown in subprocess.run(example, capture_output=True, encoding="utf-8", check=True).stdout
