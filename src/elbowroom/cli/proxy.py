@@ -39,7 +39,9 @@ def add_engine_options(parser: argparse.ArgumentParser) -> None:
 
 def require_extra() -> None:
     if not all(map(find_spec, _EXTRA)):
-        raise BadInput('this command needs the proxy extra: in a clone of Elbowroom, pipx install --force ".[proxy]"')
+        raise BadInput(
+            'this command needs the proxy extra: in a clone of Elbowroom, pipx install --force ".[proxy]"'
+        )
 
 
 def _port(value: str) -> int:
