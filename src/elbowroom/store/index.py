@@ -96,9 +96,17 @@ _analyses = _Analyses()
 
 def analyse(text: str) -> tuple[bytes, bytes]:
     """The terms in order; and each compound name as one term, so that `javascript` finds `JavaScript`."""
-    found = list(map(_analyses.__getitem__, to_bytes(text).translate(_SEPARATORS).split()))
+    runs = to_bytes(text).translate(_SEPARATORS).split()
+    # Numbers and small words are their own terms. They are most of a text, and few of the numbers recur.
+    others = [
+        run
+        for run in set(runs)
+        if not (run.isalnum() and (run.islower() or run.isdigit())) or len(run) > _LONGEST_WORD
+    ]
+    found = list(map(_analyses.__getitem__, others))
+    parts = dict(zip(others, [terms for terms, _ in found], strict=True))
     compounds = {whole for _, whole in found if whole}
-    return b" ".join([parts for parts, _ in found]), b" ".join(sorted(compounds))
+    return b" ".join(map(parts.get, runs, runs)), b" ".join(sorted(compounds))
 
 
 def index_terms(text: str) -> bytes:
