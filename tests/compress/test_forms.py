@@ -64,6 +64,24 @@ def test_every_cell_of_a_table_keeps_its_column(seed, between):
     assert read_table(rows) == table
 
 
+@pytest.mark.parametrize("seed", SEEDS)
+def test_a_folder_that_is_named_once_reads_back(seed):
+    chance, folder = random.Random(seed), "/var/lib/warehouse/exports"
+    others = [f"{folder}/", f"{folder}/", f"{folder}/old/", f"{folder}/", f"{folder}-old/", f"/mnt{folder}/"]
+    lines = [f"{chance.randrange(9_999)}\t{chance.choice(others)}{word(n)}.csv" for n in range(500)]
+    legend, *rows = complete_form("\n".join(lines), "every row shown", command="du -a")
+    assert [row.replace("…", legend.removeprefix("# … stands for ")) for row in rows] == lines
+    assert complete_form("\n".join([*lines, "7\t…/x"]), "every row shown", command="du -a") is None
+
+
+def test_a_title_stays_above_its_table():
+    table = random_table(random.Random(0))
+    lines = ["Stock of the eastern warehouse, as counted on the first of each month:"]
+    lines += ["".join(cell.ljust(32) for cell in row).rstrip() for row in table]
+    title, *rows = complete_form("\n".join(lines), "every row shown")
+    assert title == lines[0] and read_table(rows) == table
+
+
 def test_indentation_inside_a_cell_stays():
     lines = [f"{n:5} | always-the-same-long-value | {'  ' * (n % 3)}step" for n in range(400)]
     rows = complete_form("\n".join(lines), "every row shown")

@@ -11,6 +11,8 @@ from elbowroom.compress import SMALL_CHARS
 WORTH_A_RECALL = 6_800
 # With a question about one cut in ten misses, so a ninth of that is enough.
 _WORTH_ANSWERING = WORTH_A_RECALL // 9
+# A denser form leaves nothing to recall. It only has to be worth the reader's trouble.
+_WORTH_A_DENSER_FORM = WORTH_A_RECALL // 2
 _LEAST_SHARE_SAVED = 0.12
 
 # With a question, the answer and its surroundings are enough. Without one nothing says which part matters, so
@@ -40,6 +42,7 @@ class Draft(NamedTuple):
     extent: str  # for the marker: what is shown and what is not
     selector: str = "lines"  # how recall addresses the omitted parts
     drops_only_noise: bool = False  # such as colours, progress bars and passing tests
+    is_complete: bool = False  # a denser form that leaves nothing out
 
 
 class Job(NamedTuple):
@@ -90,9 +93,13 @@ class Job(NamedTuple):
         most = min(1.4 * self.room, self.ceiling) if self.asked else self.ceiling
         return len(body) <= 4 * most and weight(body) <= most
 
-    def is_worthwhile(self, before: int, after: int, *, drops_only_noise: bool = False) -> bool:
+    def is_worthwhile(
+        self, before: int, after: int, *, drops_only_noise: bool = False, is_complete: bool = False
+    ) -> bool:
         if self.asked:
             least = _WORTH_ANSWERING
+        elif drops_only_noise and not self.is_printed:
+            least = SMALL_CHARS
         else:
-            least = SMALL_CHARS if drops_only_noise and not self.is_printed else WORTH_A_RECALL
+            least = _WORTH_A_DENSER_FORM if is_complete and not self.in_passing else WORTH_A_RECALL
         return before - after >= max(least, _LEAST_SHARE_SAVED * before)

@@ -371,7 +371,13 @@ def _excerpt(layout: Layout, job: Job) -> tuple[str, int]:
 def compress(document: Document, layout: Layout, job: Job) -> Draft:
     body = complete(layout)
     extent = "JSON with nothing left out; # lines give the records' keys"
-    if not job.fits_complete(body):
+    if not (is_complete := job.fits_complete(body)):
         body, shown = _excerpt(layout, job)
         extent = f"JSON, {shown:,} of {len(layout.lines):,} entries shown; # lines give the records' keys"
-    return Draft(KIND, f"{document.before}{body}\n{document.after}".rstrip("\n"), extent, "path")
+    return Draft(
+        KIND,
+        f"{document.before}{body}\n{document.after}".rstrip("\n"),
+        extent,
+        "path",
+        is_complete=is_complete,
+    )

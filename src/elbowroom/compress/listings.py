@@ -60,7 +60,7 @@ def compress(lines: list[str], job: Job) -> Draft:
         return (
             complete(KIND, lines)
             if body == whole
-            else Draft(KIND, body, "every name shown, after its folder")
+            else Draft(KIND, body, "every name shown, after its folder", is_complete=True)
         )
     parents = _headings(lines)
     folders = [

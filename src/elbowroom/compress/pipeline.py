@@ -71,7 +71,10 @@ def _is_worthwhile(short: str, draft: Draft, text: str, job: Job) -> bool:
     # Weight takes a line's end and indentation to be almost free, but they cost about a token.
     after, before = (_LINE_WEIGHT * each.count("\n") for each in (short, text))
     return len(short) < len(text) and job.is_worthwhile(
-        job.size + before, weight(short) + after, drops_only_noise=draft.drops_only_noise
+        job.size + before,
+        weight(short) + after,
+        drops_only_noise=draft.drops_only_noise,
+        is_complete=draft.is_complete,
     )
 
 

@@ -120,9 +120,9 @@ def _variety(lines: list[str], files: list[str]) -> Scores:
 def compress(lines: list[str], job: Job) -> Draft:
     files = _files(lines)
     if job.may_fit_complete and job.fits_complete(body := _grouped(lines, files)):
-        is_denser = job.is_worthwhile(weight(whole := "\n".join(lines)), weight(body))
+        is_denser = job.is_worthwhile(weight(whole := "\n".join(lines)), weight(body), is_complete=True)
         if is_denser or not job.fits_complete(whole):
-            return Draft(KIND, body, "every match shown, under its file's name")
+            return Draft(KIND, body, "every match shown, under its file's name", is_complete=True)
         return complete(KIND, lines)
     scores = _variety(lines, files)
     matches = relevance(job.query, lines)

@@ -18,10 +18,12 @@ _DELIMITERS = ("|", "│", "\t", ",", ";")
 _RULE = pattern(r"[-=+|:─━┼┬┴├┤┌┐└┘│ ]{6,}")
 # A row of blank cells, or of single dashes, is no border.
 _BORDER = pattern(r"(?=.*[-=─━]{3})[-=+|:─━┼┬┴├┤┌┐└┘│ ]+|")
+_TITLE = pattern(r"total \S+|[^|]*:|\[[^|]*\]")
 _INK = re.compile(b"\x01+")
 _PADDING = pattern(" {2,}")
 _CELL_CHARS = 2_000
 _QUOTED_CELL = pattern(r'"[^"]*"')
+_FOLDER = pattern(r"(?<![\w./@+~-])[\w./@+~-]{1,300}/")
 _HEADER_LINES = 12
 _INKED = bytes(byte != ord(" ") for byte in range(256))
 
@@ -140,7 +142,8 @@ def _dense(lines: list[str], delimiter: str | None) -> str | None:
         return None
     body = [index for index, line in enumerate(lines) if not _BORDER.fullmatch(line)]
     body = [index for index in body if delimiter in lines[index]] if delimiter else body
-    body = body[1:] if lines[0].startswith("total ") and not delimiter else body
+    if not delimiter and body and _TITLE.fullmatch(lines[body[0]]):
+        body = body[1:]
     rows = [lines[index] for index in body]
     text = "".join(rows)
     if len(rows) < _HEADER_LINES or not text.isprintable() or (delimiter != "|" and "|" in text):
@@ -171,6 +174,35 @@ def _dense(lines: list[str], delimiter: str | None) -> str | None:
     return "\n".join(shown.get(index, lines[index]) for index in kept)
 
 
+def _common_folder(lines: list[str]) -> str:
+    """The folder whose name takes the most room, if most lines hold it."""
+    sample = lines[:: len(lines) // 60 + 1]
+    counts: Counter[str] = Counter()
+    for line in sample:
+        paths = _FOLDER.findall(line[:_CELL_CHARS])
+        counts.update({path[:at]: 1 for path in paths for at, char in enumerate(path) if char == "/"})
+    usual = [folder for folder, count in counts.items() if count > 0.6 * len(sample) and "/" in folder[1:]]
+    return max(usual, key=lambda folder: counts[folder] * len(folder), default="")
+
+
+def _complete_form(kind: str, lines: list[str], delimiter: str | None, job: Job) -> Draft:
+    """Every row, as densely as is worth it."""
+    whole = complete(kind, lines)
+    if not job.may_fit_complete:
+        return whole
+    body, extent = whole.body, "every row shown"
+    if dense := _dense(lines, delimiter):
+        body, extent = dense, f"{extent}, with | between its cells"
+    if "…" not in body and (folder := _common_folder(lines)):
+        brief = f"# … stands for {folder}\n{body.replace(f'{folder}/', '…/')}"
+        body = brief if job.is_worthwhile(weight(body), weight(brief), is_complete=True) else body
+    # Weight takes padding to be almost free, so a cap on characters is checked by itself.
+    is_worthwhile = job.is_worthwhile(job.size, weight(body), is_complete=True)
+    if body != whole.body and (is_worthwhile or not job.allows(whole.body)):
+        return Draft(kind, body, extent, is_complete=True)
+    return whole
+
+
 def _odd_lines(lines: list[str]) -> Scores:
     """Where nearly all lines are of a few kinds, the others."""
     templates = Templates(lines)
@@ -180,11 +212,7 @@ def _odd_lines(lines: list[str]) -> Scores:
 
 def compress(lines: list[str], job: Job, delimiter: str | None = None) -> Draft:
     kind = "table" if delimiter else "lines"
-    whole = complete(kind, lines)
-    body = _dense(lines, delimiter) if job.may_fit_complete else None
-    # Weight takes padding to be almost free, so a cap on characters is checked by itself.
-    if body and (job.is_worthwhile(job.size, weight(body)) or not job.allows(whole.body)):
-        whole = Draft(kind, body, "every row shown, with | between its cells")
+    whole = _complete_form(kind, lines, delimiter, job)
     if job.fits_complete(whole.body):
         return whole
     header, rows, columns = _grid(lines, delimiter)
