@@ -53,7 +53,7 @@ def measure_here(job: str, transcript: str) -> None:
     questions, parameters = Answers(None, ".").questions, {}
     if job == "conversation":
         listed = questions["conversations"]({})["conversations"]
-        parameters["key"] = next(each.key for each in listed if each.id == Path(transcript).stem)
+        parameters["key"] = next(each["key"] for each in listed if each["id"] == Path(transcript).stem)
     started = time.process_time()
     if job == "replay":
         main(["replay", transcript, "--json", "--html", f"{transcript}.html"])

@@ -38,11 +38,11 @@ def write_transcripts(home):
     )
 
 
-def fill_archive():
+def fill_archive(session="live"):
     history = messages()
     with Engine(budget=4_000, project="/src/app") as engine:
         ends = range(1, len(history), 2)
-        return [engine.fit({"model": samples.MODEL, "messages": history[:end]}, "live") for end in ends]
+        return [engine.fit({"model": samples.MODEL, "messages": history[:end]}, session) for end in ends]
 
 
 def write_costly_session(home):

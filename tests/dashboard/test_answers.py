@@ -3,7 +3,13 @@ import pytest
 from elbowroom import Engine
 from elbowroom._base.references import REFERENCE
 from elbowroom.dashboard import sessions, texts
-from tests.dashboard.serving import TEST_LOG, fill_archive, write_project, write_transcripts
+from tests.dashboard.serving import (
+    TEST_LOG,
+    fill_archive,
+    write_costly_session,
+    write_project,
+    write_transcripts,
+)
 from tests.replay import samples
 
 
@@ -27,6 +33,12 @@ def test_conversations_of_every_source_are_listed_by_their_first_prompt(site, sc
     }
     assert listed["c1"]["title"] == listed["s2"]["title"] == samples.ASK
     assert listed["c1"]["project"] == "/src/tool"
+
+
+def test_a_subagents_conversation_is_listed_as_one(site, scratch_home):
+    write_costly_session(scratch_home)
+    titles = {each["id"]: each["title"] for each in site.ask("conversations")["conversations"]}
+    assert titles == {"s10": samples.ASK, "agent-a7": f"Subagent: {samples.ASK}"}
 
 
 def test_a_slash_command_is_a_title_and_a_clients_notice_is_not(site, scratch_home):

@@ -99,7 +99,11 @@ def test_the_first_page_ranks_sessions_as_cost_does(page, site, mixed, expect, c
     expect(page.locator("tfoot td.cost")).to_have_text(f"${report['totals']['cost']:.2f}")
     for project in ("…/work/src/app", "…/play/src/app"):
         expect(page.get_by_text(project, exact=True)).to_have_count(1)
-    page.locator("tbody a").first.click()
+    page.keyboard.press("2")
+    remedy = page.get_by_role("region", name="What to do").locator("tbody tr").first
+    expect(remedy).to_contain_text(f"${report['remedies'][0]['saves']:.2f}")
+    back(page)
+    page.get_by_role("region", name="Sessions").locator("tbody a").first.click()
     expect(page.locator(".tile dd").first).to_have_text(costs[0])
     expect(page.locator("circle.miss")).to_have_count(1)
     page.get_by_role("combobox").select_option(index=1)
@@ -171,6 +175,30 @@ def test_either_half_of_a_folds_marker_opens_that_folds_digest(page, site, full,
         assert lines_of(page, "The digest") == fitted.digest.split("\n")
         page.get_by_role("button", name="Close").click()
         expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_a_subagents_folds_are_reached_from_its_sessions_page(page, site, scratch_home, expect):
+    serving.write_costly_session(scratch_home)
+    folds = sum(each.folded for each in serving.fill_archive("s10/b2"))
+    page.goto(f"{site.url}#session?id=s10")
+    expect(page.locator(".tile:has-text('Folds') dd").first).to_have_text(str(folds))
+    page.get_by_role("region", name="other conversations").get_by_role("link").click()
+    expect(page.locator("[data-cut=fold]")).to_have_count(folds)
+
+
+def test_a_hit_says_who_wrote_it_where_and_when(page, site, scratch_home, expect):
+    messages = [{"role": "user", "content": f"Rotate the lease with {serving.KEY}"}]
+    for name in ("work", "play"):
+        rows = samples.claude_rows(messages, session=name, cwd=f"/home/{name}/src/app")
+        samples.write_rows(scratch_home / ".claude" / "projects" / name / f"{name}.jsonl", rows)
+        messages = [{"role": "user", "content": "Why does a lease end early on the second shard?"}]
+    main(["import"])
+    page.goto(f"{site.url}#search?q=lease")
+    expect(page.locator(".hits li")).to_have_count(2)
+    page.get_by_role("link", name="…/work/src/app").click()
+    expect(page.locator(".hits li")).to_have_count(1)
+    expect(page.locator(".hits li")).to_contain_text(re.compile(r"User.*with \[secret\]May 2\d, 2026"))
+    assert serving.KEY not in page.content()
 
 
 def test_near_misses_are_apart_and_a_phrase_that_is_nowhere_finds_nothing(page, site, expect, tmp_path):

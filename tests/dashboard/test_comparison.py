@@ -10,13 +10,17 @@ def kept_lines(shown, original):
         if kind != "replaced":
             kept.update(enumerate(shown.split("\n")[left : left + shown_count], right + 1))
         left, right = left + shown_count, right + original_count
-    assert (left, right) == (shown.count("\n") + 1, original.count("\n") + 1)
+    assert (left, right) == (len(shown.splitlines()), len(original.splitlines()))
     return kept
 
 
 def test_a_repeated_line_is_kept_only_where_the_marker_says():
     original = "\n".join(["ok"] * 10)
     assert kept_lines("ok\n[lines 2-8 omitted]\nok\nok", original).keys() == {1, 9, 10}
+
+
+def test_a_final_line_break_is_no_omitted_line():
+    assert kept_lines("a\nb", "a\nb\n") == {1: "a", 2: "b"}
 
 
 def test_the_compressors_own_markers_are_understood():

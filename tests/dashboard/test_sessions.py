@@ -87,6 +87,16 @@ def test_a_run_behind_the_proxy_is_one_session_with_its_folds(site, scratch_home
     assert turns[3]["label"] == "read /src/3"
 
 
+def test_a_request_that_was_sent_again_is_drawn_once(site):
+    request = {"messages": samples.conversation(samples.reads(2))[:-1]}
+    with Engine() as engine:
+        for _ in range(3):
+            engine.fit(request, "live")
+        engine.store.save(session="live", events=[Event("usage", time.time(), {"model": "m", "input": 9})])
+        engine.fit(request, "live")
+    assert len(site.ask("session", id="live")["conversation"]["turns"]) == 2
+
+
 def test_requests_that_went_past_the_proxy_come_from_the_transcript(site, scratch_home):
     fitted = serving.run_behind_proxy(scratch_home, direct=3)
     turns = site.ask("session", id="run")["conversation"]["turns"]

@@ -14,6 +14,7 @@ from elbowroom.audit.components import CLIENTS
 from elbowroom.cost.report import Books, open_books
 from elbowroom.dashboard import catalog
 from elbowroom.dashboard.comparison import Block, aligned
+from elbowroom.dashboard.search import search
 from elbowroom.dashboard.server import Question
 from elbowroom.dashboard.sessions import ConversationView, ReplayView, conversation_view
 from elbowroom.dashboard.spending import Spending
@@ -27,7 +28,6 @@ from elbowroom.transcripts import read_recording
 
 Parameters = Mapping[str, str]
 
-_MOST_HITS = 50
 _PERIODS = ("day", "week", "month")
 
 
@@ -129,7 +129,7 @@ class Answers:
     def _conversations(self, parameters: Parameters) -> dict[str, Any]:
         books, store = self._books({})
         listed = [
-            {"key": each.keys[0], "id": each.id, "title": each.title(store) or each.id}
+            {"key": each.keys[0], "id": each.id, "title": each.listed_title(store)}
             | {"source": each.source, "project": each.project, "time": each.time}
             for each in catalog.Catalog(books.sessions, store).newest_first()
         ]
@@ -152,19 +152,11 @@ class Answers:
         return view.answer(report_of([replayed.summary], budget))
 
     def _search(self, parameters: Parameters) -> dict[str, Any]:
-        """A session's subagents are archived under names of their own, and are searched with it."""
         store, session = self._archive(), parameters.get("session")
-        names: list[str | None] = [session]
-        if session:
-            names += (each.id for each in store.sessions() if each.id.startswith(f"{session}/"))
-        query, role = parameters.get("q", ""), parameters.get("role")
-        hits = [
-            hit for name in names for hit in store.search(query, session=name, role=role, limit=_MOST_HITS)
-        ]
-        if len(names) > 1:
-            hits.sort(key=lambda hit: (hit.partial, -hit.score))
-        scope = f"the session {session}" if session else "every session of the archive"
-        return {"hits": hits[:_MOST_HITS], "scope": scope}
+        # Only the cost report knows all of a session's names, and only a search of one session needs them.
+        known = catalog.Catalog(self._books({})[0].sessions if session else [], store)
+        query, role, project = parameters.get("q", ""), parameters.get("role"), parameters.get("project")
+        return search(store, known, query, session=session, role=role, project=project)
 
     def _text(self, parameters: Parameters) -> Shown:
         text = self._archive().read(parameters.get("ref", ""))

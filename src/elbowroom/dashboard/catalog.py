@@ -118,10 +118,18 @@ class Conversation(Struct):
                 return _as_title(store.read(ref))
         return ""
 
+    def listed_title(self, store: Store) -> str:
+        title = self.title(store) or self.id
+        return f"Subagent: {title}" if self.transcript and self.transcript.is_subagent else title
+
 
 class Session(Struct):
     id: str
     conversations: list[Conversation] = []  # the main one first
+
+    @property
+    def archived_names(self) -> list[str]:
+        return [each.id for conversation in self.conversations for each in conversation.archived]
 
     def title(self, store: Store) -> str:
         return next((each.title(store) for each in self.conversations), "") or self.id or _NAMELESS
@@ -160,11 +168,15 @@ class Catalog:
             if transcript.id != name:
                 self.owners[transcript.id] = name
 
-    def add_archived(self, archived: Archived) -> None:
-        root = root_of(archived.id)
+    def owner_of(self, archived_name: str) -> Session:
+        root = root_of(archived_name)
         name = self.owners.get(root, root)
+        return self.sessions.get(name) or Session(name)
+
+    def add_archived(self, archived: Archived) -> None:
+        name = self.owner_of(archived.id).id
         conversation = self._by_name.get(archived.id)
-        if conversation is None and archived.id == root:
+        if conversation is None and archived.id == root_of(archived.id):
             conversation = self._by_name.get(name)
         if conversation is None:
             conversation = Conversation(archived.id)

@@ -22,7 +22,7 @@ class Block(NamedTuple):
 
 
 def _lines(text: str) -> list[str]:
-    return [_COLOUR.sub("", line).strip() for line in text.split("\n")]
+    return [_COLOUR.sub("", line).strip() for line in text.removesuffix("\n").split("\n")]
 
 
 def _by_endings(shown: Sequence[str], original: Sequence[str]) -> Iterator[Block]:

@@ -8,12 +8,11 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-from elbowroom.cost.events import root_of
 from elbowroom.cost.reasons import Reasons
 from elbowroom.cost.report import Books
 from elbowroom.cost.sessions import books_by_session
 from elbowroom.cost.summary import BUCKET_SECONDS
-from elbowroom.dashboard.catalog import Catalog, Session
+from elbowroom.dashboard.catalog import Catalog, Conversation, Session
 from elbowroom.errors import BadInput
 from elbowroom.store import Session as Archived
 from elbowroom.store import Store
@@ -48,8 +47,8 @@ class Spending:
     @cached_property
     def _compactions(self) -> Counter[str]:
         events = self._store.events(kinds=["compact"])
-        names = (root_of(event.session) for event in events if self._books.selection.day(event.time))
-        return Counter(self.catalog.owners.get(name, name) for name in names)
+        names = (event.session for event in events if self._books.selection.day(event.time))
+        return Counter(self.catalog.owner_of(name).id for name in names)
 
     def listing(self) -> Json:
         """The rows of `cost --by session` in their order, and then the sessions that have no known spend."""
@@ -116,13 +115,19 @@ class Spending:
         return {
             **self._row(name, next(iter(report["rows"]), None) if report else None),
             "report": report,
-            "conversations": [
-                {"key": each.keys[0], "id": each.id, "title": each.title(self._store)}
-                for each in session.conversations
-            ],
+            "conversations": [*map(self._about, session.conversations)],
             "every_miss": sorted(misses, key=lambda miss: miss["time"]),
             "every_recall": self._recalls(own) if own else [],
         }
+
+    def _about(self, conversation: Conversation) -> Json:
+        folds = sum(
+            event.kind == "compact" or bool(event.data.get("folded"))
+            for each in conversation.archived
+            for event in self._store.events(kinds=["fit", "compact"], session=each.id)
+        )
+        title = conversation.title(self._store)
+        return {"key": conversation.keys[0], "id": conversation.id, "title": title, "folds": folds}
 
     def _recalls(self, own: Books) -> list[Json]:
         """An MCP server may not know its session, so the cost report decides whose a recall is."""

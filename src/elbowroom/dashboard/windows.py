@@ -22,9 +22,8 @@ from elbowroom.store import Event
 
 class ShownTurn(Turn):
     before: int | None = None  # for a cut: the last window and the messages that came since
-    summary: str | None = (
-        None  # the reference of what the client wrote at its last compaction; may be `digest` too
-    )
+    # The reference of what the client wrote at its last compaction. It may be the `digest` too.
+    summary: str | None = None
     answered: float | None = None
 
 
@@ -40,7 +39,17 @@ def with_sizes_before(turns: Sequence[Turn]) -> list[ShownTurn]:
 
 
 def fitted_turns(events: Sequence[Event]) -> list[ShownTurn]:
-    return with_sizes_before([_fitted_turn(event) for event in events if event.kind == "fit"])
+    """A client that gets no answer sends the same history again. That is still one request."""
+    turns, unanswered = [], None
+    for event in events:
+        if event.kind == "usage":
+            unanswered = None
+        elif event.kind == "fit":
+            sent = event.data.get("chain"), event.data["tokens_after"]
+            if sent != unanswered or not sent[0]:
+                turns.append(_fitted_turn(event))
+            unanswered = sent
+    return with_sizes_before(turns)
 
 
 def _fitted_turn(event: Event) -> Turn:

@@ -66,7 +66,7 @@ function periodOf({ requests, first_day: first, last_day: last, in_this_project:
 const shellWord = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
 
 function fixCard({ fix, rate, directory, score }) {
-  if (!fix.switches) return null;
+  if (!fix.switches) return soft(withCode("`elbowroom audit --fix` finds nothing to switch off here."));
   const money = fix.saves_usd_a_month ? `At your rate of use, that is about ${dollars(fix.saves_usd_a_month)} a month.` : fix.saves_usd > 0 && `That is ${dollars(fix.saves_usd)} ${periodOf(rate)}.`;
   return card(
     "What audit --fix would save",

@@ -34,14 +34,13 @@ function comparedRows(shown, original, blocks) {
 
 async function comparisonPane(output) {
   const sources = await Promise.all([readText(output.shown), readText(output.ref)]);
-  const [shown, original] = sources.map(({ text }) => text.split("\n"));
+  const [shown, original] = sources.map(({ text }) => linesOf(text));
   const rows = comparedRows(shown, original, await readAlignment(output));
-  const facts = (lines, tokens) => joined(counted(lines.length, "line"), counted(tokens, "token"));
   const meanings = [["added", "Elbowroom's wording"], ["cut", "Left out or rewritten"], ["reworded", "Shortened"]];
   return h(
     "section",
     { class: "pane" },
-    h("div", { class: "pair" }, paneHeader("What the model saw", facts(shown, output.tokens_after)), paneHeader("The original", facts(original, output.tokens_before))),
+    h("div", { class: "pair" }, paneHeader("What the model saw", joined(counted(shown.length, "line"), counted(output.tokens_after, "token"))), paneHeader("The original", counted(original.length, "line"))),
     notices(sources.map(cutNotice)),
     h("div", { class: "lines compared", tabindex: 0, role: "group", "aria-label": "Comparison" }, rows),
     h("footer", { class: "row legend" }, meanings.map(([className, meaning]) => h("span", null, h("i", { class: `swatch ${className}` }), meaning))),

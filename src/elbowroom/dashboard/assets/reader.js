@@ -26,6 +26,7 @@ function cite(ref) {
   drawReading();
 }
 
+const linesOf = (text) => text.replace(/\n$/, "").split("\n");
 const withReferences = (line) => line.split(REFERENCE).map((piece, index) => (index % 2 ? link(piece, () => cite(piece)) : piece));
 
 const numberedLine = (number, content, className) => h("div", { class: ["line", className].filter(Boolean).join(" "), "data-number": number }, h("span", null, content));
@@ -64,7 +65,7 @@ const cutNotice = (source) => !source.whole && `Only a part of its ${whole(sourc
 async function textPane(name, ref, found) {
   const source = await readText(ref, found).catch((error) => error);
   if (source instanceof Error) return h("section", { class: "pane" }, paneHeader(name), failure(source));
-  const lines = source.text.split("\n");
+  const lines = linesOf(source.text);
   const header = paneHeader(name, joined(counted(lines.length, "line"), ref));
   return h("section", { class: "pane" }, header, notices([cutNotice(source)]), lineList(name, lines, source.first_line, found));
 }

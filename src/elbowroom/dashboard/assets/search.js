@@ -49,15 +49,16 @@ function markedLine(line, anchor, query) {
   return [highlighted(line.slice(0, start), query), rest];
 }
 
-function hitCard(hit, query, nameOfProject) {
+function hitCard(hit, query, nameOfProject, titles) {
   const speaker = SPEAKERS[hit.speaker ?? hit.kind];
   const name = hit.label || (speaker ? `${speaker}'s message` : hit.ref);
   const anchor = anchorOf(hit.snippet);
   const found = { line: hit.line, words: anchor, mark: (line) => markedLine(line, anchor, query) };
   readings.set(hit.ref, textReading(name, "The original", hit.ref, found));
   const tags = [hit.partial && `lacks ${hit.missing.join(" ")}`, hit.failed && "failed", speaker ?? hit.kind];
-  const session = PAGE.live && hit.session ? h("a", { href: address("session", { key: `store:${hit.session}` }) }, hit.session) : hit.session;
-  const facts = [moment(hit.time), hit.project && nameOfProject(hit.project), session, `line ${whole(hit.line)}`, hit.similar?.length && `${hit.similar.length} older like it`];
+  const session = PAGE.live && hit.session ? h("a", { href: address("session", { key: `store:${hit.session}` }), title: hit.session }, titles[hit.session]) : hit.session;
+  const project = hit.project && h("a", { href: addressWith({ ...CLOSED, session: "", project: hit.project }), "aria-description": "Search only this project" }, nameOfProject(hit.project));
+  const facts = [moment(hit.time), project, session, `line ${whole(hit.line)}`, hit.similar?.length && `${hit.similar.length} older like it`];
   return h(
     "li",
     { class: "card" },
@@ -67,9 +68,9 @@ function hitCard(hit, query, nameOfProject) {
   );
 }
 
-function searchResults({ hits, scope }, query) {
+function searchResults({ hits, scope, titles }, query) {
   const nameOfProject = placeNames(hits.map((hit) => hit.project ?? ""));
-  const list = (name, some) => h("ol", { class: "hits", "aria-label": name }, some.map((hit) => hitCard(hit, query, nameOfProject)));
+  const list = (name, some) => h("ol", { class: "hits", "aria-label": name }, some.map((hit) => hitCard(hit, query, nameOfProject, titles)));
   const [found, near] = [hits.filter((hit) => !hit.partial), hits.filter((hit) => hit.partial)];
   const count = found.length === MOST_HITS ? `The best ${MOST_HITS} matches` : `${found.length} found`;
   const advice = PAGE.live && [" To search the clients' transcripts too, run ", h("code", null, "elbowroom import"), "."];
@@ -79,21 +80,20 @@ function searchResults({ hits, scope }, query) {
   ];
 }
 
-async function searchView({ q = "", session = "", role = "" }) {
+async function searchView({ q = "", session = "", project = "", role = "" }) {
   const placeholder = "Words, a \"phrase in quotes\", a path or a reference";
   const input = h("input", { class: "wide", type: "search", value: q, placeholder, "aria-label": "Search for", "data-focus": true });
   const onsubmit = (event) => {
     event.preventDefault();
     const query = input.value.trim();
     if (query.match(REFERENCE)?.[0] === query) openReading(query);
-    else go("search", { q: query, session, role });
+    else go("search", { q: query, session, project, role });
   };
-  const roles = PAGE.live && choice("Written by", ROLES, role, (value) => go("search", { q: input.value.trim(), session, role: value }));
+  const roles = PAGE.live && choice("Written by", ROLES, role, (value) => go("search", { q: input.value.trim(), session, project, role: value }));
   const form = h("form", { class: "row", role: "search", onsubmit }, input, h("button", { class: "primary" }, "Search"));
-  const widen = session && h("a", { class: "button", href: address("search", { q, role }) }, "Search every session");
-  const subtitle = session ? ["In the session ", sessionLink(session, session)] : "Every original, however long ago it left the window";
-  const top = [heading("Search", subtitle, widen, roles), form];
-  if (!q) return top;
-  const answer = PAGE.live ? await ask("search", { q, session, role }).catch((error) => error) : searchEmbedded(q);
-  return [top, answer instanceof Error ? failure(answer) : searchResults(answer, q)];
+  const widen = (session || project) && h("a", { class: "button", href: address("search", { q, role }) }, "Search every session");
+  const answer = q && (PAGE.live ? await ask("search", { q, session, project, role }).catch((error) => error) : searchEmbedded(q));
+  const inSession = session && ["In the session ", sessionLink(answer.titles?.[session] ?? session, session)];
+  const subtitle = inSession || (project && `In ${project}`) || "Every original, however long ago it left the window";
+  return [heading("Search", subtitle, widen, roles), form, q && (answer instanceof Error ? failure(answer) : searchResults(answer, q))];
 }

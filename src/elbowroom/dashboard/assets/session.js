@@ -8,7 +8,7 @@ function sessionTiles(session) {
   return tiles(
     ["Cost", isCounted ? dollars(session.cost) : "Not known", isCounted ? joined(counted(requests, "request"), unpriced, subagents, more && `and ${more}`) : "No usage was recorded"],
     isCounted && ["Cache misses", misses.count ? dollars(misses.cost) : "None", misses.count > 0 && `in ${counted(misses.count, "request")}`],
-    ["Folds", whole(folds), folds ? "each left a digest" : "by Elbowroom"],
+    ["Folds", whole(folds), "digests that Elbowroom wrote"],
     ["Recalls", whole(recalls), `${short(sum(everyRecall, (recall) => recall.tokens))} tokens read back`],
     saved && savedTile(saved),
   );
@@ -16,13 +16,14 @@ function sessionTiles(session) {
 
 function missesCard({ every_miss: misses, report }) {
   const explanations = new Map(report?.why.cache_misses.causes.map((each) => [each.cause, each.explanation]));
+  const isAnyPlaced = misses.some((miss) => miss.request);
   const columns = [
     ["When", (miss) => moment(Date.parse(miss.time) / 1000)],
-    ["Request", (miss) => (miss.request ? whole(miss.request) : "–"), "number"],
+    isAnyPlaced && ["Request", (miss) => (miss.request ? whole(miss.request) : "–"), "number"],
     ["Likely cause", (miss) => capitalised(explanations.get(miss.cause)), "prose"],
     ["Tokens", (miss) => whole(miss.tokens), "number"],
     ["Extra cost", (miss) => dollars(miss.cost), "number"],
-  ];
+  ].filter(Boolean);
   const dearestFirst = misses.toSorted((a, b) => b.cost - a.cost);
   return misses.length > 0 && card("Every cache miss", soft("dearest first"), table(columns, dearestFirst, { limit: 6, name: "misses" }));
 }
@@ -49,11 +50,22 @@ function markMisses(turns, misses) {
   }
 }
 
+const conversationName = ({ id, title }, index) => `${index ? "Subagent" : "Main"}: ${title || id}`;
+
 function conversationPicker({ conversations, key }) {
-  const name = ({ id, title }, index) => `${index ? "Subagent" : "Main"}: ${title || id}`;
-  const options = conversations.map((each, index) => h("option", { value: each.key, selected: each.key === key }, name(each, index)));
+  const options = conversations.map((each, index) => h("option", { value: each.key, selected: each.key === key }, conversationName(each, index)));
   const onchange = (event) => go("session", { key: event.target.value });
   return conversations.length > 1 && h("select", { "aria-label": "Conversation", onchange }, options);
+}
+
+/** The page draws one conversation at a time, but the session's count of folds takes in the others. */
+function foldsElsewhere({ conversations, key }) {
+  const others = conversations.filter((each) => each.folds && each.key !== key);
+  const columns = [
+    ["Conversation", (each) => h("a", { href: address("session", { key: each.key }) }, conversationName(each, conversations.indexOf(each))), "wide"],
+    ["Folds", (each) => whole(each.folds), "number"],
+  ];
+  return others.length > 0 && card("Folds in the session's other conversations", null, table(columns, others, { name: "elsewhere" }));
 }
 
 function windowCard(session) {
@@ -83,11 +95,13 @@ async function sessionView({ id, key }) {
     notices([...session.warnings, ...(conversation?.warnings ?? [])]),
     sessionTiles(session),
     conversation && [windowCard(session), cutsCard(conversation.turns, conversation.compactions)],
+    foldsElsewhere(session),
     recallsCard(session.every_recall),
     conversation && compressedCard(conversation.compressed),
     report && whyCards({ ...report.why, largest_outputs: [] }),
     missesCard(session),
     conversation && heaviestCard(conversation.largest_outputs),
+    report && remediesCard(report.remedies),
     session.is_counted && soft(report.note),
   ];
 }

@@ -47,7 +47,7 @@ function sessionFigures({ model, cause, file, sort }) {
     figure("tokens", "Tokens", (row) => allTokens(usage(row)), ifKnown(short)),
     figure("folds", "Folds", (row) => row.folds, ifKnown(whole)),
     figure("recalls", "Recalls", (row) => row.recalls, ifKnown(whole)),
-    file && figure("reads", "Repeated reads", (row) => row.files[file], ifKnown(dollars)),
+    (file || sort === "reads") && figure("reads", "Repeated reads", (row) => (file ? row.files[file] : sum(Object.values(row.files ?? {}))), ifKnown(dollars)),
     sort === "resident" && figure("resident", "Set-up", (row) => row.resident, ifKnown(dollars)),
     figure("misses", "Cache misses", (row) => (cause ? row.causes[cause] : row.misses?.cost), ifKnown(dollars), (row) => row.misses?.cost === null && `${whole(row.misses.count)} unpriced`),
     figure("saved", "Saved", (row) => row.saved?.net_cost, ifKnown(dollars), (row) => row.saved && savedText(row.saved)),

@@ -141,7 +141,7 @@ function savingsCard(saved, show) {
     { name: "Net", cost: saved.net_cost },
   ];
   const columns = [["", (row) => row.name, "wide"], ["Tokens", (row) => known(row.tokens) && short(row.tokens), "number"], ["Cost", (row) => show(dollars(row.cost), { sort: "saved" }), "number"]];
-  const counts = joined(counted(saved.compressions, "compression"), counted(saved.folds, "fold"), counted(saved.recalls, "recall"));
+  const counts = joined(...["compression", "fold", "recall"].map((noun) => saved[`${noun}s`] && counted(saved[`${noun}s`], noun)));
   return card("What Elbowroom saved", soft(counts), table(columns, rows, { rowClass: (row) => row.name === "Net" && "ours" }));
 }
 
@@ -160,6 +160,16 @@ function whyCards({ cache_misses: misses, largest_outputs: outputs, repeated_rea
     saved && savingsCard(saved, show),
   ].filter(Boolean);
   return cards.length > 0 && [h("h2", { class: "section" }, "Why it cost that"), h("div", { class: "columns" }, cards)];
+}
+
+// The order of the sessions behind a remedy. Any other cause is one of cache misses.
+const REMEDY_SORTS = { length: "tokens", outputs: "tokens", repeats: "reads", resident: "resident" };
+
+function remediesCard(remedies, show = (text) => text) {
+  const advice = ({ problem, remedy, command }) => [h("p", null, h("b", null, `${capitalised(problem)}.`), " ", withCode(remedy)), command && commandLine(command)];
+  const focusOf = ({ cause }) => (REMEDY_SORTS[cause] ? { sort: REMEDY_SORTS[cause] } : { cause, sort: "misses" });
+  const columns = [["", advice, "prose"], ["Would have saved", (row) => show(dollars(row.saves), focusOf(row)), "number"]];
+  return remedies.length > 0 && card("What to do", soft("The savings overlap, so they do not add up"), table(columns, remedies, { limit: 4, name: "remedies" }));
 }
 
 /** The library sees what it sends, but not what the provider bills. */
@@ -195,6 +205,7 @@ async function spendView(parameters) {
       rankingCard("By model", "Model", models, { nameOf: (row) => row.name, tokensOf: (row) => row.tokens, focusOf: (row) => ({ model: row.name }) }),
       rankingCard("By project", "Project", report.projects, { nameOf: (row) => project(row.project), tokensOf: allTokens, focusOf: (row) => ({ project: row.project }) }),
     ),
+    remediesCard(report.remedies, behind),
     whyCards(report.why, behind),
     soft(report.note),
   ];

@@ -159,7 +159,7 @@ function compressedCard(outputs) {
   const columns = [
     outputColumn(outputs, "compared", comparisonReading),
     ["Treated as", (output) => tag(output.kind)],
-    ["Original", (output) => whole(output.tokens_before), "number"],
+    ["Without Elbowroom", (output) => whole(output.tokens_before), "number"],
     ["Sent", (output) => whole(output.tokens_after), "number"],
     ["Removed", (output) => [share(removed(output), output.tokens_before), meter(removed(output), output.tokens_before, "teal")], "number"],
   ];
