@@ -3,9 +3,9 @@
     python benchmarks/importing.py TRANSCRIPTS SCRATCH [--megabytes 1000]
 
 TRANSCRIPTS holds logs of Claude Code and Codex. SCRATCH gets altered copies of them and the archives, about
-twice the size asked for. Every text of every copy is distinct, and a quarter of the long names differ from
-project to project, so the archive cannot save work by recognising a text. Beside search stands FTS5's own
-`ORDER BY rank`.
+twice the size asked for. Each copy has prompts, replies, commands and outputs of its own, and a quarter of
+the long names differ from project to project, so the archive saves little work by recognising a text. Beside
+search stands FTS5's own `ORDER BY rank`.
 """
 
 import argparse
@@ -157,6 +157,8 @@ def measure_search(store, queries):
             "since": source.time - 15 * 86_400,
             "until": source.time + 15 * 86_400,
         },
+        "all, the user's words": lambda source: {"role": "user"},
+        "all, failures": lambda source: {"failed": True},
     }
     report = {}
     for scope, options in scopes.items():
@@ -165,11 +167,11 @@ def measure_search(store, queries):
             elapsed, hits = timed(store.search, query, **options(source))
             times.setdefault(shape, []).append(elapsed)
             first = store.read(hits[0].ref).lower() if hits else ""
-            if words != []:
+            if words != [] and not scope.endswith(("words", "failures")):  # these need not hold the text
                 right.append(all(word.lower() in first for word in words) if words else not hits)
         report[scope] = {
             **spread([elapsed for group in times.values() for elapsed in group]),
-            "first_hit_right": round(sum(right) / len(right), 4),
+            "first_hit_right": round(sum(right) / len(right), 4) if right else None,
             "p95_ms_by_shape": {shape: spread(group)["p95_ms"] for shape, group in times.items()},
         }
     return report

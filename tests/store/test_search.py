@@ -6,7 +6,7 @@ import pytest
 
 from elbowroom import BadInput
 from elbowroom._base.references import ref_of
-from elbowroom.store import Document, search, sqlite
+from elbowroom.store import Document, scopes, search, sqlite
 from tests.store.saving import found, keep
 
 QUERIES = {
@@ -218,3 +218,33 @@ def test_filters(store, filters, wanted):
 def test_a_bad_filter_is_named(store, filters):
     with pytest.raises(BadInput, match=next(iter(filters.values()))):
         store.search("deploy", **filters)
+
+
+@pytest.mark.parametrize("most_listed", [0, 100])
+@pytest.mark.parametrize("project", [None, "app"])
+def test_filters_find_the_same_in_whatever_order_sessions_were_archived(
+    store, monkeypatch, most_listed, project
+):
+    monkeypatch.setattr(scopes, "_MOST_LISTED", most_listed)
+
+    def say(session, day, text, kind="user", failed=False):
+        document = Document(text, kind, turn=1, time=day * 86_400.0, failed=failed)
+        store.save(session=session, project="app", documents=[document], imported=True)
+
+    say("before", 1, "gate shared")
+    say("wanted", 5, "gate shared")
+    say("wanted", 5, "gate own")
+    say("wanted", 5, "gate stuck", "result", failed=True)
+    say("after", 9, "gate late")
+    say("after", 9, "gate shared")
+    store.forget(session="before")  # the shared text is now indexed under the latest session
+
+    def texts(**filters):
+        hits = store.search("gate", project=project, since=4 * 86_400, until=6 * 86_400, **filters)
+        assert {hit.session for hit in hits} == {"wanted"}
+        return sorted(hit.snippet for hit in hits)
+
+    assert texts() == ["gate own", "gate shared", "gate stuck"]
+    assert texts(role="user") == ["gate own", "gate shared"]
+    assert texts(failed=True) == texts(role="tool") == ["gate stuck"]
+    assert store.search("gate", project=project, role="agent") == []

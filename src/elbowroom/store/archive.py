@@ -216,16 +216,16 @@ class Archive:
         since: Moment | None = None,
         until: Moment | None = None,
     ) -> list[Hit]:
-        from elbowroom.store import search
+        from elbowroom.store import scopes, search
 
         search.check_arguments(query, limit)
-        filters = search.filters_of(role=role, failed=failed, since=since, until=until)
+        filters = scopes.filters_of(role=role, failed=failed, since=since, until=until)
         place = None if project is None else name_bytes(project, "project")
         with self._database.reading() as db:
             session_id = None if session is None else self._session_id(db, name_bytes(session, "session"))
             if session is not None and session_id is None:
                 return []
-            return search.find(db, query, search.Scope(self._tenant, session_id, place, filters), limit)
+            return search.find(db, query, scopes.Scope(self._tenant, session_id, place, filters), limit)
 
     @_reports_damage
     def source(self, ref: str, session: str | None = None) -> Source | None:

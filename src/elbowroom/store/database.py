@@ -141,6 +141,9 @@ _SECOND = (
     """CREATE TABLE forgotten_links (
         session BIGINT NOT NULL, document BIGINT NOT NULL, turn BIGINT,
         PRIMARY KEY (session, document)) {keyed}""",
+    # For a search by a speaker who says little, or for failures.
+    "CREATE INDEX links_by_kind ON links (kind) WHERE searchable = 1",
+    "CREATE INDEX links_that_failed ON links (failed) WHERE failed = 1",
 )
 
 # A store at format N has had the first N steps. A released step never changes.

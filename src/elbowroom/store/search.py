@@ -11,29 +11,27 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from itertools import islice
 
 from msgspec import Struct, structs
 
 from elbowroom._base.masking import masked
-from elbowroom._base.moments import Moment, seconds_at
 from elbowroom._base.references import from_bytes
 from elbowroom.errors import BadInput, StoreError
 from elbowroom.store import passages, ranking
-from elbowroom.store.contract import ROLES, Filters, Hit
+from elbowroom.store.contract import Hit
 from elbowroom.store.database import (
-    HIGHEST_ID,
     SOURCES,
     TIME,
-    Condition,
     Match,
     Transaction,
     batches,
     ref_text,
     source_from,
 )
-from elbowroom.store.index import project_scope, scope_term, session_scope, tenant_scope
+from elbowroom.store.index import scope_term
 from elbowroom.store.ranking import Clause, Ranker, Rating
+from elbowroom.store.scopes import Scope, Sieve
 
 MAX_QUERY_CHARS = 10_000
 MAX_HITS = 1000
@@ -49,52 +47,6 @@ _SCANNED_PASSAGES = 250
 _MOST_SIMILAR = 20
 
 
-class Scope(Struct, frozen=True):
-    tenant: bytes
-    session: int | None
-    project: bytes | None
-    filters: Filters
-
-    @property
-    def term(self) -> str:
-        if self.session is not None:
-            return scope_term(session_scope(self.session))
-        if self.project is not None:
-            return scope_term(project_scope(self.tenant, self.project))
-        return scope_term(tenant_scope(self.tenant))
-
-    @property
-    def links(self) -> Condition:
-        """What a link `l` and its session `s` must be, to be a hit's source."""
-        filters, tests = self.filters, list[tuple[str, Sequence[Any]]]()
-        if self.session is not None:
-            tests.append(("l.session = ?", [self.session]))
-        elif self.project is not None:
-            tests.append(("l.project = ?", [self.project]))
-        if filters.role:
-            kinds = [kind.encode() for kind in ROLES[filters.role]]
-            tests.append((f"l.kind IN ({','.join('?' * len(kinds))})", kinds))
-        if filters.failed is not None:
-            tests.append(("COALESCE(l.failed, 0) = ?", [int(filters.failed)]))
-        if filters.since is not None:
-            tests.append((f"{TIME} >= ?", [filters.since]))
-        if filters.until is not None:
-            tests.append((f"{TIME} < ?", [filters.until]))
-        sql = " AND ".join(["l.searchable = 1", *(test for test, _ in tests)])
-        return sql, [value for _, values in tests for value in values]
-
-    @property
-    def entries(self) -> Condition | None:
-        """The filters as a test of an entry. Any use of its text may pass, not only the indexed one."""
-        if self.filters == Filters():
-            return None
-        sql, values = self.links
-        exists = f"""EXISTS (SELECT 1 FROM entries e CROSS JOIN links l CROSS JOIN sessions s
-            WHERE e.id = {{entry}} AND l.document = e.passage >> {passages.POSITION_BITS}
-            AND s.id = l.session AND {sql})"""
-        return exists, values
-
-
 def check_arguments(query: str, limit: int) -> None:
     if not isinstance(query, str):
         raise BadInput(f"a query must be a string, not {type(query).__name__}")
@@ -102,17 +54,6 @@ def check_arguments(query: str, limit: int) -> None:
         raise BadInput(f"a query may have at most {MAX_QUERY_CHARS:,} characters")
     if not isinstance(limit, int) or not 1 <= limit <= MAX_HITS:
         raise BadInput(f"the limit must be a whole number from 1 to {MAX_HITS:,}, not {limit!r:.40}")
-
-
-def filters_of(
-    *, role: str | None, failed: bool | None, since: Moment | None, until: Moment | None
-) -> Filters:
-    if role is not None and (not isinstance(role, str) or role not in ROLES):
-        raise BadInput(f"role must be one of {', '.join(ROLES)}, not {role!r:.40}")
-    if not isinstance(failed, bool | None):
-        raise BadInput(f"failed must be true or false, not {failed!r:.40}")
-    first, last = (None if moment is None else seconds_at(moment) for moment in (since, until))
-    return Filters(role=role, failed=failed, since=first, until=last)
 
 
 class _Reading(Struct, frozen=True):
@@ -141,7 +82,7 @@ class _Rated(Struct, frozen=True):
 class _Search:
     def __init__(self, db: Transaction, query: str, scope: Scope, limit: int) -> None:
         self._db, self._query, self._scope, self._limit = db, query, scope, limit
-        self._term, self._filter = scope.term, scope.entries
+        self._term, self._sieve = scope_term(scope.name), Sieve(db, scope)
         self._room = limit + _SPARE_CANDIDATES
         self._asked: list[Match] = []
         self._candidates: set[int] = set()
@@ -241,9 +182,9 @@ class _Search:
         votes: dict[int, float] = {}
         for reading, weight in zip(readings, weights, strict=True):
             entries = reading.entries
-            if self._filter and entries:
+            if self._sieve.has_filters and entries:
                 most = _FILTERED_VOTES + self._room if reading.is_common else _VOTES
-                entries = self._db.matching(self._term, reading.match, limit=most, only=self._filter)
+                entries = self._sieve.newest(reading.match, most)
             for entry in entries:
                 votes[entry] = votes.get(entry, 0.0) + weight
         leading = sorted(votes, key=lambda entry: (votes[entry], entry), reverse=True)[
@@ -287,22 +228,15 @@ class _Search:
         return self._take(self._matching(match, since))
 
     def _matching(self, match: Match, since: int) -> Iterator[tuple[int, int]]:
-        page, below = self._room, HIGHEST_ID
-        for _ in range(_MOST_PAGES):
-            found = self._db.matching(
-                self._term, match, limit=page, below=below, since=since, only=self._filter
-            )
+        for found in islice(self._sieve.pages(match, self._room, then=_PAGE, since=since), _MOST_PAGES):
             for marks, batch in batches(found):
                 sql = f"SELECT id, passage FROM entries WHERE id IN ({marks}) ORDER BY id DESC"
                 for entry, passage in self._db.run(sql, batch):
                     yield entry, passages.document_of(passage)
-            if len(found) < page:
-                return
-            page, below = _PAGE, found[-1]
 
     def _scan(self, ranker: Ranker) -> list[_Rated]:
         """The index knows neither punctuation nor the insides of words, so recent text is read for those."""
-        newest = self._db.matching(self._term, [], limit=_SCANNED_PASSAGES, only=self._filter)
+        newest = self._sieve.newest([], _SCANNED_PASSAGES)
         return self._rate(ranker, newest, ranking.literal_of(self._query).casefold())
 
     def _rate(self, ranker: Ranker, chosen: Iterable[int], holding: str = "") -> list[_Rated]:
