@@ -10,7 +10,6 @@ import re
 from collections.abc import Mapping
 from datetime import UTC, datetime
 from functools import lru_cache
-from statistics import median_low
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
@@ -168,6 +167,8 @@ def _listed_window(like: str) -> int | None:
     name = canonical_name(like)
     hosted = (model for provider in get_snapshot().providers for model in provider.models)
     windows = [one.context_window for one in hosted if one.context_window and canonical_name(one.id) == name]
+    from statistics import median_low  # slow to load, and hooks import this module
+
     return median_low(windows) if windows else None
 
 

@@ -159,10 +159,12 @@ def _closing_table(lines: list[str], plain: list[int]) -> list[int]:
 
 
 def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
-    templates = Templates(lines)
     excerpt = Excerpt(lines, job, line_chars=260, gap=_gaps(noise, job))
     report = Report(excerpt, list(records(lines, noise)), job)
     excerpt.reserved = owned = report.lines
+    # Grouping lines is most of the work, and a record's lines need none, but for those that name an error.
+    skipped = owned.keys() - report.error_lines()
+    templates = Templates(["" if index in skipped else line for index, line in enumerate(lines)])
     excerpt.parents = [-1 if parent in owned else parent for parent in headings(lines)]
     plain = [index for index in range(len(lines)) if not noise[index] and index not in owned]
     scores, matches = _closing(lines, templates), relevance(job.query, lines)

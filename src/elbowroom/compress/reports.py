@@ -66,6 +66,10 @@ class Report:
             met[cause] += 1
         return sorted(self._failures, key=lambda failure: ranks[failure.lines])
 
+    def error_lines(self) -> set[int]:
+        errors = (group[0] for message, group in self._by_message.items() if _ERROR.match(message))
+        return {one.lines.start for one in errors} | {i for one in self._failures for i in one.brief}
+
     def take_forewarnings(self, errors: Iterable[str]) -> None:
         """A warning about a name that an error quotes is often that error's cause."""
         names = {name: None for line in errors for name in QUOTED_SUBJECT.findall(line[:400])}

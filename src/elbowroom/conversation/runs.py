@@ -19,10 +19,11 @@ _MARKED_FAILED = (
     r"|BUILD FAIL|make.{0,8}: \*\*\*|error\[\w+\]:|(?:vet: )?\S{1,200}\.go:\d+:\d+: |ERROR task failed|[✗✕×] "
     r"|\S{1,200}?(?::\d+(?::\d+)?|\(\d+,\d+\)):? (?:- )?(?:fatal )?error\b|[1-9]\d* issues?:|# fail +[1-9])"
 )
-_VERDICT_FAILED = _MARKED_FAILED + (
-    r"|(?:^|[,=|(;] ?|^ +|Found |Tests:? +)[1-9]\d{0,6} (?:tests? )?(?:failed|failing|failures?|errors?)\b"
+_COUNTED_FAILED = (
+    r"(?:^|[,=|(;] ?|^ +|Found |Tests:? +)[1-9]\d{0,6} (?:tests? )?(?:failed|failing|failures?|errors?)\b"
     r"|\b(?:Failures|Errors|Failed): +[1-9]"
 )
+_VERDICT_FAILED = f"{_MARKED_FAILED}|{_COUNTED_FAILED}"
 # These also appear in the log of a test that passes.
 _ERROR = (
     r"(?m)^\s{0,8}(?:panic:|fatal(?: error)?:|E {2,}\w|(?i:error)(?:\[\w+\])?:|\[ERROR\]"
@@ -46,6 +47,8 @@ _NO_RUNNER = (
     r"(?m)^.{0,200}(?:command not found|: not found$|: No module named \w+$|is not recognized as "
     r"|[Mm]issing script:|No rule to make target '\w+'\. |Failed to spawn)"
 )
+# The pattern above is slow, and matches nothing without one of these.
+_NO_RUNNER_WORDS = ("not found", "No module", "not recognized", "issing script", "No rule", "Failed to spawn")
 _CUT_SHORT = (
     r"(?im)^(?:<\w+>)?(?:error: )?(?:command|execution|process) (?:timed out|was (?:killed|aborted)|aborted)"
     r"|^\[?(?:request )?interrupted by user|^(?:.{0,80}\d )?(?:Killed|Terminated)\b(?::| {2}|$)"
@@ -167,9 +170,11 @@ def _telling_part(checks: list[shell.Step], output: str, status: int) -> str:
 def _judge_check(command: str, checks: list[shell.Step], output: str, status: int) -> Verdict:
     if all(step.on_other_code for step in checks):
         return Verdict(unknown="it ran on the code without its stashed changes")
-    if re.search(_NO_RUNNER, output) and not re.search(_COUNTS, output, re.MULTILINE):
+    may_lack_runner = any(words in output for words in _NO_RUNNER_WORDS)
+    if may_lack_runner and re.search(_NO_RUNNER, output) and not re.search(_COUNTS, output, re.MULTILINE):
         return Verdict(unknown="its runner was not found")
-    if re.search(_MARKED_FAILED, output) or re.search(_VERDICT_FAILED, _telling_part(checks, output, status)):
+    telling = _telling_part(checks, output, status)
+    if re.search(_COUNTED_FAILED, telling, re.MULTILINE) or re.search(_MARKED_FAILED, output):
         return Verdict(failed=True)
     if status in _SIGNAL_STATUSES or re.search(_CUT_SHORT, output[:300] + "\n" + output[-300:]):
         return Verdict(unknown="it timed out or was stopped")
