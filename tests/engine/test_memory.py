@@ -3,6 +3,8 @@
 import gc
 import tracemalloc
 
+import pytest
+
 from elbowroom import Engine
 from elbowroom.store import open_store
 
@@ -12,15 +14,21 @@ def screenshot_session(number):
     return {"messages": [{"role": "user", "content": [{"type": "image", "source": image}]}]}
 
 
-def test_all_tenants_share_one_bound(tmp_path):
+def deferred_tool_session(number):
+    tool = {"name": "a", "defer_loading": True, "description": f"{number:04}" * 100_000, "input_schema": {}}
+    return {"tools": [tool], "messages": [{"role": "user", "content": "Hello."}]}
+
+
+@pytest.mark.parametrize("bulky_session", [screenshot_session, deferred_tool_session])
+def test_all_tenants_share_one_bound(tmp_path, bulky_session):
     store = open_store(tmp_path / "store.db")
     engine = Engine(store, budget=10_000, cache_bytes=2_000_000)
     tenants = [engine.with_store(store.for_tenant(str(number))) for number in range(20)]
-    tenants[0].fit(screenshot_session(0))
+    tenants[0].fit(bulky_session(0))
     tracemalloc.start()
     try:
         for number, tenant in enumerate(tenants):
-            tenant.fit(screenshot_session(number), session=str(number))
+            tenant.fit(bulky_session(number), session=str(number))
         gc.collect()
         held = tracemalloc.get_traced_memory()[0]
     finally:

@@ -5,6 +5,7 @@ import subprocess
 import time
 from contextlib import closing, contextmanager
 
+import psycopg
 import pytest
 
 from elbowroom import Engine
@@ -201,7 +202,7 @@ def test_writes_that_are_given_up_are_made_again_from_the_next_request(serve, pr
 
 
 def test_what_is_held_is_kept_from_other_tenants(path):
-    backlog = outage.Backlog(lambda: open_store(path), print)
+    backlog = outage.Backlog(lambda: open_store(path), print, 1 << 20)
     with closing(backlog), gone(path):
         ann, bob = map(backlog.for_tenant, ("ann", "bob"))
         ref = Engine(ann).compress("Ann's secret").ref
@@ -234,6 +235,38 @@ def test_run_starts_the_agent_without_an_archive_and_says_so(provider, tmp_path)
     done = subprocess.run(command, capture_output=True, text=True)
     assert (done.returncode, done.stdout) == (0, "it ran\n")
     assert "is a folder" in done.stderr
+
+
+def test_a_replica_can_be_told_to_start_without_its_archive(provider, path):
+    path.mkdir()
+    with ProxyProcess(provider.url, "--store", path, "--start-without-store") as replica:
+        run_jobs(replica.url, "chat", 1)
+        assert metric(replica.url, "store_up") == 0
+        path.rmdir()
+        caught_up(replica.url)
+    assert_archived(path, [log_of(0)])
+
+
+def test_one_bound_holds_for_all_caches(serve):
+    url = serve(cache_bytes=400_000, budget=5_000).url
+    for number in range(12):
+        post(url, "chat", long_history("chat", 12), headers={"x-elbowroom-session": str(number)})
+    assert 200_000 < metric(url, "cache_bytes") <= 400_000
+
+
+@pytest.mark.slow
+def test_writes_resume_after_a_failover(serve, provider, postgres_url):
+    """The old connections stay read-only, as those to a demoted primary do."""
+    open_store(postgres_url).close()
+    with psycopg.connect(postgres_url, autocommit=True) as admin:
+        setting = f"ALTER DATABASE {admin.info.dbname} SET default_transaction_read_only = "
+        admin.execute(setting + "on")
+        url = serve(store=postgres_url).url
+        run_jobs(url, "chat", 1)
+        assert metric(url, "store_up") == 0
+        admin.execute(setting + "off")
+    caught_up(url)
+    assert_archived(postgres_url, [log_of(0)])
 
 
 @pytest.mark.slow

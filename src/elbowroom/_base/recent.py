@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Hashable
@@ -11,6 +12,12 @@ Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")
 
 _ENTRY_BYTES = 400  # for its key and its place in the table
+
+
+def bytes_in(value: object) -> int:
+    """The memory that a decoded JSON value takes."""
+    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return sys.getsizeof(value) + sum(map(bytes_in, inner))
 
 
 class Recent(Generic[Key, Value]):

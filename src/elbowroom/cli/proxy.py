@@ -64,6 +64,11 @@ def configure_proxy(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="memory for recent conversations (default: %(default)s)",
     )
+    parser.add_argument(
+        "--start-without-store",
+        action="store_true",
+        help="start even if the archive cannot be opened, and use it once it can",
+    )
     gateway = parser.add_argument_group("access")
     gateway.add_argument(
         "--host", default="127.0.0.1", metavar="ADDRESS", help="where to listen (default: loopback)"
@@ -98,6 +103,7 @@ def run_proxy(args: argparse.Namespace) -> int:
     from elbowroom.proxy.upstream import Upstream
 
     logging.basicConfig(format="%(asctime)s %(message)s", level=logging.ERROR)
+    logging.getLogger("psycopg").setLevel(logging.ERROR)  # the proxy reports an outage once, by itself
     log.setLevel(logging.WARNING if args.quiet else logging.INFO)
     upstream = Upstream(args.upstream)
     options = Options(
@@ -108,6 +114,7 @@ def run_proxy(args: argparse.Namespace) -> int:
         args.budget,
         args.observe,
         gateway=bool(access.tenants),
+        needs_store=not args.start_without_store,
         cache_bytes=args.cache_mb << 20,
     )
     with Server(options) as server:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import json
-import sys
 import threading
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from elbowroom._base.recent import Recent
+from elbowroom._base.recent import Recent, bytes_in
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Json, Message, Text
 from elbowroom.digest import planner
@@ -29,12 +28,6 @@ from elbowroom.store.outage import BufferedStore
 # Beside their JSON, by tracemalloc on recorded conversations: what is decoded of a message, and its views.
 _MESSAGE_BYTES = 1_500
 _CONVERSATION_BYTES = 20_000
-_FIXED_TOKEN_BYTES = 20
-
-
-def _bytes_in(value: Any) -> int:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
-    return sys.getsizeof(value) + sum(map(_bytes_in, inner))
 
 
 def origin_record(root: str, history: History, length: int) -> dict[str, bytes]:
@@ -73,12 +66,12 @@ class Conversation:
     @property
     def bytes(self) -> int:
         """An estimate of the memory that it holds."""
-        return _CONVERSATION_BYTES + _FIXED_TOKEN_BYTES * self.fixed.tokens + self._bytes_so_far[-1]
+        return _CONVERSATION_BYTES + self.fixed.bytes + self._bytes_so_far[-1]
 
     def _weigh_new_messages(self) -> None:
         del self._bytes_so_far[self.known + 1 :]
         for raw in self.history.raws[len(self._bytes_so_far) - 1 :]:
-            self._bytes_so_far.append(self._bytes_so_far[-1] + _MESSAGE_BYTES + _bytes_in(raw))
+            self._bytes_so_far.append(self._bytes_so_far[-1] + _MESSAGE_BYTES + bytes_in(raw))
 
     @contextmanager
     def decoded(self, request: Mapping[str, Any]) -> Iterator[History]:

@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from elbowroom import tokens
 from elbowroom._base.fields import items_at, text_at, value_at
+from elbowroom._base.recent import bytes_in
 from elbowroom._base.references import ref_of
 from elbowroom.conversation import Call, Json, Media, Message, Opaque, Part, Result, Text, Thinking
 from elbowroom.conversation.messages import compact_json, copy_json
@@ -106,6 +107,7 @@ class FixedPart:
         self._tools: list[Any] = []
         self.messages: list[Message] = []
         self.changed = False
+        self.bytes = 0  # of memory, which deferred tools take too
         self.system_tokens = 0
         self._declared_tokens = 0
         self._deferred: dict[str, Json] = {}
@@ -143,6 +145,8 @@ class FixedPart:
 
         tools = expect(request.get("tools") or request.get("functions") or [], list, "tools")
         tools = [*tools, *_reply_schemas(request)]
+        if self.changed or tools != self._tools:
+            self.bytes = bytes_in([prompt, raws, tools])
         if tools != self._tools:
             copies = copy_json(tools)
             self._declared_tokens = sum(map(self._weigh, _undeferred(copies)))

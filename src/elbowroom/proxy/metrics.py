@@ -32,7 +32,7 @@ class Metrics:
             "store_up", "1, or 0 during an outage and until the archive has caught up"
         )
         self.backlog_bytes = self._gauge("backlog_bytes", "Writes that wait in memory for the archive")
-        self.cache_bytes = self._gauge("cache_bytes", "Estimated memory of the cached conversations")
+        self.cache_bytes = self._gauge("cache_bytes", "Estimated memory of all caches")
         self.after_fold: Callable[[int], None] | None = None  # is given the number of folds so far
         for kind in _UPSTREAM_ERRORS:
             self.upstream_errors.labels(kind)

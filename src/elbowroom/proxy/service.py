@@ -66,10 +66,11 @@ class Service:
         self._budget, self._project, self._shares_archive = budget, project, not gateway
         # Observing must cost nothing, so it never has a model write a summary.
         summarizer: Literal[False] | None = False if observe else None
-        self._engine = Engine(project=project, summarizer=summarizer, cache_bytes=cache_bytes)
+        tenth = cache_bytes // 10  # for each of the three small caches, which leaves the engine seven
+        self._engine = Engine(project=project, summarizer=summarizer, cache_bytes=7 * tenth)
         self.models = self._engine.models  # bad settings should stop it now, and not fault every request
-        self.backlog = Backlog(partial(open_store, store), self._report_outage)
-        memory = self._memory = Memory(cache_bytes)
+        self.backlog = Backlog(partial(open_store, store), self._report_outage, tenth)
+        memory = self._memory = Memory(tenth)
         self._planner_of = lru_cache(_TENANTS_KEPT)(self._planner)
         self._fitting = asyncio.Semaphore(FITS_AT_ONCE)
         self._calls_for_notes: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
@@ -77,8 +78,9 @@ class Service:
         self.metrics = Metrics()
         self.metrics.store_up.set_function(lambda: not self.backlog.is_out)
         self.metrics.backlog_bytes.set_function(lambda: self.backlog.size)
+        caches = memory.sent, memory.chains, self.backlog.seen
         self.metrics.cache_bytes.set_function(
-            lambda: self._engine.cached_bytes + memory.sent.bytes + memory.chains.bytes
+            lambda: self._engine.cached_bytes + sum(cache.bytes for cache in caches)
         )
 
         with ExitStack() as resources:

@@ -70,9 +70,9 @@ class Sent(NamedTuple):
 class Memory:
     """What the proxy caches beside the engine. All tenants share it, so its bounds hold for the process."""
 
-    def __init__(self, engine_bytes: int) -> None:
-        self.sent: Recent[Hashable, Sent] = Recent(engine_bytes // 8)
-        self.chains: Recent[Hashable, Chain] = Recent(engine_bytes // 8)
+    def __init__(self, bytes_each: int) -> None:
+        self.sent: Recent[Hashable, Sent] = Recent(bytes_each)
+        self.chains: Recent[Hashable, Chain] = Recent(bytes_each)
 
 
 class Tenant:

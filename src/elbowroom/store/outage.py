@@ -36,7 +36,6 @@ Change = Callable[[bytes | None], bytes | None]
 
 WAIT_SECONDS = 5.0
 HELD_BYTES = 128 << 20
-_SEEN_BYTES = 32 << 20
 _ITEM_BYTES = 500
 _AT_ONCE_SECONDS = 0.25
 _RETRY_SECONDS = 0.05
@@ -88,11 +87,11 @@ def _make(writes: Sequence[_Write], session: str, store: Store) -> None:
 class Backlog:
     """Shared by all tenants of one archive. `report` is told when an outage begins or writes are given up."""
 
-    def __init__(self, opener: Callable[[], Store], report: Callable[[str], None]) -> None:
+    def __init__(self, opener: Callable[[], Store], report: Callable[[str], None], seen_bytes: int) -> None:
         self._opener, self._report = opener, report
         self._store: Store | None = None
         self._held: dict[tuple[str, str], _Held] = {}  # by tenant and session
-        self.seen: Recent[tuple[str, str, str], bytes] = Recent(_SEEN_BYTES)  # by tenant, table and key
+        self.seen: Recent[tuple[str, str, str], bytes] = Recent(seen_bytes)  # by tenant, table and key
         self._no_reads = self._no_writes = ""  # why such a call is not to be tried
         self._stalled_tenant = ""
         self.given_up: set[tuple[str, str]] = set()  # sessions whose next write may build on dropped ones
@@ -300,7 +299,7 @@ class BufferedStore:
         return {}
 
     def records(self, keys: Iterable[str]) -> dict[str, bytes]:
-        keys = list(keys)
+        keys = set(keys)
         # What is held is read first, since it may be moving to the archive.
         found = {key: held.records[key] for held in self._held() for key in held.records.keys() & keys}
         try:

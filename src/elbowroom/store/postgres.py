@@ -301,7 +301,7 @@ class Postgres:
             return
         turn = self._turns.setdefault((os.getpid(), lock), threading.Lock())
         if not turn.acquire(timeout=_left_until(deadline)):
-            raise StoreError(f"the store {self.name} is locked by another process or thread")
+            raise StoreError(f"the store {self.name} is locked by another process or thread, or is silent")
         try:
             yield
         finally:
@@ -322,6 +322,8 @@ class Postgres:
                 finally:
                     self._give_back(pool, connection)
         except psycopg.Error as error:
+            if isinstance(error, psycopg.errors.ReadOnlySqlTransaction):
+                self._pool().drain()  # after a failover, only a new connection reaches the new primary
             cause = _CAUSES.get(error.sqlstate or "", "failed" if error.sqlstate else "cannot be reached")
             detail = error.diag.message_primary or " ".join(str(error).split())
             raise StoreError(f"the store {self.name} {cause} ({detail})") from error
