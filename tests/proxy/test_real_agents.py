@@ -139,6 +139,26 @@ def test_with_the_hooks_an_output_is_compressed_once_and_the_client_recalls_it(b
     assert (provider.rejections, provider.breaks) == ([], [])
 
 
+def test_what_a_script_of_codex_recalls_reaches_the_model_whole(box, provider):
+    agent = Codex(box, {"server.log": server_log(400)})
+    variables = agent.point_at(provider.url)
+    box.elbowroom("install", "codex", env=variables)
+
+    def recalling(printed):
+        def reply(seen):
+            asked = json.dumps({"ref": REF.search(seen.results[0])[0], "lines": "1-200"})
+            return [Call("exec", f"const got = await tools.mcp__elbowroom__recall({asked}); text({printed})")]
+
+        return reply
+
+    # Codex starts its MCP servers in the background.
+    log = Call("exec", 'text((await tools.exec_command({"cmd": "sleep 4; cat server.log"})).output)')
+    provider.model = script([log], recalling("got"), recalling("got.content[0].text"))
+    box.execute([*ELBOWROOM, "run", "--", *agent.program, *agent.arguments], env=variables)
+    compressed, *recalled = (result.count("took job") for result in provider.turns[-1].results)
+    assert compressed < 100 and len(recalled) == 2 and min(recalled) > 190  # Codex adds a heading
+
+
 @pytest.mark.parametrize("kind", [ClaudeCode, Codex])
 def test_cost_counts_each_request_once_from_the_transcript_and_the_proxy(box, provider, kind):
     agent = kind(box, FILES)

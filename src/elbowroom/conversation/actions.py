@@ -10,9 +10,11 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from elbowroom._base.references import is_own_tool
 from elbowroom.conversation import shell
 from elbowroom.conversation.messages import Call
 
+_SCRIPT_TOOL = re.compile(r"""\btools(?:\.|\[["'])(\w+)""")
 _PATCH_FILE = re.compile(r"\*\*\* (Add|Update|Delete) File: (.+)")
 _DIFF_FILE = re.compile(r"\+\+\+ (?:b/)?([^\t]+)")
 _DIFF_HUNK = re.compile(r"@@ -\d+(?:,\d+)? \+(\d{1,9})(?:,(\d{1,9}))? @@")
@@ -265,6 +267,17 @@ def _in_script(script: str) -> dict[str, str]:
         with suppress(ValueError):
             found[key or "input"] = json.loads(literal)
     return found
+
+
+def tools_called(call: Call) -> list[str]:
+    """The call's own tool, or in code mode those that its script names."""
+    is_script = call.name == "exec" and isinstance(call.arguments, str)
+    return (is_script and _SCRIPT_TOOL.findall(call.arguments)) or [call.name]
+
+
+def only_recalls(call: Call) -> bool:
+    """Whether the call does nothing but recall or search."""
+    return all(map(is_own_tool, tools_called(call)))
 
 
 def _work_out(call: Call) -> Action:

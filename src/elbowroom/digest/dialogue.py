@@ -14,9 +14,9 @@ from itertools import groupby
 
 from msgspec import Struct
 
-from elbowroom._base.references import is_own_tool, ref_of
+from elbowroom._base.references import ref_of
 from elbowroom.conversation import shell
-from elbowroom.conversation.actions import one_line
+from elbowroom.conversation.actions import one_line, only_recalls
 from elbowroom.conversation.messages import fenced
 from elbowroom.conversation.outcomes import output_of
 from elbowroom.digest.facts import checks_of
@@ -92,7 +92,7 @@ class Dialogue:
             self._see_text(step)
         elif isinstance(step, ToolStep):
             self._turns_with_calls.add(step.turn)
-            if not is_own_tool(step.call.name):
+            if not only_recalls(step.call):
                 self._see_call(step)
 
     def _add(self, entry: Entry, key: str = "") -> None:

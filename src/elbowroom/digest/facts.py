@@ -9,9 +9,8 @@ from typing import Any
 from msgspec import Struct
 
 from elbowroom._base.plurals import counted
-from elbowroom._base.references import is_own_tool
 from elbowroom.conversation import shell
-from elbowroom.conversation.actions import one_line, workdir_of
+from elbowroom.conversation.actions import one_line, only_recalls, workdir_of
 from elbowroom.conversation.messages import fenced
 from elbowroom.conversation.outcomes import output_of
 from elbowroom.digest.sightings import effects_of
@@ -136,7 +135,7 @@ class Facts:
         elif isinstance(step, TextStep) and step.name == JOB_REPORT:
             if _REPORTS_END.search(step.text):
                 self.jobs = {job: start for job, start in self.jobs.items() if job not in step.text}
-        elif isinstance(step, ToolStep) and not is_own_tool(step.call.name):
+        elif isinstance(step, ToolStep) and not only_recalls(step.call):
             if step.action.kind == "plan":
                 self.todos.apply(step)
             self._see_job(step)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from msgspec import Struct
@@ -11,7 +12,7 @@ from elbowroom.compress import MAX_CHARS, SMALL_CHARS
 from elbowroom.compress.contract import Earlier, Shrunk
 from elbowroom.compress.exemptions import Exemptions
 from elbowroom.conversation import Call, Message, Result, Text
-from elbowroom.conversation.actions import action_of
+from elbowroom.conversation.actions import action_of, tools_called
 from elbowroom.conversation.calls import CallLog
 from elbowroom.conversation.outcomes import is_stub
 from elbowroom.digest import planner
@@ -30,6 +31,8 @@ from elbowroom.store.batch import WriteBatch
 _SAID_CHARS = 500
 _OUTPUTS_COMPARED = 200
 _LATELY_MESSAGES = 12
+# A script may print what recall returned in a later call, inside JSON, or behind other output.
+_RETURNED_TEXT = re.compile(rf"{re.escape(MARK)} (?:recall er_|search: |hand-off for )")
 
 
 def extend(conversation: Conversation, previous: Previous, room: int, options: FitOptions) -> Draft | None:
@@ -172,7 +175,7 @@ class Extension:
     def _is_exempt(self, entry: Entry, call: Call) -> bool:
         if (
             not self._compress
-            or is_own_tool(call.name)
+            or any(map(is_own_tool, tools_called(call)))
             or self._compress.cover(call.name, action_of(call).command)
         ):
             return True
@@ -187,6 +190,7 @@ class Extension:
                 if (
                     self._is_exempt(entry, call)
                     or call.by_program
+                    or _RETURNED_TEXT.search(part.text)
                     or self._calls.is_typed(part, entry.message)
                 ):
                     continue

@@ -2,10 +2,9 @@
 
 from collections.abc import Sequence
 
-from elbowroom._base.references import is_own_tool
 from elbowroom.compress.exemptions import after_call, only_looks
 from elbowroom.conversation import Call, Message
-from elbowroom.conversation.actions import action_of
+from elbowroom.conversation.actions import action_of, only_recalls
 from elbowroom.conversation.calls import CallLog
 
 _MESSAGES_READ = 24
@@ -23,7 +22,7 @@ class Reruns:
         if action.command:
             looks = only_looks(action.command)
         else:
-            looks = action.kind in ("read", "search", "plan", "web") or is_own_tool(call.name)
+            looks = action.kind in ("read", "search", "plan", "web") or only_recalls(call)
         self._recent = after_call(self._recent, key, looks=looks)
         return is_rerun
 

@@ -13,9 +13,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from elbowroom._base.references import MARK, REFERENCE, is_own_tool, ref_of
+from elbowroom._base.references import MARK, REFERENCE, ref_of
 from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
-from elbowroom.conversation.actions import action_of
+from elbowroom.conversation.actions import action_of, only_recalls
 from elbowroom.conversation.calls import CallLog
 from elbowroom.conversation.outcomes import outcome_of
 from elbowroom.digest.index import Index
@@ -67,11 +67,11 @@ def texts_in(message: Message, turn: int | None, chain: str, calls: CallLog) -> 
     document = partial(Document, turn=turn, parent=chain)
     for part in message.parts:
         if isinstance(part, Call):
-            yield document(part.text, "call", action_of(part).label, not is_own_tool(part.name))
+            yield document(part.text, "call", action_of(part).label, not only_recalls(part))
         elif isinstance(part, Result):
             call = calls.call_for(part)
             # What Elbowroom wrote only repeats an original, and would crowd it out of searches.
-            repeats = is_own_tool(call.name) or part.text.startswith(MARK)
+            repeats = only_recalls(call) or part.text.startswith(MARK)
             failed = outcome_of(action := action_of(call), part).failed
             yield document(part.text, "result", action.label, not repeats, failed=failed)
             answers = (voice for voice in voices_in_result(call, part) if voice.speaker == "user")
