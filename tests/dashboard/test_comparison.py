@@ -1,3 +1,7 @@
+import json
+
+import pytest
+
 from elbowroom import Engine
 from elbowroom.dashboard.comparison import aligned
 from tests.replay import samples
@@ -37,6 +41,20 @@ def test_a_line_that_lost_its_time_or_its_colour_stands_beside_its_source():
         1: "the first step has ended",
         3: "failed",
     }
+
+
+@pytest.mark.parametrize("indent", [2, None])
+def test_a_row_stands_level_with_the_json_record_that_it_was_made_from(indent):
+    records = [{"state": "running " * 9, "zone": "north", "name": f"host-{number}"} for number in range(60)]
+    original = json.dumps(records, indent=2) if indent else "\n".join(map(json.dumps, records))
+    with Engine(":memory:") as engine:
+        shown = engine.compress(original, tool="Bash", command="hosts --json").text
+    levels, left, right = {}, 0, 0
+    for _, shown_count, original_count in aligned(shown, original):
+        levels[left] = right
+        left, right = left + shown_count, right + original_count
+    rows = [at for at, line in enumerate(shown.split("\n")) if "host-" in line]
+    assert [levels[at] for at in rows] == list(range(1, 300, 5) if indent else range(60))
 
 
 def test_a_marker_that_the_output_itself_holds_is_only_text():

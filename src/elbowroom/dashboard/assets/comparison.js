@@ -2,6 +2,8 @@
 
 // Of a long stretch that was left out, so many lines are shown at each end.
 const EDGE_LINES = 2;
+// A stretch as short as one record of JSON is shown whole.
+const RECORD_LINES = 30;
 
 /** Lines `from` to `to` of a text, of which those after the first `room` wait behind a button. */
 function stretch(lines, from, to, className, room, contentOf = (line) => line) {
@@ -24,7 +26,7 @@ function comparedRows(shown, original, blocks) {
     [left, right] = [left + shownCount, right + originalCount];
     if (kind === "replaced") {
       const written = stretch(shown, start, left, "added", Infinity, withReferences);
-      return pair(written, stretch(original, first, right, "cut", Math.max(EDGE_LINES, Math.min(shownCount, PAGE_LINES))));
+      return pair(written, stretch(original, first, right, "cut", originalCount <= RECORD_LINES ? originalCount : Math.max(EDGE_LINES, Math.min(shownCount, PAGE_LINES))));
     }
     const className = kind === "reworded" && kind;
     const line = (lines, index) => numberedLine(index + 1, lines[index], className);
