@@ -185,6 +185,17 @@ def test_a_run_behind_a_printed_text_keeps_its_failures(printer, times):
 
 
 @pytest.mark.parametrize("printer", PRINTED)
+@pytest.mark.parametrize("order", ["{0}{2}{1}", "{1}{2}{0}"])
+def test_what_is_looked_up_beside_a_run_stays(printer, order):
+    failures = (FAILURES["pytest"].format(name=f"test_{n}", final=f"KeyError: {n}") for n in range(30))
+    printed = "".join(PRINTED[printer].splitlines(keepends=True)[:25])
+    text = order.format(printed, f"{PASSING}{''.join(failures)}30 failed, 300 passed\n", "")
+    command = order.format(printer, "pytest", "; ")
+    short = check_promises(text, tool="Bash", command=command, failed=True, max_chars=9_500).text
+    assert printed.rstrip() in short and "30 failed" in short and "KeyError: 29" in short
+
+
+@pytest.mark.parametrize("printer", PRINTED)
 @pytest.mark.parametrize("command", ["{}; ./ship", "./ship"])
 def test_a_failed_call_keeps_its_last_words_whatever_it_printed(printer, command):
     ending = "The window for shipping is closed.\nAsk the owner of the train.\nBye.\nSee you.\n"

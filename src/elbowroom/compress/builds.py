@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Callable
-from itertools import groupby
+from itertools import groupby, takewhile
 
 from elbowroom._base.patterns import pattern
+from elbowroom.compress import origins
 from elbowroom.compress.excerpt import Excerpt, Scores, clip, complete, ends, gap_marker, merge, raise_to
 from elbowroom.compress.incidents import Incidents, Manner, Templates, headings
 from elbowroom.compress.job import USUAL_MOST, Draft, Job, weight
@@ -152,6 +153,17 @@ def _unexplained(lines: list[str], plain: list[int], templates: Templates, job: 
     return [index for index in plain if templates.of_line[index] not in routine and lines[index].strip()]
 
 
+def _outside_the_run(lines: list[str], plain: set[int]) -> tuple[list[int], list[int]]:
+    """The lines before the first test or finding, and those after the last of them and the final counts."""
+
+    def is_outside(index: int) -> bool:
+        return index in plain and not has_counts(lines[index])
+
+    before = list(takewhile(is_outside, range(min(len(lines), _TABLE_LINES))))
+    after = list(takewhile(is_outside, range(len(lines) - 1, -1, -1)))
+    return before, after[::-1][:_TABLE_LINES]
+
+
 def _closing_table(lines: list[str], plain: list[int]) -> list[int]:
     """Rows of figures near the end, as of coverage or durations, with their header."""
     rows = (index for index in plain[-_TABLE_LINES:] if _ROW.match(lines[index][:300]))
@@ -173,6 +185,12 @@ def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
         return min(excerpt.spent + room, job.ceiling)
 
     excerpt.take(scores, job.room // 4, least=0.9)
+    if origins.looks_besides(job):
+        for part in _outside_the_run(lines, set(plain)):
+            excerpt.take(
+                {index: 1 / (1 + rank) for rank, index in enumerate(part)},
+                more(min(job.ceiling / 4, job.room_for_records)),
+            )
     if job.asked:
         report.take_matches(matches, more(job.room / 2))
     report.take_forewarnings(lines[group.members[0]] for group in templates.groups if group.is_error)

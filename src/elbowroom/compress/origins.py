@@ -79,6 +79,12 @@ def runs_a_program(job: Job) -> bool:
     )
 
 
+def looks_besides(job: Job) -> bool:
+    """Whether a command that runs a program also looks something up, as `git diff; pytest` does."""
+    looks = (pipeline for pipeline in _pipelines(job.command) if shell.pipeline_kind(pipeline) == shell.LOOK)
+    return any(pipeline[0][0] not in ("cd", "echo", "export") for pipeline in looks) and runs_a_program(job)
+
+
 def searches(job: Job) -> bool:
     """Whether the output is the matches of a search. `grep -v` only takes lines out of another output."""
     stages = (stage for pipeline in _pipelines(job.command) for stage in pipeline if "-v" not in stage)
