@@ -61,6 +61,21 @@ def refusing(provider, is_refused, message="Computer says no.", status=400):
         (413, "Request too large on tokens per minute (TPM): Limit 6000, Requested 9000", TooLong, 6_000),
         (400, "Your input exceeds the context window of this model", TooLong, None),
         (400, "Please reduce the length of the messages or completion.", TooLong, None),
+        (
+            429,
+            "Request too large for gpt-4o on tokens per min: Limit 30000, Requested 35000",
+            TooLong,
+            30_000,
+        ),
+        (
+            429,
+            "Rate limit reached on tokens per min: Limit 30000, Used 29000, Requested 2000",
+            type(None),
+            None,
+        ),
+        (502, "Your input exceeds the context window of this model", TooLong, None),
+        (400, "Prompt has 9000 tokens, but the configured context size is 8192 tokens", TooLong, 8_192),
+        (400, "Range of input length should be [1, 30720]", TooLong, None),
         (413, "<html>Request Entity Too Large</html>", TooManyBytes, None),
         (
             400,
@@ -180,6 +195,34 @@ def test_an_overflow_is_mended_in_any_words(serve, provider, message):
     for rounds in (25, 26):
         assert post(url, "chat", long_history("chat", rounds)).status_code == 200
     assert digest_of(provider.turns[-1]) and provider.turns[-1].extends(provider.turns[-2])
+
+
+@pytest.mark.parametrize(("status", "message"), [(400, "E1261"), (413, "No.")])
+def test_a_history_far_beyond_the_limit_is_folded_until_it_fits(serve, provider, status, message):
+    refused = refusing(provider, lambda seen: seen.tokens > 12_000, message, status)
+    url = serve(budget=200_000).url
+    assert post(url, "chat", long_history("chat", 120)).status_code == 200
+    tries = len(refused)
+    assert post(url, "chat", long_history("chat", 121)).status_code == 200
+    assert len(refused) == tries and provider.turns[-1].tools
+
+
+def test_an_unexplained_overflow_costs_nobody_the_recall_tools(serve, provider):
+    url = serve().url
+    provider.thinks = False
+    post(url, "chat", long_history("chat", 20))
+    window = provider.turns[-1].tokens + 500  # the next request fits only without the tools
+    refused = refusing(provider, lambda seen: seen.tokens > window)
+    post(url, "chat", long_history("chat", 21))
+    assert not provider.turns[-1].tools
+    post(url, "chat", hello("chat"))
+    assert provider.turns[-1].tools
+
+    post(url, "chat", long_history("chat", 22))
+    assert provider.turns[-1].tools and digest_of(provider.turns[-1])
+    refused.clear()
+    assert post(url, "chat", long_history("chat", 42)).status_code == 200
+    assert len(refused) == 1 and provider.turns[-1].tools
 
 
 def test_a_guessed_limit_rises_again(serve, provider):

@@ -24,7 +24,7 @@ from elbowroom.proxy.chain import chain_of
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.hidden_turns import Ending, ProxyRecords, Recorded, restore
 from elbowroom.proxy.notes import NotesCall, is_cached
-from elbowroom.proxy.recovery import LESSON_SECONDS, Attempt, Calibration, Lessons, SafetyNet, Size
+from elbowroom.proxy.recovery import LESSON_SECONDS, Attempt, Calibration, Form, Lessons, SafetyNet, Size
 from elbowroom.proxy.refusals import Problem, problem_of
 from elbowroom.proxy.tenant import Sent, Tenant, log, session_of
 from elbowroom.recall import tools
@@ -75,6 +75,7 @@ class RecallLoop:
         # A model may take the proxy's tools beside a client's own, and yet refuse them alone.
         self._route = _name_of(upstream, codec.format, self.model, bool(request.get("tools")))
         self._records = ProxyRecords(tenant, self.session)
+        self._is_under_way = tenant.last_sent(self._name) is not None
 
         recorded, self._saved = Recorded({}, {}), Calibration()
         self._attempt = Attempt(self._saved)
@@ -105,7 +106,7 @@ class RecallLoop:
             return self._saved.lessons
         # Another conversation's form would void the thinking and the recalls that this one already has.
         is_bound = recorded.turns or any(turn.signatures for turn in self._chain.turns)
-        if is_bound or self._tenant.last_sent(self._name):
+        if is_bound or self._is_under_way:
             return Lessons()
         return shared if holds(shared := self._records.shared_lessons(self._route)) else Lessons()
 
@@ -141,7 +142,7 @@ class RecallLoop:
             fitted = self._fitted = self._tenant.engine.fit(
                 self._clients_own() if is_sparing else self._usual(),
                 self.session,
-                budget=attempt.lessons.budget(self._budget, reply_limit(self._original)),
+                budget=attempt.within or attempt.lessons.budget(self._budget, reply_limit(self._original)),
                 fold=attempt.fold,
                 format=self.codec.format,
                 scale=attempt.calibration.scale,
@@ -277,12 +278,16 @@ class RecallLoop:
                 self._stale |= self._all_signatures()
                 if sealed := [turn for turn in self._chain.turns if turn.signatures]:
                     self._records.keep_stale(sealed[-1])
-            # A form that gives up the budget is not one for other conversations to start with.
-            if lessons.form not in (before.form, "unchanged"):
+            if lessons.form != before.form and self._suits_others(lessons.form):
                 self._records.share_lessons(self._route, lessons)
             self._keep_calibration()
         if self._was_refused:
             self._tenant.report("mending a refused request", "; ".join(attempt.why), self.session)
+
+    def _suits_others(self, form: Form) -> bool:
+        """Whether other conversations with this model should start in this form."""
+        took_tools_so_far = self._is_under_way and not self.replies
+        return form != "unchanged" and not (form == "sparing" and took_tools_so_far)
 
     def _keep_calibration(self) -> None:
         if self._attempt.calibration != self._saved:

@@ -31,6 +31,7 @@ _SHARE_WHEN_UNTOLD = 0.7
 _GROWTH_WHEN_UNTOLD = 1.25
 _MOST_FOLDS = 3  # for one refused request
 _WORTH_FOLDING_TOKENS = 8_000
+_DEEPER_SHARES = (1 / 3, 1 / 9)  # of a refused request, as the budget for one fold
 
 # `sparing`: no tools are added and nothing is compressed, so a request that fits goes as it came.
 # `plain`: a fold leaves one user message. `unchanged`: the client's request, whatever its size.
@@ -68,6 +69,7 @@ class Lessons(Struct, frozen=True, omit_defaults=True):
     ceiling: Ceiling | None = None
     most_bytes: int | None = None
     most_attachments: int | None = None
+    folding_helped: bool = False  # against a refusal that gave no known cause
 
     def budget(self, configured: int | None, reply: int) -> int | None:
         if self.ceiling is None:
@@ -112,6 +114,7 @@ class Attempt(Struct, frozen=True):
     calibration: Calibration
     fold: bool = False
     plain: bool = False  # for this fold alone
+    within: int | None = None  # a budget for this fold alone
     drops_thinking: bool = False
     why: tuple[str, ...] = ()  # what it does about which refusal; empty for a first attempt
 
@@ -122,6 +125,12 @@ class Attempt(Struct, frozen=True):
     def learning(self, why: str, **lessons: object) -> Attempt:
         calibration = replace(self.calibration, lessons=replace(self.lessons, **lessons))
         return replace(self, calibration=calibration, why=(*self.why, why))
+
+
+def _deeper(attempt: Attempt, size: Size) -> Iterator[Attempt]:
+    """A fold leaves about a third, which may still be too much of a long history."""
+    budgets = (int(share * size.tokens) for share in _DEEPER_SHARES)
+    return (replace(attempt, within=budget) for budget in budgets if budget > _WORTH_FOLDING_TOKENS)
 
 
 _FORMS: dict[Form, str] = {
@@ -138,6 +147,7 @@ class SafetyNet:
 
     def __init__(self, reply: int) -> None:
         self._reply = reply
+        self._budget = 0  # before any attempt lowered it
         self._mends: Counter[type] = Counter()
         self._unmended: dict[type, tuple[Attempt, Size]] = {}
         self._plainer: Iterator[Attempt] | None = None
@@ -152,7 +162,7 @@ class SafetyNet:
             yield attempt
 
     def mends(self, problem: Problem, refused: Attempt, size: Size) -> Iterator[Attempt]:
-        kind = type(problem)
+        kind, self._budget = type(problem), self._budget or size.budget
         self._unmended.setdefault(kind, (refused, size))
         self._mends[kind] += 1
         if isinstance(problem, StaleThinking) and not refused.drops_thinking:
@@ -170,6 +180,9 @@ class SafetyNet:
                     yield (
                         folding := folding.learning(f"upstream refused {size.bytes:,} bytes", most_bytes=most)
                     )
+                # Without files, the bytes are those of text. A deeper fold would drop a file unasked.
+                if self._mends[kind] > 1 and not size.attachments:
+                    yield from _deeper(folding.learning("it was folded deeper", most_bytes=most), size)
                 yield replace(folding, plain=True)
             case TooManyAttachments(limit) if size.attachments > 1:
                 most = min(limit or size.attachments, size.attachments - 1)
@@ -189,7 +202,7 @@ class SafetyNet:
             estimate = size.tokens * calibration.scale / attempt.calibration.scale
             if is_stated := (allowed := int(_MARGIN * (problem.limit - reply))) < estimate:
                 tokens = allowed
-        ceiling = Ceiling(max(tokens, 1), self._reply, self._unmended[TooLong][1].budget, is_stated)
+        ceiling = Ceiling(max(tokens, 1), self._reply, self._budget, is_stated)
         if earlier := attempt.lessons.ceiling:
             ceiling = replace(ceiling, budget=earlier.budget)
         why = f"upstream refused about {size.tokens:,} tokens, so the budget is {tokens:,} for now"
@@ -200,20 +213,29 @@ class SafetyNet:
             attempt = start.learning(f"upstream said {said}, and took the request {_FORMS[form]}", form=form)
             return replace(attempt, fold=True) if "plain" in form else attempt
 
+        # It may be too long after all, in words that are not known here. That is no proof of a limit.
+        may_be_long = (
+            isinstance(problem, Other)
+            and not problem.is_about_setting
+            and size.tokens > _WORTH_FOLDING_TOKENS
+        )
+        why = f"upstream said {said}, and took the request folded"
+        folded = replace(start.learning(why, folding_helped=True), fold=True)
+        # Leaving out the tools may be what made the last request just short enough.
+        with_tools = replace(start.learning(why, folding_helped=True, form="usual"), fold=True)
+        folds = [with_tools, folded] if may_be_long else []
+
+        if start.lessons.folding_helped:
+            yield from folds
         yield taking("usual")
         yield taking("sparing")
         if not isinstance(problem, Other | StaleThinking):
             return
         if size.has_digest:
+            yield from folds  # the plain forms fold too, and must not get the credit for that
             yield taking("plain")
             yield taking("sparing and plain")
         yield taking("unchanged")
-        # It may have been too long after all, in words that are not known here. That is no proof of a limit.
-        if (
-            isinstance(problem, Other)
-            and not problem.is_about_setting
-            and size.tokens > _WORTH_FOLDING_TOKENS
-        ):
-            yield replace(
-                start, fold=True, why=(*start.why, f"upstream said {said}, and took the request folded")
-            )
+        yield from folds
+        if may_be_long:
+            yield from _deeper(folded, size)

@@ -45,6 +45,7 @@ _EXCESS = re.compile(
     r"too[ _](?:long|large|big|many|much)|exceed|(?:longer|larger|more|greater|bigger) than|overflow|reduce"
     r"|at most|up to|maximum|must (?:be|have) (?:<|less|fewer)|(?:not|n't) fit|is full|reached|over the"
     r"|out of|[0-9] > [0-9]|超|过长|太长"
+    r"|(?:context|prompt|input) (?:length|size|window)\D{1,30}(?:1, ?)?[0-9,]{4}"  # it only states the limit
 )
 _OF_TOKENS = re.compile(
     r"token|context|prompt|\binput\b|conversation|length of the messages|model_len|n_ctx|上下文|输入"
@@ -60,6 +61,9 @@ _STALE_THINKING = re.compile(
 _OF_ACCOUNT = re.compile(
     r"credit|billing|budget|quota|balance|api.key|permission|policy|moderation|content.filter|guardrail|safety"
 )
+_BUSY = re.compile(r"rate.limit|overloaded|deadline|timeout|timed out")
+_OF_WINDOW = re.compile(r"context[ _](?:length|size|window)|prompt is too long")
+_ABOVE_ANY_MINUTE = "request too large for"  # OpenAI's 429 for one request beyond the tokens of a minute
 # A failure in a stream, or of the server, may be a refusal all the same.
 _REFUSES_SHAPE = re.compile(r"invalid_|unsupported|not support|template|jinja")
 
@@ -101,13 +105,14 @@ def problem_of(status: int, body: bytes, fields: Collection[str] = ()) -> Proble
 
     `fields` are those of the request that Elbowroom never changes.
     """
-    if status not in REFUSING and status not in (200, 500):
-        return None
     text = body[:_READ_BYTES].decode(errors="replace").lower().replace(r"\u003e", ">").replace(r"\u003c", "<")
+    if status not in REFUSING and status not in (200, 500):
+        # Relays pass an overflow on under a status of their own.
+        is_relayed = status != 429 and _OF_WINDOW.search(text) and not _BUSY.search(text)
+        return _size_problem(text, status) if is_relayed or _ABOVE_ANY_MINUTE in text else None
     if _STALE_THINKING.search(text):
         return StaleThinking()
-    is_busy = re.search(r"rate.limit|overloaded|deadline|timeout|timed out", text) and status in (200, 500)
-    if is_busy:
+    if status in (200, 500) and _BUSY.search(text):
         return None
     if problem := _size_problem(text, status):
         return problem
