@@ -19,7 +19,7 @@ from pathlib import Path
 import httpx2
 
 from elbowroom import Engine, __version__
-from tests.promises import interface
+from tests.promises import dashboard, interface
 from tests.promises.homes import INSTALLS, Home
 from tests.promises.releases import FOLDER
 from tests.provider import PATHS, Provider, call, script
@@ -175,6 +175,7 @@ def record(scratch):
         "interface.json": interface.describe(),
         "library.json": _library_store(scratch / "library.db"),
         "library.db": (scratch / "library.db").read_bytes(),
+        "dashboard.json": dashboard.describe(scratch, scratch / "library.db"),
         "proxy.json": _proxy_store(scratch / "proxy.db"),
         "proxy.db": _checkpointed(scratch / "proxy.db"),
         "engine.pickle": pickle.dumps(engine),

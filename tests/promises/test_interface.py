@@ -5,9 +5,9 @@ import json
 import httpx2
 import pytest
 
-from tests.promises import interface
+from tests.promises import dashboard, interface
 from tests.promises.record import proxy_for
-from tests.promises.releases import each, recorded
+from tests.promises.releases import RELEASES, each, recorded
 from tests.provider import Provider, Raw
 
 METRICS = (
@@ -76,3 +76,11 @@ def test_the_proxy_keeps_its_routes_and_metrics(tmp_path):
         assert http.get("/healthz").status_code == 200
         metrics = http.get("/metrics").text
     assert [name for name in METRICS.split() if f"elbowroom_{name}" not in metrics] == []
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_the_dashboards_routes_keep_their_fields(release, scratch_home, tmp_path):
+    (tmp_path / "library.db").write_bytes(recorded(release, "library.db"))
+    today = dashboard.describe(scratch_home, tmp_path / "library.db")
+    for route, fields in recorded(release, "dashboard.json").items():
+        assert set(fields) <= set(today[route])
