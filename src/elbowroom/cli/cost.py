@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import csv
+import gc
 import io
 import json
 import os
@@ -60,16 +61,21 @@ def _day(text: str | None, timezone: str | None) -> date | None:
 def run_cost(args: argparse.Namespace) -> int:
     if args.store and not store_exists(args.store):
         raise BadInput(f"there is no archive at {args.store}")
-    report = cost_report(
-        args.by,
-        since=_day(args.since, args.timezone),
-        until=_day(args.until, args.timezone),
-        timezone=args.timezone,
-        source=args.source,
-        project=args.project,
-        session=args.session,
-        store=args.store,
-    )
+    gc.disable()  # a report makes many objects and keeps them all, so collecting only takes time
+    try:
+        report = cost_report(
+            args.by,
+            since=_day(args.since, args.timezone),
+            until=_day(args.until, args.timezone),
+            timezone=args.timezone,
+            source=args.source,
+            project=args.project,
+            session=args.session,
+            store=args.store,
+        )
+    finally:
+        gc.freeze()
+        gc.enable()
     if args.json:
         # The standard library indents in pure Python, which for a year of rows takes as long as the report.
         print(msgspec.json.format(json.dumps(report), indent=2))

@@ -22,7 +22,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Container, Iterator, Sequence
 from contextlib import closing
 from hashlib import blake2b
-from itertools import chain
 from typing import NamedTuple
 from zlib import crc32
 
@@ -32,7 +31,7 @@ from msgspec import Struct
 from elbowroom import __version__
 from elbowroom.cost.pricing import cache_file
 from elbowroom.cost.summary import Summary, fullest, fullness, summarize
-from elbowroom.transcripts.ledger import Ledger, Skipped
+from elbowroom.transcripts.ledger import Ledger, Request, Skipped
 from elbowroom.transcripts.locations import Transcript, log_folders, walk_logs
 from elbowroom.transcripts.opencode_database import SessionStat
 from elbowroom.transcripts.reading import readers_of
@@ -101,6 +100,14 @@ def id_hash(request_id: str) -> int:
     return crc32(data) << 32 | crc32(data[::-1])  # several times as fast as a cryptographic hash
 
 
+def _claims(requests: dict[str, Request]) -> array[int]:
+    """`id_hash` and `fullness` of each request, with one loop in place of two calls."""
+    claims = array("Q", bytes(16 * len(requests)))
+    claims[::2] = array("Q", [crc32(data) << 32 | crc32(data[::-1]) for data in map(str.encode, requests)])
+    claims[1::2] = array("Q", map(fullness, requests.values()))
+    return claims
+
+
 def printable(path: bytes | str) -> str:
     return os.fsencode(path).decode(errors="replace")
 
@@ -141,9 +148,7 @@ def _read_session(client: str, key: bytes, logs: Sequence[Log]) -> Reading:
         ledgers.append(ledger)
         read.append(log)
     requests = fullest(ledgers)
-    claims = array(
-        "Q", chain.from_iterable(zip(map(id_hash, requests), map(fullness, requests.values()), strict=True))
-    )
+    claims = _claims(requests)
     if alias := ledgers[0].alias:
         claims.extend((id_hash(alias), fullness(ledgers[0].requests[0])))
     for tally in ledgers[0].tallies:
@@ -192,7 +197,7 @@ def _follow_parent() -> None:
     import multiprocessing.connection
 
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    gc.freeze()  # what a worker inherits needs no collecting, and a visit to it would copy its page
+    gc.disable()  # reading makes no cycles, and a visit to an inherited object would copy its page
     if parent := multiprocessing.parent_process():
 
         def watch() -> None:

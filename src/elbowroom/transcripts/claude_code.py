@@ -51,10 +51,10 @@ class _Writes(Struct, gc=False):
 
 class _Usage(Struct, gc=False):
     input_tokens: _Count = 0
-    output_tokens: _Count = 0
-    cache_read_input_tokens: _Count = 0
     cache_creation_input_tokens: _Count = 0
+    cache_read_input_tokens: _Count = 0
     cache_creation: _Writes | None = None
+    output_tokens: _Count = 0
     speed: Any = None
     iterations: list[_Usage] | None = None
     type: str | None = None
@@ -72,10 +72,10 @@ class _Block(Struct, gc=False):
 
 
 class _Message(Struct, gc=False):
-    id: str | None = None
     model: str | None = None
-    usage: _Usage | None = None
+    id: str | None = None
     content: str | list[_Block] | None = None
+    usage: _Usage | None = None
     diagnostics: Any = None
 
 
@@ -91,16 +91,18 @@ class _Progress(Struct, gc=False):
 
 
 class _Row(Struct, rename="camel", gc=False):
-    type: str = ""
-    timestamp: Any = None
-    message: _Message | None = None
-    data: _Progress | None = None
-    uuid: Any = None
-    request_id: Any = None
-    version: Any = None
-    effort: Any = None
+    """The decoder is fastest if the fields are in the order in which the client writes them."""
+
     is_sidechain: Any = None
     session_id: Any = None
+    version: Any = None
+    type: str = ""
+    data: _Progress | None = None
+    message: _Message | None = None
+    request_id: Any = None
+    uuid: Any = None
+    timestamp: Any = None
+    effort: Any = None
     request_session_id: Any = None
     subtype: Any = None
     shape_hash: Any = None
@@ -207,6 +209,8 @@ class ClaudeBookkeeper(Bookkeeper[_Row]):
     def add_all(self, rows: Iterable[_Row]) -> None:
         """A gigabyte of logs has half a million rows, so the usual ones take as few steps as they can."""
         for row in rows:
+            if (data := row.data) and data.message is None and row.type == "progress" and self._started:
+                continue
             if type(row.timestamp) is str:
                 self.timestamp = row.timestamp
                 if self._unclosed is not None:
@@ -219,8 +223,9 @@ class ClaudeBookkeeper(Bookkeeper[_Row]):
             elif kind == "user":
                 self._add_user_turn(row)
             elif kind != "progress":
-                self._add_other(row)
-            elif row.data and type(inner := row.data.message) is _Row and inner.type == "assistant":
+                if kind not in self.passed_kinds:
+                    self._add_other(row)
+            elif data and type(inner := data.message) is _Row and inner.type == "assistant":
                 # A subagent's turns are echoed here, which is all there is of them if its own log is gone.
                 self.timestamp = inner.timestamp if isinstance(inner.timestamp, str) else self.timestamp
                 self._add_answer(inner, True)

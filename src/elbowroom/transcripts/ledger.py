@@ -122,10 +122,12 @@ LARGEST_A_DAY = 10
 
 _NAME_CHARS = 200
 _SHELL_TOOLS = frozenset(("Bash", "bash", "exec_command", "shell", "shell_command"))
-_READING_TOOLS = _SHELL_TOOLS | {"Read", "read"}
+_FILE_READERS = frozenset(("Read", "read"))
+_READING_TOOLS = _SHELL_TOOLS | _FILE_READERS
 _SEVERAL_COMMANDS = re.compile(r";|&&|\n.")
 _DATE_CHARS = len("2026-01-01")
 _QUOTE = ord('"')
+_LINE_END = b"\\n"
 _SHELL_READERS = ("cat ", "sed ", "head ", "nl ")
 # No window holds more text than this, so a read from further back is no longer in it.
 _WINDOW_BYTES = 16 << 20
@@ -156,7 +158,7 @@ class _Region(Struct, gc=False, eq=False):
 
     first: float
     last: float
-    content: str | Raw | set[bytes]
+    content: bytes | set[bytes]
 
 
 class _Piece(Struct, gc=False):
@@ -181,9 +183,10 @@ def _subject(arguments: Raw | str) -> str:
     return ""
 
 
-def _masked_start(subject: str) -> str:
+def _shown_subject(tool: str, arguments: Raw | str) -> str:
     """It goes into the index and into reports. A secret is masked before the cut can take its context."""
-    return masked(subject[: 10 * _NAME_CHARS])
+    subject = _subject(arguments)[: 10 * _NAME_CHARS]
+    return one_line(subject if tool in _FILE_READERS else masked(subject), _NAME_CHARS)
 
 
 def _file_read(tool: str, arguments: Raw | str) -> tuple[str, float, float]:
@@ -192,7 +195,7 @@ def _file_read(tool: str, arguments: Raw | str) -> tuple[str, float, float]:
         call = _decode_read(arguments)
     except (ValueError, RecursionError):
         call = _Read()
-    if tool not in _SHELL_TOOLS:
+    if tool in _FILE_READERS:
         # A line more at the end, as clients disagree on whether the first is 0 or 1.
         return call.file_path or _subject(arguments), call.offset, call.offset + call.limit + 1
     command = call.command or _subject(arguments)
@@ -227,16 +230,11 @@ def _size_of(content: str | Raw) -> int:
     return byte_size(text_of(content))
 
 
-def _lines_of(content: str | Raw) -> list[bytes]:
-    """Only for comparing, so a JSON string keeps its escapes."""
-    if isinstance(content, Raw) and _is_json_string(content):
-        return bytes(memoryview(content)[1:-1]).split(b"\\n")
-    return text_of(content).encode(errors="replace").split(b"\n")
-
-
-def _own(content: str | Raw) -> str | Raw:
-    """A `Raw` is a view, which would keep its whole block of the log in memory."""
-    return content if isinstance(content, str) else content.copy()
+def _comparable(content: str | Raw) -> bytes:
+    """A text as JSON spells it, without the quotes. It is a copy: a `Raw` keeps its whole block in memory."""
+    if isinstance(content, Raw) and (view := memoryview(content))[0] == _QUOTE:
+        return view[1:-1].tobytes()
+    return text_of(content).encode(errors="replace").replace(b"\n", _LINE_END)
 
 
 def byte_size(text: str) -> int:
@@ -300,12 +298,7 @@ class Bookkeeper(Generic[Row]):
                     self.add_all(rows)
         self.finish()
         self.ledger.largest = [
-            Output(
-                after,
-                _size_of(content),
-                name_of(tool),
-                one_line(_masked_start(_subject(arguments)), _NAME_CHARS),
-            )
+            Output(after, _size_of(content), name_of(tool), _shown_subject(tool, arguments))
             for day in self._largest.values()
             for _, _, after, tool, arguments, content in day
         ]
@@ -414,28 +407,35 @@ class Bookkeeper(Generic[Row]):
         if size >= _SMALLEST_REPEAT_BYTES and call[0] in _READING_TOOLS:
             path, first, last = _file_read(*call)
             if path:
-                self._note_read(call[0], path, _Region(first, last, _own(content)), content)
+                self._note_read(call[0], path, first, last, content)
 
-    def _note_read(self, tool: str, path: str, region: _Region, content: str | Raw) -> None:
+    def _note_read(self, tool: str, path: str, first: float, last: float, content: str | Raw) -> None:
         """A read is a repeat if the window already holds most of its lines, from the same file."""
         if self._read_bytes > _WINDOW_BYTES:
             self.forget_reads()
         self._read_bytes += len(content)
-        regions = self._reads[path]
-        overlapped = [one for one in regions if one.first < region.last and region.first < one.last]
-        regions.append(region)
+        regions, text = self._reads[path], _comparable(content)
+        overlapped = [one for one in regions if one.first < last and first < one.last] if regions else ()
+        # The usual repeat is an unchanged part of one earlier read, and then nothing need be split.
+        if len(overlapped) == 1 and isinstance(whole := overlapped[0].content, bytes) and text in whole:
+            self._note_repeat(tool, path, content, 1.0)
+            return
+        regions.append(region := _Region(first, last, text))
         if not overlapped:
             return
         held: set[bytes] = set()
         for one in overlapped:
-            held.update(one.content if isinstance(one.content, set) else _lines_of(one.content))
+            held.update(one.content if isinstance(one.content, set) else one.content.split(_LINE_END))
             region.first, region.last = min(region.first, one.first), max(region.last, one.last)
             regions.remove(one)
-        lines = _lines_of(content)
+        lines = text.split(_LINE_END)
         repeated = [*filter(held.__contains__, lines)]
         held.update(lines)
         region.content = held
         share = (sum(map(len, repeated)) + len(repeated)) / (sum(map(len, lines)) + len(lines))
+        self._note_repeat(tool, path, content, share)
+
+    def _note_repeat(self, tool: str, path: str, content: str | Raw, share: float) -> None:
         if share > 0.5 and (size := _size_of(content)) >= _SMALLEST_REPEAT_BYTES:
             after = len(self.ledger.requests) - 1
             self.ledger.repeats.append(Output(after, round(share * size), tool, name_of(path)))

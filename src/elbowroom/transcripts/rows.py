@@ -24,7 +24,7 @@ Path = str | os.PathLike[str]
 
 MAX_LINE_BYTES = 64 << 20
 _BUFFER_BYTES = 1 << 16
-_BLOCK_BYTES = 1 << 18
+_BLOCK_BYTES = 1 << 17
 
 # From 1970 to 9000: any time in between has a date in every time zone.
 _LATEST_TIME = 221_845_392_000
