@@ -175,6 +175,17 @@ def test_a_running_conversation_goes_on_and_its_history_does_not_bring_the_text_
     assert engine.recall(ref_of(LOG)) == LOG
 
 
+def test_a_session_that_may_be_running_is_named_and_a_second_forget_reaches_its_new_digest(engine, capsys):
+    request = conversation(first=SAID)
+    folded(engine, request)
+    engine.compress("another session's output", session="other")
+    assert main(["forget", "--text", WORD]) == 0
+    assert "in use in the last hour: s." in capsys.readouterr().err
+    engine.fit(request | {"messages": request["messages"] + bash("ls", "gate.py")}, "s", budget=6_000)
+    forget(capsys, "--text", WORD)
+    assert holders() == []
+
+
 def test_archiving_a_log_again_does_not_quote_what_was_forgotten(engine, capsys):
     request = conversation(first=SAID)
     engine.archive(request, "s")

@@ -232,6 +232,21 @@ def test_the_hooks_archive_and_cut_nothing_in_an_excluded_project(tmp_path):
     assert "[elbowroom" in hook("/home/dev/app")
 
 
+def test_commands_archive_nothing_in_an_excluded_folder(tmp_path, monkeypatch, capfd):
+    settings(f"[archive]\nexclude = [{json.dumps(str(tmp_path))}]")
+    monkeypatch.chdir(tmp_path)
+    log = "".join(f"INFO copied block {n}\n" for n in range(900))
+    (tmp_path / "job.log").write_text(log)
+    (tmp_path / "request.json").write_text(
+        '{"model": "gpt-5", "messages": [{"role": "user", "content": "Hi"}]}'
+    )
+    for words in (["run", "--", "true"], ["compress", "job.log"], ["fit", "request.json"]):
+        assert main(words) != 0 and "is excluded" in capfd.readouterr().err
+    assert main(["exec", "--", "cat", "job.log"]) == 0 and capfd.readouterr().out == log
+    assert not os.path.exists(default_store())
+    assert main(["compress", "job.log", "--store", "own.db"]) == 0 and "[elbowroom" in capfd.readouterr().out
+
+
 def test_a_bad_log_does_not_stop_the_others(run, engine, tmp_path, capsys):
     log = claude().raw('{"type": "user", "mess').save()
     log.path.with_name("other.jsonl").write_text('{"not": "a log"}\n')

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from typing import Any
@@ -19,6 +20,14 @@ def add_store_option(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--store", metavar="PATH_OR_URL", help="the archive (default: store.db in ELBOWROOM_HOME)"
     )
+
+
+def refuse_excluded_folder(args: argparse.Namespace) -> None:
+    """Whoever names an archive with --store has decided for this once."""
+    from elbowroom.settings import refuse_excluded
+
+    if args.store is None:
+        refuse_excluded(os.path.realpath("."))
 
 
 def positive_int(value: str) -> int:

@@ -8,7 +8,14 @@ import sys
 from typing import TYPE_CHECKING, Any
 
 from elbowroom._base.references import RECALL_TOOL, well_formed
-from elbowroom.cli.common import add_json_option, add_store_option, positive_int, print_json, read_input
+from elbowroom.cli.common import (
+    add_json_option,
+    add_store_option,
+    positive_int,
+    print_json,
+    read_input,
+    refuse_excluded_folder,
+)
 from elbowroom.compress import MAX_CHARS, SMALL_CHARS, UNCHANGED
 from elbowroom.conversation.shell import is_code_file
 from elbowroom.errors import BadInput
@@ -57,6 +64,7 @@ def run_compress(args: argparse.Namespace) -> int:
     if not tool and not command and is_file:
         # Whoever names a file wants it shortened, unless it is code.
         tool, command = "read" if is_code_file(args.file) else "file", args.file
+    refuse_excluded_folder(args)
     with Engine(args.store) as engine:
         short = engine.compress(
             text,
@@ -96,6 +104,7 @@ def _compressed(text: str, command: str, status: int, args: argparse.Namespace) 
 
         from elbowroom.engine import Engine
 
+        refuse_excluded_folder(args)
         with Engine(args.store) as engine:
             options = {"session": args.session, "failed": status != 0, "max_chars": args.max_chars}
             return asdict(engine.compress(text, args.query, "exec", command, **options))

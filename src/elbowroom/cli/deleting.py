@@ -24,6 +24,8 @@ from elbowroom.store.quotes import escaped_forms, holds_any
 
 _MOST_TEXT_BYTES = 1 << 20
 _NAMED = 5
+_RUNNING_SECONDS = 3_600
+_RUNNING = "One that goes on may quote the text again in a digest, so run this again once it has ended."
 _TRACES = (
     "Traces stay in the archive's files, because another process is using them or the disk is nearly full. "
     "Run `elbowroom gc --compact` later."
@@ -47,7 +49,8 @@ def describe(removed: Removed, hook_files: int, quotes: int = 0) -> str:
         counted(quotes, "quote") if quotes else "",
         f"{hook_files:,} of the hooks' files" if hook_files else "",
     ]
-    return " and ".join(filter(None, parts))
+    *first, last = filter(None, parts)
+    return f"{', '.join(first)} and {last}" if first else last
 
 
 def configure_forget(parser: argparse.ArgumentParser) -> None:
@@ -119,23 +122,28 @@ def run_forget(args: argparse.Namespace) -> int:
         elif text is not None and has_logs and not args.dry_run:
             with deadlines.upkeep():
                 import_holding(store, find_logs()[0], escaped_forms(forgettable(text)))
+        recent = [one.id for one in store.sessions() if one.last_used > time.time() - _RUNNING_SECONDS]
         purged = store.purge(ref=ref, sessions=sessions, text=text, dry_run=args.dry_run)
         removed, hook_files = purged.removed, 0
         if has_logs and not args.dry_run:
             hook_files = _remove_files(purged, sessions or [], text)
-        is_logged = any(origin.session == args.session for origin in logged)
+        is_logged = not {origin.session for origin in logged}.isdisjoint(sessions or ())
         if args.session is not None and not (
             removed.sessions or removed.documents or hook_files or is_logged
         ):
-            recent = ", ".join(repr(known.id) for known in store.sessions()[:_NAMED]) or "none"
-            raise BadInput(f"there is no session {args.session!r}; the most recent are: {recent}")
+            newest = ", ".join(repr(known.id) for known in store.sessions()[:_NAMED]) or "none"
+            raise BadInput(f"there is no session {args.session!r}; the most recent are: {newest}")
     if args.json:
         left = {"quotes": purged.quotes, "forks": purged.forks, "repeats": purged.repeats}
         print_json(removal_report(removed, hook_files) | left)
         return 0
     print(f"{'Would delete' if args.dry_run else 'Deleted'} {describe(removed, hook_files, purged.quotes)}.")
-    if logged and not args.dry_run:
+    if is_logged and not args.dry_run:
         print("The host's own logs stay, but Elbowroom will not import them or make a hand-off from them.")
+    if running := _some(tuple(name for name in recent if name in purged.sessions)):
+        print(
+            f"elbowroom: these sessions were in use in the last hour: {running}. {_RUNNING}", file=sys.stderr
+        )
     if forks := _some(purged.forks):
         print(f"These sessions go on from it, and keep their own copy of its messages: {forks}.")
     if purged.repeats:

@@ -5,7 +5,13 @@ import json
 import sys
 from typing import Any
 
-from elbowroom.cli.common import add_json_option, add_store_option, positive_int, read_input
+from elbowroom.cli.common import (
+    add_json_option,
+    add_store_option,
+    positive_int,
+    read_input,
+    refuse_excluded_folder,
+)
 from elbowroom.engine import Engine
 from elbowroom.errors import InvalidRequest
 from elbowroom.tokens import SCALES
@@ -43,6 +49,7 @@ def _read_request(path: str | None) -> Any:
 
 def run_fit(args: argparse.Namespace) -> int:
     request = _read_request(args.file)
+    refuse_excluded_folder(args)
     with Engine(args.store, args.budget, args.tokenizer, compress=not args.no_compress) as engine:
         fitted = engine.fit(request, args.session, fold=args.fold)
     if args.json:

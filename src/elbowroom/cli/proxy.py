@@ -16,7 +16,7 @@ from pathlib import Path
 
 from elbowroom._base.home import RUN_VARIABLE, write_private
 from elbowroom.cli.children import Handler, handling_signals, shell_status
-from elbowroom.cli.common import add_store_option, positive_int, read_input
+from elbowroom.cli.common import add_store_option, positive_int, read_input, refuse_excluded_folder
 from elbowroom.engine.api import CACHE_BYTES
 from elbowroom.errors import BadInput
 from elbowroom.proxy.access import TOKENS_FILE_LIMIT_BYTES, Access, fingerprint, host_name, parse_tokens
@@ -164,6 +164,7 @@ def run_run(args: argparse.Namespace) -> int:
     program = shutil.which(command[0])
     if program is None:
         raise BadInput(f"there is no program {command[0]!r} to run")
+    refuse_excluded_folder(args)
     require_extra()
     from elbowroom.proxy.agents import agent_for
     from elbowroom.proxy.server import Options, Server
