@@ -8,7 +8,7 @@ import psycopg
 import pytest
 
 from elbowroom import BadInput, ElbowroomError, StoreError
-from elbowroom.store import deadlines, open_store, postgres
+from elbowroom.store import Document, deadlines, open_store, postgres
 from tests.store.saving import found, keep
 
 pytestmark = pytest.mark.slow
@@ -84,18 +84,45 @@ def test_no_message_holds_the_password(postgres_server, location, store):
 
 
 def test_one_tenant_that_holds_its_lock_stalls_no_other(location, store, monkeypatch):
-    monkeypatch.setattr("elbowroom.store.deadlines.WAIT_SECONDS", 0.2)
-
-    def while_locked(_):
+    monkeypatch.setattr("elbowroom.store.deadlines.WAIT_SECONDS", 0.5)
+    with closing(postgres.Postgres(location)) as replica, replica.writing(b""):
         keep(store.for_tenant("other"), "goes through")
         with pytest.raises(StoreError, match="locked by another process"):
             keep(store, "has to wait")
-        with closing(open_store(location)) as replica, pytest.raises(StoreError, match="lock timeout"):
-            keep(replica, "has to wait")
+    assert len(found(store.for_tenant("other"), "through")) == 1
+
+
+def test_a_write_waits_only_for_those_that_touch_the_same(store, monkeypatch):
+    monkeypatch.setattr("elbowroom.store.deadlines.WAIT_SECONDS", 0.5)
+    many = [str(number) for number in range(100)]
+
+    def while_locked(_):
+        keep(store, "goes through", session="other")
+        for blocked in (
+            lambda: keep(store, "the same session", session="busy"),
+            lambda: store.update_state("k", lambda _: b"the same key"),
+            lambda: keep(store, *many, session="too much to name"),
+            lambda: store.forget(session="other"),
+        ):
+            with pytest.raises(StoreError, match="lock timeout"):
+                blocked()
         return b"done"
 
-    store.update_state("k", while_locked)
-    assert len(found(store.for_tenant("other"), "through")) == 1
+    store.update_state("k", while_locked, session="busy")
+    assert len(found(store, "through")) == 1
+
+
+def test_sessions_that_save_the_same_at_once_store_and_index_it_once(location, store):
+    def save(number):
+        texts = [f"common {number // 8} {part}" for part in "abc"]
+        documents = [Document(text, "result") for text in texts[:: 1 if number % 2 else -1]]
+        records = {f"key {number // 8}": b"%d" % number}
+        return not replicas[number % 2].save(session=str(number), documents=documents, records=records)
+
+    with closing(open_store(location)) as other, ThreadPoolExecutor(8) as pool:
+        replicas = store, other
+        assert sum(pool.map(save, range(80))) == 10
+    assert (len(found(store, "common", limit=100)), store.check()) == (30, [])
 
 
 def test_more_threads_than_connections(store):

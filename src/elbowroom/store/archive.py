@@ -125,7 +125,9 @@ class Archive:
             with self._database.reading() as db:
                 stored = saving.look_up(db, self._tenant, self._session_id(db, name), list(drafts))
         saving.prepare(drafts, stored)
-        with self._database.writing(self._tenant) as db:
+        touched = [b"session " + name, *(b"record " + key for key in keyed)]
+        touched += [b"document %d" % ref for ref in drafts]
+        with self._database.writing(self._tenant, touched) as db:
             if imported:
                 times = [document.time for document in documents if document.time is not None]
                 owner = self._import_session(db, name, place, times or [time.time()])
@@ -265,7 +267,8 @@ class Archive:
         self, key: str, change: Callable[[bytes | None], bytes | None], *, session: str = ""
     ) -> bytes | None:
         name, session_name = name_bytes(key, "key"), name_bytes(session, "session")
-        with self._database.writing(self._tenant) as db:
+        touched = [b"state " + name, b"session " + session_name] if session else [b"state " + name]
+        with self._database.writing(self._tenant, touched) as db:
             before = self._state(db, name)
             after = change(before)
             if after is None:

@@ -6,7 +6,7 @@ type takes every Python string.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -73,8 +73,11 @@ class Database(Protocol):
     def reading(self) -> AbstractContextManager[Transaction]:
         """A consistent view that does not wait for writers."""
 
-    def writing(self, tenant: bytes) -> AbstractContextManager[Transaction]:
-        """All or nothing, while no other process writes for this tenant."""
+    def writing(self, tenant: bytes, only: Collection[bytes] = ()) -> AbstractContextManager[Transaction]:
+        """All or nothing, while no other process writes for this tenant.
+
+        `only` names everything that the caller will change. Writers that name nothing in common may overlap.
+        """
 
     def scrub(self, *, effort: Effort) -> bool:
         """Give back the space of deleted rows. Returns whether all that this effort covers could be done."""

@@ -7,7 +7,7 @@ import logging
 import os
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, TypeVar
 from weakref import WeakValueDictionary
@@ -35,6 +35,8 @@ except ImportError as missing:
     ) from missing
 
 _MOST_CONNECTIONS = 10
+_MOST_WRITERS = 4  # of one tenant, in one process
+_MOST_LOCKS = 64  # the server's default for one transaction
 _PATIENCE_SECONDS = 0.5  # with the pool, before asking why it has no connection
 _REPORT_SECONDS = 0.5  # for the server to say that a lock has timed out
 _NEWEST_ROWS = 500
@@ -104,6 +106,15 @@ def _left_until(deadline: float) -> float:
 
 def _lock_key(name: bytes) -> int:
     return int.from_bytes(hashlib.sha256(b"elbowroom " + name).digest()[:8], signed=True)
+
+
+def _locking(lock: bytes, only: Collection[bytes]) -> str:
+    """Take a lock whole, or share it and take the parts that are named. Their order rules out a deadlock."""
+    if not 0 < len(only) < _MOST_LOCKS:
+        return f"SELECT pg_advisory_xact_lock({_lock_key(lock)})"
+    parts = sorted(_lock_key(b"%b\0%b" % (lock, name)) for name in only)
+    return f"""SELECT pg_advisory_xact_lock_shared({_lock_key(lock)});
+        SELECT pg_advisory_xact_lock(part) FROM unnest(ARRAY{parts}::bigint[]) part"""
 
 
 def _lexeme_query(phrase: str) -> str:
@@ -202,7 +213,7 @@ class Postgres:
         self.name = f"postgresql://{address}/{options.get('dbname', '')}"
         # One for each process, since a forked child must not speak on its parent's sockets.
         self._pools: dict[int, _Pool] = {}
-        self._turns: WeakValueDictionary[tuple[int, bytes], threading.Lock] = WeakValueDictionary()
+        self._turns: WeakValueDictionary[tuple[int, bytes], threading.Semaphore] = WeakValueDictionary()
         self._closed = False
         try:
             self._migrate()
@@ -261,7 +272,7 @@ class Postgres:
             ) from None
 
     def _begin(
-        self, pool: _Pool, isolation: str, lock: bytes | None, deadline: float, *, may_retry: bool = True
+        self, pool: _Pool, isolation: str, locking: str, deadline: float, *, may_retry: bool = True
     ) -> _Connection:
         connection = self._borrow(pool, deadline)
         left, answer_seconds = _left_until(deadline), deadlines.current().answer
@@ -270,9 +281,7 @@ class Postgres:
             SET LOCAL search_path = elbowroom; SET LOCAL jit = off;
             SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0;
             SET LOCAL lock_timeout = {round(left * 1000)};
-            SET LOCAL idle_in_transaction_session_timeout = '60s';"""
-        if lock is not None:
-            statement += f"SELECT pg_advisory_xact_lock({_lock_key(lock)})"
+            SET LOCAL idle_in_transaction_session_timeout = '60s'; {locking}"""
         try:
             connection.answer_seconds = left + _REPORT_SECONDS
             connection.execute(statement.encode())
@@ -284,7 +293,7 @@ class Postgres:
                 pool.drain()  # the server has restarted or moved, so every idle connection is dead too
             if is_silent or not (was_dead and may_retry):
                 raise
-            return self._begin(pool, isolation, lock, deadline, may_retry=False)  # nothing is written yet
+            return self._begin(pool, isolation, locking, deadline, may_retry=False)  # nothing is written yet
         return connection
 
     @staticmethod
@@ -299,7 +308,7 @@ class Postgres:
         if lock is None:
             yield
             return
-        turn = self._turns.setdefault((os.getpid(), lock), threading.Lock())
+        turn = self._turns.setdefault((os.getpid(), lock), threading.Semaphore(_MOST_WRITERS))
         if not turn.acquire(timeout=_left_until(deadline)):
             raise StoreError(f"the store {self.name} is locked by another process or thread, or is silent")
         try:
@@ -308,14 +317,16 @@ class Postgres:
             turn.release()
 
     @contextmanager
-    def _transaction(self, isolation: str, *, lock: bytes | None = None) -> Iterator[_Transaction]:
+    def _transaction(
+        self, isolation: str, *, lock: bytes | None = None, only: Collection[bytes] = ()
+    ) -> Iterator[_Transaction]:
         if self._closed:
             raise StoreError(f"the store {self.name} is closed")
         deadline = time.monotonic() + deadlines.current().begin
         try:
             with self._turn(lock, deadline):
                 pool = self._pool()
-                connection = self._begin(pool, isolation, lock, deadline)
+                connection = self._begin(pool, isolation, _locking(lock, only) if lock else "", deadline)
                 try:
                     yield _Transaction(connection)
                     connection.commit()
@@ -334,8 +345,8 @@ class Postgres:
             yield db
 
     @contextmanager
-    def writing(self, tenant: bytes) -> Iterator[_Transaction]:
-        with self._transaction("READ COMMITTED", lock=b"tenant " + tenant) as db:
+    def writing(self, tenant: bytes, only: Collection[bytes] = ()) -> Iterator[_Transaction]:
+        with self._transaction("READ COMMITTED", lock=b"tenant " + tenant, only=only) as db:
             yield db
 
     def scrub(self, *, effort: Effort) -> bool:

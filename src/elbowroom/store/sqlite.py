@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
@@ -264,7 +264,7 @@ class Sqlite:
             writer.release()
 
     @contextmanager
-    def writing(self, tenant: bytes) -> Iterator[_Connection]:
+    def writing(self, tenant: bytes, only: Collection[bytes] = ()) -> Iterator[_Connection]:
         deadline = time.monotonic() + deadlines.current().begin  # for both locks together
         with self._turn() as connection:
             connection.run_when_free("BEGIN IMMEDIATE", deadline)
