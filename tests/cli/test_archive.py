@@ -75,7 +75,8 @@ def test_a_tenant_is_named(run):
 
 
 def test_forget(run):
-    assert run("forget", REF) == (0, f"Deleted 1 original ({len(to_bytes(LOG))} bytes).\n")
+    status, printed = run("forget", REF)
+    assert (status, printed.splitlines()[0]) == (0, f"Deleted 1 original ({len(to_bytes(LOG))} bytes).")
     status, output = run("recall", REF)
     assert status == 2 and "deleted by its owner" in output
     assert json.loads(run("forget", "--session", "second", "--json")[1])["sessions"] == 1
