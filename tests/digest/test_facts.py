@@ -148,12 +148,16 @@ def test_a_file_that_may_be_untouched_is_not_listed(command):
     assert "a.py" not in facts(start().run(command, ""))
 
 
-def test_a_job_is_listed_until_its_end_is_seen():
+@pytest.mark.parametrize(
+    "wrapper", ["{}", "<system-reminder>\n[SYSTEM NOTIFICATION - NOT USER INPUT]\n\n{}\n</system-reminder>"]
+)
+def test_a_job_is_listed_until_its_end_is_seen(wrapper):
     agent = start().run("npm run dev", "Command running in background with ID: b7. Output")
     agent.reply("", [("TaskStop", {"task_id": "b7"}, "Error: permission denied")])
     agent.reply("", [("Agent", {"prompt": "Look."}, "The server b7 is still running.")])
     assert "id b7" in facts(agent)
-    agent.user("<task-notification>\n<task-id>b7</task-id><status>completed</status>\n</task-notification>")
+    ended = "<task-notification>\n<task-id>b7</task-id><status>completed</status>\n</task-notification>"
+    agent.user(wrapper.format(ended))
     assert "id b7" not in facts(agent)
 
 

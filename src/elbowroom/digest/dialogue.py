@@ -2,7 +2,8 @@
 
 Nothing here judges what a text means. Texts claim room in tiers, by who wrote them and where they stand. A
 long text claims twice: early for its two ends, and later for all of it. The claims are met in order until the
-room is full, so what finds none is the oldest of the lowest tier that was reached.
+room is full, so what finds none is the oldest of the lowest tier that was reached. In the last room that is
+given out, a claim too large for it is passed over.
 """
 
 from __future__ import annotations
@@ -23,9 +24,9 @@ from elbowroom.digest.facts import checks_of
 from elbowroom.digest.index import Span
 from elbowroom.digest.pastes import with_short_pastes
 from elbowroom.digest.sightings import effects_of
-from elbowroom.digest.sizing import Measure, both_ends, longest_fitting
+from elbowroom.digest.sizing import CLOSE_ENOUGH, Measure, both_ends, longest_fitting
 from elbowroom.digest.steps import Step, TextStep, ToolStep
-from elbowroom.digest.voices import JOB_REPORT, label_of
+from elbowroom.digest.voices import ATTACHED, JOB_REPORT, label_of
 
 _PASTE_CHARS = 400, 3_000  # at least, and where there is room
 _OPENING_CHARS = 1_000
@@ -39,6 +40,7 @@ _NEWEST_NOTICES = 2
 _ENTRIES_CONSIDERED = 2_000
 _LATEST_ENTRIES = 12
 _FRAME_CHARS = 30
+_MOST_PASSED_OVER = 8
 _ASSISTANT = "assistant"
 _RELOADED = ("rules", "notice", "environment")
 _RELOADED_SKILL = "Base directory for this skill"  # as Claude Code opens one
@@ -123,7 +125,7 @@ class Dialogue:
                 self._plan = order
         elif step.speaker == "agent":
             self._add(Entry(step, Kind.JOB_REPORT if step.name == JOB_REPORT else Kind.MESSAGE, label, text))
-        elif step.speaker == "client":
+        elif step.speaker == "client" and step.name != ATTACHED:
             self._add(Entry(step, Kind.NOTICE, label, text), without_numbers)
         else:
             short, fuller = (with_short_pastes(text, chars, self.pastes.append) for chars in _PASTE_CHARS)
@@ -160,7 +162,7 @@ class Dialogue:
         elif action.kind in ("run", "other", "web"):
             output = one_line(output_of(step.result.text), _OUTPUT_CHARS)
             if message := _recorded_message(action.command):
-                line = f"{line.partition(' -')[0]} ⇒ {one_line(output, 160)}"
+                line = f"{line.partition(' -')[0]} ⇒ {one_line(output, 160)}".removesuffix(" ⇒ ")
                 self._add(Entry(step, Kind.RECORD, _ASSISTANT, line, f"{line}\n{message}"))
             else:
                 changes = any(effects_of(step)) or _CHANGES_REPOSITORY.search(action.command)
@@ -269,11 +271,24 @@ class Dialogue:
             *self._ends(self._before(cut, Kind.NOTICE), 300),
             *self._whole(self._before(cut, Kind.CHANGE, Kind.LOOK)),
             *self._whole(reports),
+            *self._growing([], self._before(cut, Kind.PROSE, Kind.MESSAGE)[:_NEWEST_REPORTS] + reports[:1]),
         ]
 
     def choose(self, given: Chosen, claims: Iterable[Claim], allowance: int, measure: Measure) -> Chosen:
         """`given`, and as many of the claims as `render` can show with it in the allowance."""
         return self._longest(given, claims, allowance, lambda chosen: measure(self.render(chosen)))
+
+    def fill(self, given: Chosen, claims: Sequence[Claim], allowance: int, measure: Measure) -> Chosen:
+        """As `choose`, but a claim that is too large does not keep the room from smaller ones after it."""
+        for _ in range(_MOST_PASSED_OVER):
+            given = self.choose(given, claims, allowance, measure)
+            unmet = [
+                (more, (at, text)) for at, text in claims if (more := len(text) - len(given.get(at, ""))) > 0
+            ]
+            if not unmet or measure(self.render(given)) >= CLOSE_ENOUGH * allowance:
+                break
+            claims = [claim for more, claim in unmet if more < unmet[0][0] * 3 // 4]
+        return given
 
     @staticmethod
     def _longest(

@@ -142,7 +142,7 @@ def _fill(
     if with_files:
         sections.put("Files", working_set.render_files(state, cut, sections.room("Files"), measure))
     room = sections.room("Dialogue") - measure(gaps) - 1
-    chosen = dialogue.choose(chosen, [*dialogue.main_claims(cut), *dialogue.spare_claims(cut)], room, measure)
+    chosen = dialogue.fill(chosen, [*dialogue.main_claims(cut), *dialogue.spare_claims(cut)], room, measure)
     put_dialogue()
 
 

@@ -11,7 +11,7 @@ from elbowroom._base.references import MARK
 Measure = Callable[[str], int]
 
 _TRIES = 6
-_CLOSE_ENOUGH = 0.95
+CLOSE_ENOUGH = 0.95
 _CHARS_PER_TOKEN = 3.5
 
 
@@ -28,7 +28,7 @@ def longest_fitting(sizes: Sequence[int], size_of: Callable[[int], int], allowan
         size = size_of(count)
         if size <= allowance:
             low = count
-            if size >= _CLOSE_ENOUGH * allowance and high < len(totals):
+            if size >= CLOSE_ENOUGH * allowance and high < len(totals):
                 break
         else:
             high = count - 1

@@ -23,7 +23,7 @@ class DigestState:
         self.index = Index()
         self.earlier_notes = ""  # from a digest that a host has stored in place of its history
         self.turns: list[int] = []  # for each position, the turn that its message belongs to
-        self._reader = StepReader(typed)
+        self.reader = StepReader(typed)
 
     @property
     def read_up_to(self) -> int:
@@ -31,14 +31,14 @@ class DigestState:
 
     def read(self, message: Message, position: int, ref: str = "") -> None:
         """`ref` is that of the whole message, for the parts that have none of their own."""
-        for step in self._reader.read(message, position, ref):
+        for step in self.reader.read(message, position, ref):
             self.dialogue.see(step)
             self.facts.see(step)
             self.index.see(step)
             if isinstance(step, ToolStep):
                 follow(self.files, step)
-        self.index.see_rest(message, position, self._reader.turn, ref)
-        self.turns[position:] = [self._reader.turn]
+        self.index.see_rest(message, position, self.reader.turn, ref)
+        self.turns[position:] = [self.reader.turn]
 
     def pages(self, before: int) -> list[str]:
         """What the references of a digest lead to, besides the originals, and is not archived yet."""

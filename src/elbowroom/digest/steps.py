@@ -14,6 +14,7 @@ from elbowroom.conversation.calls import HEADING, CallLog
 from elbowroom.conversation.outcomes import Outcome, outcome_of
 from elbowroom.digest.voices import (
     MID_TURN,
+    TASK,
     Speaker,
     Voice,
     is_refusal,
@@ -73,6 +74,7 @@ class StepReader:
 
     def __init__(self, typed: Mapping[str, str] | None = None) -> None:
         self.turn = 0
+        self.is_subagent = False  # so that the opening words are another agent's
         self._typed = typed or {}
         self._calls = CallLog()
         self._replying = False
@@ -129,14 +131,12 @@ class StepReader:
                 yield Voice("order", voice.text, f"prompt of /{self._command}")
             elif voice.speaker == "user" and text in self._typed and not voice.name:
                 words = self._typed[text]
-                other = (
-                    Voice("client", voice.text)
-                    if self.turn
-                    else Voice("order", voice.text, "task from another agent")
-                )
+                other = Voice("client", voice.text) if self.turn else Voice("order", voice.text, TASK)
                 yield Voice("user", words) if words else other
-            elif not self.turn and voice.speaker == "agent":
-                yield Voice("order", voice.text, "task from another agent")
+            elif not self.turn and (
+                voice.speaker == "agent" or (self.is_subagent and voice.speaker == "user")
+            ):
+                yield Voice("order", voice.text, TASK)
             elif not self.turn and voice.speaker == "client" and voice.text.startswith("<system"):
                 yield Voice("order", voice.text, "notice")
             else:

@@ -9,13 +9,14 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple, get_args
 
 from elbowroom._base.references import HANDOFF_REF, MARK, REFERENCE, handoff_asked, is_own_tool
 from elbowroom.conversation import Call, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of
+from elbowroom.conversation.calls import HEADING
 from elbowroom.conversation.outcomes import is_stub, outcome_of, output_of
 
 Speaker = Literal[
@@ -37,8 +38,11 @@ _ROOT_ON_A_LINE = re.compile(rf"^(?:[\w :]{{0,80}}: )?{_ROOT.pattern}", re.MULTI
 
 MID_TURN = "in mid-turn"
 JOB_REPORT = "report of a job"
+ATTACHED = "file that the user attached"
+TASK = "task from another agent"
 _SUMMARY = "summary of earlier turns, by a model"
 _AGENT_MESSAGE = "message"
+_FORK = "<fork-boilerplate>"
 _MOST_TAGS = 50
 
 
@@ -56,10 +60,18 @@ _TAGS: dict[str, tuple[Speaker, str]] = {
     "subagent_notification": ("agent", JOB_REPORT),
     "teammate-message": ("agent", _AGENT_MESSAGE),
     "cross-session-message": ("agent", _AGENT_MESSAGE),
+    "agent-message": ("agent", _AGENT_MESSAGE),
+    "agent_message_board_notification": ("agent", _AGENT_MESSAGE),
+    "codex_delegation": ("agent", _AGENT_MESSAGE),
+    "codex_internal_context": ("order", "environment"),
+    "goal_context": ("order", "environment"),
+    "session_context": ("order", "environment"),
+    "state_snapshot": ("order", _SUMMARY),
     "bash-input": ("user", "running a command"),
 }
 _NOTICE_TAGS = (
     r"system[-_]reminder|environment_details|turn_aborted|user_shell_command|user-prompt-submit-hook"
+    r"|hook_prompt|memory-context|recommended_plugins|user_action|file(?= name=)|channel(?= source=)"
     r"|ide_\w{1,30}|(?:local-command|bash)-(?:caveat|stdout|stderr)"
 )
 _TAG = re.compile(rf"\s*<({'|'.join(_TAGS)}|{_NOTICE_TAGS})[ >]")
@@ -71,24 +83,31 @@ _OPENINGS: tuple[tuple[str, Speaker, str], ...] = (
     ("This session is being continued from a previous conversation", "order", _SUMMARY),
     ("Another language model started to solve this problem", "order", _SUMMARY),
     ("The conversation history before this point was compacted", "order", _SUMMARY),
-    ("Here is a summary of the conversation to date", "order", _SUMMARY),
+    ("Here is a summary of the conversation to date:", "order", _SUMMARY),
     ("[CONTEXT COMPACTION", "order", _SUMMARY),
     ("[CONTEXT SUMMARY]", "order", _SUMMARY),
-    ("Message Type: NEW_TASK", "order", "task from another agent"),
-    ("Message Type: ", "agent", _AGENT_MESSAGE),
-    ("Another Claude session sent a message", "agent", _AGENT_MESSAGE),
-    ("The coordinator sent a message", "agent", _AGENT_MESSAGE),
+    ("Message Type: NEW_TASK", "order", TASK),
+    (_FORK, "order", TASK),
+    ("[Subagent Context]", "order", TASK),
+    ("[Continuing toward ", "order", "environment"),
+    ("[ASYNC DELEGATION ", "agent", JOB_REPORT),
+    ("[System: ", "client", ""),
+    ("[System note: ", "client", ""),
+    ("[Note: model was just switched", "client", ""),
     ("[Inter-session message]", "agent", _AGENT_MESSAGE),
     ("The following is a summary of a branch", "order", _SUMMARY),
     ("[IMPORTANT: Background process ", "agent", JOB_REPORT),
     ("[Your active task list was preserved", "client", ""),
     ("Called the Read tool with the following input", "client", ""),
     ("[Request interrupted by user", "client", ""),
-    ("Stop hook feedback:", "client", ""),
+)
+_FROM_AN_AGENT = re.compile(
+    r"Message Type: [A-Z_]+\b|(?:Another Claude session|The coordinator) sent a message(?::| while )"
 )
 # Where the user's own words follow a host's in one text.
 _USER_GOES_ON = re.compile(
-    r"\A\[Request interrupted by user[^\]\n]*\]|^--- END OF CONTEXT SUMMARY[^\n]*"
+    r"\A\[Request interrupted by user[^\]\n]*\]|\A\[(?:System note|Note): [^\n]*\]$"
+    r"|^--- END OF CONTEXT SUMMARY[^\n]*"
     r"|^The user has provided the following instruction alongside the skill invocation:",
     re.MULTILINE,
 )
@@ -112,24 +131,34 @@ _SLASH_COMMAND = re.compile(
     r"\s*(<command-message>.*?)?<command-name>/?([^<]*)</command-name>(?:.*?<command-args>(.*)</command-args>)?",
     re.DOTALL,
 )
-_PI_COMMAND = re.compile(r"Ran `[^\n]*`\n(?:```|\(no output\))")
+_PRINTED = re.compile(r"Ran `[^\n]*`\n(?:```|\(no output\))|[A-Z]\w{1,30} hook feedback:")
 _BLOCK = re.compile(r"^(`{3,})([^`\n]*)\n(.*?)\n\1$", re.DOTALL | re.MULTILINE)
 
 _STEER = re.compile(
     r"\n\n\[OUT-OF-BAND USER MESSAGE[^\n]*\]\n(.*?)\n\[/OUT-OF-BAND USER MESSAGE\]", re.DOTALL
 )
 _STEER_END = "[/OUT-OF-BAND USER MESSAGE]"
-_REFUSALS = ("The user doesn't want to proceed with this tool use", "The user rejected permission to use")
+_REFUSALS = (
+    "The user doesn't want to proceed with this tool use",
+    "The user rejected permission to use",
+    "Permission for this tool use was denied",
+    "The user denied this operation",
+)
 _NO_ANSWER = re.compile(
-    r"request_user_input (?:is|was) |.{0,300}The user did not provide a response", re.DOTALL
+    r'request_user_input (?:is|was) |\{"error": ?"'
+    r"|.{0,1000}(?:[Tt]he user (?:did not provide a response|dismissed this)|\[user did not respond)",
+    re.DOTALL,
 )
 _REASON = re.compile(
-    r"(?:the user said:\n|following feedback: )(.+?)(?:\n\nNote: The user's next message|\Z)", re.DOTALL
+    r"(?:[Tt]he user said:\n|following feedback: |<feedback>)"
+    r"(.+?)(?:\n\nNote: The user's next message|</feedback>|\Z)",
+    re.DOTALL,
 )
 _QUESTION_TOOL = re.compile(
-    r"ask(?:the)?(?:user|human|followup)(?:question)?s?|request(?:user|human)input|clarify|question|human"
+    r"(?:ask|request)(?:the|for)?(?:user|human|followup|clarification|question)(?:question|input)?s?"
+    r"|(?:get)?(?:user|human)(?:input|assistance)|clarify|question(?:naire)?|human"
 )
-_SKILL_TOOL = re.compile(r"(?:load|use|activate)?skill(?:view)?")
+_SKILL_TOOL = re.compile(r"(?:load|use|read|activate)?skill(?:view)?")
 _AGENT_TOOL = re.compile(r"agent|task|waitagent|delegatetask")
 _HANDOFF_IN_SCRIPT = re.compile(rf"tools\.\w*elbowroom\w*recall\([^)]{{0,40}}{HANDOFF_REF}")
 _LAUNCHED = ("Launching skill:", "Async agent launched")
@@ -175,6 +204,13 @@ def typed_text(message: Message) -> str:
 def is_typed_meanwhile(message: Message) -> bool:
     """Whether a system message only relays what the user typed during a tool round."""
     return message.role == "system" and _TYPED_MEANWHILE.match(message.text) is not None
+
+
+def opens_with_a_task(system_prompt: str, messages: Sequence[Message]) -> bool:
+    """Whether Claude Code marks this as a subagent's request. A fork begins with its parent's history."""
+    return "cc_is_subagent=true" in system_prompt.partition("\n")[0] and not any(
+        _FORK in message.text for message in messages if message.role == "user"
+    )
 
 
 def opens_command(text: str) -> str:
@@ -224,7 +260,11 @@ def _untagged(text: str) -> Voice:
         # A command that the client handles by itself, such as /copy, asks nothing of the model.
         is_prompt, arguments = command[1], (command[3] or "").strip()
         return Voice("user", f"/{command[2]} {arguments}".strip() if is_prompt or arguments else "")
-    return Voice("client" if _PI_COMMAND.match(text) or _OPENCODE_FILE.match(text) else "user", text)
+    if _FROM_AN_AGENT.match(text):
+        return Voice("agent", text, _AGENT_MESSAGE)
+    if _OPENCODE_FILE.match(text):
+        return Voice("client", text, ATTACHED)
+    return Voice("client" if _PRINTED.match(text) else "user", text)
 
 
 def _end_of_notice(text: str, start: int, tag: str) -> int:
@@ -267,10 +307,16 @@ def _notice(tag: str, text: str) -> Voice:
     if tag in _TAGS:
         speaker, name = _TAGS[tag]
         return Voice(speaker, text, name)
+    if tag == "file":
+        return Voice("client", text, ATTACHED)
+    if tag == "channel":  # a chat with the user, or any other source of events
+        return Voice("unsure", text, "through a channel")
     if typed := _TYPED_MEANWHILE.match(text):
         words = text[typed.end() :].removesuffix("</system-reminder>")
         return Voice("user", _CLIENTS_AFTERWORD.sub("", words).strip(), MID_TURN)
     inside = text.partition(">")[2].lstrip()
+    if inside.startswith("[SYSTEM NOTIFICATION") and (wrapped := _TAG_ON_A_LINE.search(inside)):
+        inside = inside[wrapped.start() :]
     if inside.startswith(("<", "Another Claude session", "The coordinator sent")):
         inner = _notices_from(inside, 0)[0] or [_untagged(inside)]
         if inner[0].speaker == "agent":
@@ -339,6 +385,8 @@ def voices_in_result(call: Call, result: Result) -> Iterator[Voice]:
     text, after = _without_notices_at_end(text)
     steers = list(_STEER.finditer(text, 0, text.rfind(_STEER_END) + len(_STEER_END)))
     text = text[: steers[0].start()] if steers else text
+    if heading := HEADING.match(text):
+        text = text[heading.end() :]
 
     if text.startswith(_REFUSALS):
         # Without the mark of a failure, which the Chat format lacks, a file could have said this.
@@ -353,9 +401,11 @@ def voices_in_result(call: Call, result: Result) -> Iterator[Voice]:
         yield Voice(
             "order", re.sub(r"\A[^\n]{0,30}:\n", "", str(plan)).strip(), "plan that the user approved"
         )
+    elif name == "attemptcompletion" and (reason := _REASON.search(text)):
+        yield Voice(user, reason[1].strip(), "answering")
     elif _SKILL_TOOL.fullmatch(name):
         yield Voice("order", text, f"skill: {' '.join(map(str, arguments.values()))}")
-    elif action.kind == "read" and "".join(action.paths[:1]).endswith("/SKILL.md"):
+    elif action.kind == "read" and "".join(action.paths[:1]).endswith(("/SKILL.md", "\\SKILL.md")):
         if not outcome_of(action, result).failed:
             name = f"skill: {action.paths[0]}" if action.is_whole else f"skill, from {action.paths[0]}"
             yield Voice("order", output_of(text), name)
@@ -390,7 +440,7 @@ def _answers(call: Call, arguments: dict[str, Any], text: str, user: Speaker) ->
     asked = arguments.get("questions")
     questions = [one for one in asked if isinstance(one, dict)] if isinstance(asked, list) else [arguments]
     answers = [_answer_to(question, questions, text) for question in questions]
-    if not answers or not all(answers):
+    if not any(answers):
         yield Voice("assistant", call.text, "asking")
         yield Voice(user, text, "answering, as the client reported it")
         return
@@ -402,7 +452,8 @@ def _answers(call: Call, arguments: dict[str, Any], text: str, user: Speaker) ->
                 option = ": ".join(str(option[key]) for key in ("label", "description") if key in option)
             lines.append(f"- {option}")
         yield Voice("assistant", "\n".join(lines), "asking")
-        yield Voice(user, answer, "answering")
+        if answer:
+            yield Voice(user, answer, "answering")
 
 
 def _answer_to(question: dict[str, Any], questions: list[dict[str, Any]], text: str) -> str:

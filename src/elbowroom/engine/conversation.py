@@ -14,7 +14,7 @@ from elbowroom.conversation import Json, Message, Text
 from elbowroom.digest import planner
 from elbowroom.digest.notes import notes_in
 from elbowroom.digest.state import DigestState
-from elbowroom.digest.voices import stored_digest
+from elbowroom.digest.voices import opens_with_a_task, stored_digest
 from elbowroom.engine.history import FixedPart, History, TokenCounter
 from elbowroom.engine.journal import Previous
 from elbowroom.engine.view import View
@@ -99,6 +99,8 @@ class Conversation:
     def digest_state(self) -> DigestState:
         """Messages are read into it only once a fold or a reminder needs them."""
         history, opened = self.history, set[str]()
+        if not self._state.read_up_to:
+            self._state.reader.is_subagent = opens_with_a_task(self.fixed.prompt, history.messages)
         for position in range(self._state.read_up_to, len(history)):
             chain = history.items[position].chain
             for ref, message in self._unfolded(chain, history.messages[position], opened):

@@ -102,7 +102,7 @@ class FixedPart:
     def __init__(self, codec: Codec, counter: TokenCounter) -> None:
         self._codec = codec
         self._counter = counter
-        self._prompt = ""
+        self.prompt = ""
         self._raws: list[Json] = []
         self._tools: list[Any] = []
         self.messages: list[Message] = []
@@ -137,11 +137,11 @@ class FixedPart:
                 break
             raws.append(copy)
             messages.append(message)
-        self.changed = (prompt, messages) != (self._prompt, self.messages)
+        self.changed = (prompt, messages) != (self.prompt, self.messages)
         if self.changed:
             weighed = [*messages, Message("system", (Text(prompt),))] if prompt else messages
             self.system_tokens = sum(sum(self._counter.weigh(message).values()) for message in weighed)
-        self._prompt, self._raws, self.messages = prompt, raws, messages
+        self.prompt, self._raws, self.messages = prompt, raws, messages
 
         tools = expect(request.get("tools") or request.get("functions") or [], list, "tools")
         tools = [*tools, *_reply_schemas(request)]
