@@ -1,5 +1,6 @@
 """A cut falls between records, and what it says of the rest is true."""
 
+import json
 import random
 import re
 
@@ -17,6 +18,9 @@ LAYOUTS = {
     + QUOTED.replace("1", "   1")
     + "b.h:1:1: note: here\n",
     "tsc": "{file}:{line}:9 - error {rule}: {said}\n\n7 " + "total(order); " * 30 + "\n  ~~~~~\n\n",
+    "flake8": '{file}:{line}:9: {rule} {said}\n"""A module.\n\n'
+    + "It has a long docstring.\n" * 14
+    + "    ^\n",
     "shellcheck": "In {file} line {line}:\n"
     + "cp $a $b; " * 40
     + "\n   ^-- SC{line} (info): {rule} {said}\n\n\n",
@@ -51,6 +55,28 @@ def test_every_finding_keeps_its_place_and_rule(layout, cap):
         assert re.search(rf"{one['file']}\W+(line )?{one['line']}", short) and one["said"] in short
 
 
+def test_quoted_source_is_never_shown_without_its_finding():
+    text = "".join(LAYOUTS["flake8"].format(**one) for one in findings(200, 200))
+    rows = check_promises(text, command="flake8", failed=True, max_chars=9_500).text.split("\n")
+    assert all(rows[at - 1].startswith("src/") for at, row in enumerate(rows) if row == '"""A module.')
+
+
+def test_every_record_of_json_is_shown_briefly_before_any_in_full():
+    records = [
+        {
+            "code": one["rule"],
+            "place": {"file": one["file"], "row": one["line"]},
+            "url": f"https://linter.example/rules/{word(n)}/{'about-' * 20}",
+            "edits": [{"content": f"{word(n + at)} = compute(order)" * 3} for at in range(4)],
+        }
+        for n, one in enumerate(findings(90, 90))
+    ]
+    records[70]["edits"][2] = {"error": "cannot apply: permission denied"}
+    short = check_promises(json.dumps(records, indent=2), max_chars=9_500).text
+    assert "[every record, without url, edits]" in short and "permission denied" in short
+    assert all(f"{one['code']},{one['place']['file']},{one['place']['row']}" in short for one in records)
+
+
 def test_findings_with_one_message_are_listed_by_place():
     found = [one | {"rule": "R100"} for one in findings(900, 3)]
     text = "".join("{file}:{line}:9: error: {said} [{rule}]\n".format(**one) for one in found)
@@ -69,7 +95,7 @@ def test_hundreds_of_different_findings_keep_their_places_under_their_rules():
     text = "".join("{file}:{line}:9: error: {said} [{rule}]\n".format(**one) for one in found)
     short = check_promises(text, command="mypy", failed=True, max_chars=9_500).text
     shown = re.findall(r"^(src\S+?):(\d+):9: .*\[(R\d+)\]$", short, re.MULTILINE)
-    for rule, places in re.findall(r"with (R\d+) are not shown, at (.*)\]", short):
+    for rule, places in re.findall(r"more with (R\d+) at (.*)\]", short):
         files = (part.split(":") for part in places.split("; "))
         shown += [(file, line, rule) for file, rest in files for line in rest.split()]
     assert sorted(shown) == sorted((one["file"], str(one["line"]), one["rule"]) for one in found)
@@ -83,7 +109,7 @@ def test_findings_that_find_no_room_are_counted_and_a_rare_rule_is_shown():
     hidden = int(
         re.search(r"\[([\d,]+) (?:other )?findings are not shown, among them R10", short)[1].replace(",", "")
     )
-    hidden += sum(map(int, re.findall(r"\[(\d+) with R", short)))
+    hidden += sum(map(int, re.findall(r"\[(\d+) more with R", short)))
     assert "F821" in short and hidden + len(shown_lines(short, text)) == 3_000
 
 

@@ -24,6 +24,7 @@ from typing import Any, NamedTuple
 from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt, Scores, around, counted_gap, merge, raise_to, with_descendants
 from elbowroom.compress.job import Draft, Job, weight
+from elbowroom.compress.json_briefs import briefer_forms
 from elbowroom.compress.outliers import Column, outliers, summary
 from elbowroom.compress.relevance import relevance
 from elbowroom.compress.signals import reports_trouble
@@ -93,7 +94,8 @@ class Table:
             values = [record.get(key, "") for record in self.records]
             self.columns.append((key, values))
             [(commonest, count)] = Counter(values).most_common(1)
-            if (total - count) * (len(key) + 3) >= count * (len(commonest) + 2):
+            is_minority = 2 * count < total  # a reader would not expect that to go without saying
+            if is_minority or (total - count) * (len(key) + 3) >= count * (len(commonest) + 2):
                 self.positional.append(key)
             elif commonest:
                 self.usual[key] = commonest
@@ -225,6 +227,8 @@ _SPACE = pattern(r"\s*")
 _FRAME_CHARS = 2_000
 _RECORDS_COMPLETED = 6
 _RECORD_LINES = 40
+_SHARE_FOR_BRIEFS = 0.7
+_LEAST_BRIEF_WEIGHT = 20
 _LEVEL_KEYS = frozenset(["level", "lvl", "severity", "levelname", "log.level", "@level", "s"])
 _TIME_KEYS = frozenset(["time", "ts", "t", "timestamp", "@timestamp", "asctime", "datetime"])
 
@@ -357,7 +361,7 @@ def _excerpt(layout: Layout, job: Job) -> tuple[str, int]:
     excerpt = Excerpt(lines, job, layout.parents, line_chars=1_500, gap=counted_gap)
     excerpt.overheads = {line: legend[0] for line, legend in legends.items() if legend}
     largest = max(tables, key=lambda table: len(table.lines), default=None)
-    closing = summary(largest.columns, job.room // 6) if largest else []
+    closing = summary(largest.columns, job.room // 6, largest.name) if largest else []
     excerpt.spent = sum(map(weight, closing))
     excerpt.take(scores, min(1.8 * job.room, job.ceiling), least=1.05)
     excerpt.fill(scores, matches)
@@ -368,16 +372,22 @@ def _excerpt(layout: Layout, job: Job) -> tuple[str, int]:
     return "\n".join([*shown, *body, *closing]), len(excerpt.kept)
 
 
+def _every_record_briefly(document: Document, job: Job) -> str:
+    """For a document that a cap keeps from being complete. Empty if even this does not fit."""
+    room = _SHARE_FOR_BRIEFS * job.ceiling
+    if job.max_chars is not None and not job.asked:
+        for form, left_out in briefer_forms(document.value, int(room) // _LEAST_BRIEF_WEIGHT):
+            if weight(body := f"[every record, without {left_out}]\n{complete(Layout(form))}") <= room:
+                return f"{body}\n[some entries with all of their keys]\n"
+    return ""
+
+
 def compress(document: Document, layout: Layout, job: Job) -> Draft:
-    body = complete(layout)
-    extent = "JSON with nothing left out; # lines give the records' keys"
+    body, extent = complete(layout), "JSON with nothing left out"
     if not (is_complete := job.fits_complete(body)):
-        body, shown = _excerpt(layout, job)
-        extent = f"JSON, {shown:,} of {len(layout.lines):,} entries shown; # lines give the records' keys"
-    return Draft(
-        KIND,
-        f"{document.before}{body}\n{document.after}".rstrip("\n"),
-        extent,
-        "path",
-        is_complete=is_complete,
-    )
+        briefs = _every_record_briefly(document, job)
+        body, shown = _excerpt(layout, job._replace(ceiling=job.ceiling - weight(briefs) + 1))
+        body, extent = briefs + body, f"JSON, {shown:,} of {len(layout.lines):,} entries shown"
+        extent += " in full" if briefs else ""
+    body = f"{document.before}{body}\n{document.after}".rstrip("\n")
+    return Draft(KIND, body, f"{extent}; # lines give the records' keys", "path", is_complete=is_complete)

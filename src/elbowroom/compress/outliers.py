@@ -107,7 +107,7 @@ def _rare_forms(values: Sequence[str], scores: Scores) -> None:
         _rare(forms, counts, False, scores)
 
 
-def summary(columns: Sequence[Column], limit: int) -> list[str]:
+def summary(columns: Sequence[Column], limit: int, title: str = "") -> list[str]:
     """Lines of counts and ranges over all rows, shown or not, within `limit` characters."""
     if not columns or len(columns[0][1]) < 20:
         return []
@@ -126,4 +126,5 @@ def summary(columns: Sequence[Column], limit: int) -> list[str]:
         if len(part) <= limit:
             parts.append(part)
             limit -= len(part) + 2
-    return [f"[over all {len(columns[0][1]):,} rows: {'; '.join(parts)}]"] if parts else []
+    rows = f"rows of {title[:80]}" if title else "rows"
+    return [f"[over all {len(columns[0][1]):,} {rows}: {'; '.join(parts)}]"] if parts else []

@@ -46,6 +46,7 @@ _PYTHON_PLACE = pattern(r'\S+\.py:\d+:|  File "')
 _FINAL_LINES = 24
 _DETAIL_LINES = 20
 _CAPTURED_LINES = 10
+_QUOTED_LINES = 40
 
 _FINDING = pattern(
     r"\s*+(?:\[[A-Z]+\] )?(?P<file>(?:[A-Za-z]:(?=\\))?[^\s:(.]*+\.[^\s:(]++(?<=[A-Za-z+]))"
@@ -161,9 +162,20 @@ def details(lines: Sequence[str], failure: Failure) -> list[int]:
     return sorted({*failure.brief, *chosen, *captured[:1], *captured[-_CAPTURED_LINES:]} & {*failure.lines})
 
 
+def _underlined_end(lines: Sequence[str], start: int) -> int:
+    """Quoted source may span many lines, of any indentation. A mark under the column closes it."""
+    for index in range(start + 1, min(start + _QUOTED_LINES, len(lines))):
+        if _FINDING.match(lines[index], 0, _LONGEST_READ) or _FAILURE.match(lines[index], 0, _LONGEST_READ):
+            break
+        if lines[index].strip() == "^":
+            is_last = index + 1 == len(lines) or _FINDING.match(lines[index + 1], 0, _LONGEST_READ)
+            return index + 1 if is_last else start + 1
+    return start + 1
+
+
 def _remarks_end(lines: Sequence[str], start: int) -> int:
     """A remark goes on through its notes and the source that it quotes."""
-    end = start + 1
+    end = _underlined_end(lines, start)
     while end < len(lines):
         line = lines[end]
         if found := _FINDING.match(line, 0, _LONGEST_READ):

@@ -88,7 +88,7 @@ class Report:
                 self._briefly(finding, job.ceiling)
             return
         if not job.asked:
-            self._pay_for_places(excerpt.spent + _SHARE_FOR_PLACES * (most - excerpt.spent))
+            self._pay_for_places(most - excerpt.spent)
         groups = list(self._by_message.values())
         errors = [group for group in groups if _ERROR.match(group[0].message)]
         others = [group for group in groups if not _ERROR.match(group[0].message)]
@@ -97,21 +97,27 @@ class Report:
             others, min(excerpt.spent + job.room / 2, most) if self._has_background() else most
         )
 
-    def _pay_for_places(self, room: float) -> None:
+    def _pay_for_places(self, left: float) -> None:
         """With too many findings for a line each, a rule's findings can still all have their places.
 
         With few distinct messages, the places are listed by message instead, which says more.
         """
         messages = sum(len(message) + _BRIEF_OVERHEAD for message in self._by_message)
-        if messages <= (room - self._excerpt.spent) / 2 or self._has_background():
+        if messages <= left / 4 or self._has_background():
             return
         by_rule: dict[str, list[Finding]] = defaultdict(list)
         for message, group in self._by_message.items():
             if group[0].file and (rule := _rule(message)):
                 by_rule[rule] += group
-        for rule, group in sorted(by_rule.items(), key=lambda pair: len(pair[1])):
+        groups = sorted(by_rule.items(), key=lambda pair: len(pair[1]))
+        start = self._excerpt.spent
+        for _, group in reversed(groups):  # a rule's code says little without one of its messages
             group.sort(key=lambda finding: finding.lines.start)
-            if len(group) > 1 and self._excerpt.pay(weight(_places(group, rough=True)) + 40, room):
+            self._briefly(group[0], start + 0.6 * left)
+        room = min(self._excerpt.spent + _SHARE_FOR_PLACES * left, start + left)
+        for rule, group in groups:
+            cost = weight(_places(group[1:], rough=True)) + 30
+            if len(group) > 1 and self._is_shown(group[0]) and self._excerpt.pay(cost, room):
                 self._by_rule[rule] = group
 
     def _has_background(self) -> bool:
@@ -176,7 +182,7 @@ class Report:
                 listed.add(group[0].message)
         for rule, group in self._by_rule.items():
             if hidden := [finding for finding in group if not self._is_shown(finding)]:
-                rows.append(f"[{len(hidden):,} with {rule} are not shown, at {_places(hidden, rough=True)}]")
+                rows.append(f"[{len(hidden):,} more with {rule} at {_places(hidden, rough=True)}]")
             listed.update(finding.message for finding in group)
         rules: Counter[str] = Counter()
         for message, group in self._by_message.items():
