@@ -211,6 +211,7 @@ class ModelTable:
     def __init__(self, overrides: Mapping[str, Mapping[str, Any]] | None = None) -> None:
         self.overrides = {name.strip().lower(): entry for name, entry in (overrides or {}).items()}
         self.default_window = lru_cache(maxsize=1024)(self._default_window)
+        self.compacts_at: int | None = None  # where the user has set their host to compact
 
     def describe(self, entries: Mapping[str, Mapping[str, Any]]) -> None:
         """Add overrides, under names in lower case."""
@@ -315,4 +316,5 @@ def budget_for(request: Mapping[str, Any], models: ModelTable) -> int:
     """The default budget."""
     name = str(request.get("model") or "")
     whole = budget_for_window(models.window(name) or _UNKNOWN_WINDOW, reply_limit(request))
-    return min(whole, budget_for_window(models.default_window(name)))
+    window = models.default_window(name)
+    return min(whole, budget_for_window(min(window, models.compacts_at or window)))

@@ -119,3 +119,29 @@ def test_the_strongest_setting_decides_on_another_cloud(tmp_path, monkeypatch, c
         agent_for(["claude"], {}).upstreams(ONE)
     write(tmp_path / ".claude/settings.local.json", json.dumps({"env": {name: "0"}}))
     assert agent_for(["claude"], {name: "1"}).upstreams(ONE) == {"/anthropic": ONE}
+
+
+@pytest.mark.parametrize(
+    ("command", "settings", "variables", "point"),
+    [
+        ("claude", {}, {}, None),
+        ("claude", {"autoCompactWindow": 200_000}, {}, 167_000),
+        ("claude", {"autoCompactWindow": 200_000, "autoCompactEnabled": False}, {}, None),
+        ("claude --autocompact 150k", {"autoCompactWindow": 200_000}, {}, 117_000),
+        ("claude --autocompact auto", {}, {}, None),
+        (
+            "claude --model sonnet",
+            {"modelSettings": {"claude-sonnet-5-6": {"autoCompactWindow": 120_000}}},
+            {},
+            87_000,
+        ),
+        ("claude", {}, {"CLAUDE_CODE_AUTO_COMPACT_WINDOW": "133000"}, 100_000),
+        ("claude", {"env": {"CLAUDE_AUTOCOMPACT_PCT_OVERRIDE": "10"}}, {}, 98_000),
+        ("codex", {}, {}, None),
+        ("codex -c model_auto_compact_token_limit=64000", {}, {}, 64_000),
+        ("codex -c model_context_window=100000", {}, {}, 90_000),
+    ],
+)
+def test_where_the_user_has_told_an_agent_to_compact(project, command, settings, variables, point):
+    write(project / ".claude/settings.json", json.dumps(settings))
+    assert agent_for(command.split(), variables).compacts_at() == point

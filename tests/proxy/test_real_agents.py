@@ -139,6 +139,20 @@ def test_with_the_hooks_an_output_is_compressed_once_and_the_client_recalls_it(b
     assert (provider.rejections, provider.breaks) == ([], [])
 
 
+@pytest.mark.parametrize(
+    ("kind", "setting"),
+    [(ClaudeCode, ["--autocompact", "100k"]), (Codex, ["-c", "model_auto_compact_token_limit=40000"])],
+)
+def test_the_default_budget_folds_before_a_compaction_that_the_user_has_set(box, provider, kind, setting):
+    agent = kind(box, files(COUNT, 160))
+    errand = provider.model = Errand(agent.read, COUNT)
+    answer = agent.run(provider.url, before=[*ELBOWROOM, "run", "--"], arguments=[*agent.arguments, *setting])
+    assert DETAIL in answer and errand.was_in_view is False and digest_of(provider.turns[-1])
+    assert not any(
+        "CHECKPOINT COMPACTION" in turn.text or "<summary>" in turn.text for turn in provider.turns
+    )
+
+
 def test_what_a_script_of_codex_recalls_reaches_the_model_whole(box, provider):
     agent = Codex(box, {"server.log": server_log(400)})
     variables = agent.point_at(provider.url)

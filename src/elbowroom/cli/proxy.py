@@ -183,6 +183,7 @@ def run_run(args: argparse.Namespace) -> int:
         observe=args.observe,
         project=os.path.realpath(os.getcwd()),
         needs_store=False,
+        compacts_at=agent.compacts_at(),
     )
     with Server(options) as server, tempfile.TemporaryDirectory(prefix="elbowroom-") as scratch:
         if server.store_problem:
@@ -198,9 +199,8 @@ def run_run(args: argparse.Namespace) -> int:
             variables[RUN_VARIABLE] = os.path.join(scratch, "run.json")
 
             def tell(folds: int) -> None:
-                write_private(
-                    variables[RUN_VARIABLE], json.dumps({"budget": args.budget or 0, "folds": folds})
-                )
+                run = {"budget": args.budget or 0, "compacts_at": options.compacts_at or 0, "folds": folds}
+                write_private(variables[RUN_VARIABLE], json.dumps(run))
 
             tell(0)
             server.metrics.after_fold = tell

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import subprocess
 import tomllib
 from abc import ABC, abstractmethod
@@ -14,9 +15,12 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from elbowroom._base.fields import count_at
 from elbowroom._base.home import claude_home, codex_home
-from elbowroom.configfiles.claude import is_true
+from elbowroom.configfiles.claude import Layer, Settings, is_true, read_layers
 from elbowroom.errors import BadInput
+from elbowroom.hosts.claude_code.client import chosen_compaction
+from elbowroom.models import canonical_name
 
 ANTHROPIC, OPENAI = "/anthropic", "/openai"
 
@@ -27,6 +31,7 @@ _CHATGPT_API = "https://chatgpt.com/backend-api/codex"
 # With any of these, Claude Code ignores its base URL. They follow `CLAUDE_CODE_USE_`.
 _OTHER_CLOUDS = ("BEDROCK", "MANTLE", "VERTEX", "FOUNDRY", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
 _SETTINGS_LIMIT_BYTES = 16 << 20
+_UNITS = {"": 1, "k": 1_000, "m": 1_000_000}
 
 
 class Launch(NamedTuple):
@@ -79,6 +84,10 @@ class Agent(ABC):
 
     @abstractmethod
     def launch(self, proxy: str, upstreams: Mapping[str, str], scratch: Path) -> Launch: ...
+
+    def compacts_at(self) -> int | None:
+        """The size in tokens at which the user has told the agent to compact, if they have."""
+        return None
 
 
 class Program(Agent):
@@ -153,6 +162,18 @@ class ClaudeCode(Agent):
         names = (".claude/settings.local.json", ".claude/settings.json", Path(claude_home(), "settings.json"))
         return [Path(name).resolve() for name in names]
 
+    def _last_option(self, name: str) -> str:
+        return next((value for _, value in reversed(list(_option(self._arguments, name)))), "")
+
+    def compacts_at(self) -> int | None:
+        given = Layer("local", "--settings", self._given_settings()[0])
+        settings = Settings([*read_layers(os.getcwd()).layers, given], self._environment)
+        model = self._last_option("--model") or settings.variable("ANTHROPIC_MODEL") or settings.get("model")
+        name = str(model or "default").lower()
+        name = canonical_name(name) + ("[1m]" if name.endswith("[1m]") else "")
+        option = re.fullmatch(r"(\d{1,9})([km]?)", self._last_option("--autocompact").lower())
+        return chosen_compaction(settings, name, int(option[1]) * _UNITS[option[2]] if option else 0)
+
     def _files_with_a_base_url(self) -> list[Path]:
         return [path for path in self._files() if _ANTHROPIC_VARIABLE in self._variables_in(path)]
 
@@ -199,6 +220,13 @@ class Codex(Agent):
     def _first(layers: Sequence[dict[str, Any]], *keys: str) -> str:
         values = (_table(layer, *keys[:-1]).get(keys[-1]) for layer in layers)
         return next((value for value in values if isinstance(value, str) and value), "")
+
+    def compacts_at(self) -> int | None:
+        def setting(key: str) -> int:
+            return next(filter(None, (count_at(layer, key) for layer in self._layers())), 0)
+
+        points = setting("model_auto_compact_token_limit"), setting("model_context_window") * 9 // 10
+        return min(filter(None, points), default=None)
 
     def _base_url_key(self) -> tuple[str, ...]:
         provider = self._first(self._layers(), "model_provider") or "openai"

@@ -84,6 +84,7 @@ class Options:
     gateway: bool = False  # its clients are on other machines, with archives of their own
     needs_store: bool = True  # otherwise it starts even if the archive cannot be opened
     cache_bytes: int = CACHE_BYTES
+    compacts_at: int | None = None  # the client's own setting, which a default budget stays below
 
 
 def _listen(host: str, port: int) -> socket.socket:
@@ -112,6 +113,7 @@ class Server:
             cache_bytes=options.cache_bytes,
         )
         self.metrics, self.store_problem, self._models = service.metrics, "", service.models
+        service.models.compacts_at = options.compacts_at
         with ExitStack() as resources:
             resources.callback(service.close)
             self._listener = resources.enter_context(_listen(options.access.bind, options.port))

@@ -95,6 +95,9 @@ class CachedSettings:
         """0 if it is not known."""
         return int(self._remember(f"window {model}", lambda: _models().window(model) or 0)) if model else 0
 
+    def default_window(self, model: str) -> int:
+        return int(self._remember(f"default window {model}", lambda: _models().default_window(model)))
+
     def dollars(self, totals: Totals) -> float | None:
         """None while the cost is surely too small to mention, which spares a short session the price list."""
         if sum(_dollars(counts, _DEAREST) for counts in totals.values()) < self.options.cost_usd:
@@ -140,8 +143,12 @@ def own_hooks(settings: object) -> list[tuple[str, str]]:
 
 
 def _variable(name: str) -> float:
+    return _number(os.environ.get(name, ""))
+
+
+def _number(text: str) -> float:
     try:
-        value = float(os.environ.get(name, ""))
+        value = float(text)
     except ValueError:
         return 0
     return value if 0 < value < 1e9 else 0
@@ -184,6 +191,20 @@ def _chosen_window(settings: Settings, model: str) -> int:
     return 0
 
 
+def chosen_compaction(settings: Settings, model: str, option: int) -> int | None:
+    """Where the user has told the client to compact, if anywhere. `option` is its `--autocompact`."""
+    variable, percent = (
+        _number(settings.variable(name))
+        for name in ("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
+    )
+    chosen = int(variable) or option or _chosen_window(settings, model.removesuffix(_LARGE_MARK))
+    percent = percent if percent <= 100 else 0
+    if not (chosen or percent) or not _compacts_by_itself(settings):
+        return None
+    size = _LARGE_WINDOW if _LARGE_MARK in model else _models().window(model) or _LARGE_WINDOW
+    return compaction_point(size, chosen, percent, capped=False)
+
+
 def window_of(
     session: Session, tokens: int | None, cached: CachedSettings, *, behind_proxy: bool = True
 ) -> Window:
@@ -192,7 +213,9 @@ def window_of(
     if behind_proxy and (run := proxy_run()) is not None:
         from elbowroom.models import budget_for_window
 
-        budget = run.count("budget") or budget_for_window(window.size)
+        model = session.model.lower().removesuffix(_LARGE_MARK)
+        size = cached.default_window(model) if model else window.size
+        budget = run.count("budget") or budget_for_window(min(size, run.count("compacts_at") or size))
         if budget < window.limit:
             return Window(window.size, budget, is_folded=True)
     return window
