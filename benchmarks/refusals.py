@@ -1,13 +1,15 @@
 """Long conversations through the proxy, to a server whose window is far below the budget.
 
-    python -m benchmarks.refusals
+    python -m benchmarks.refusals [FILE]
 
 Each conversation meets another server's wording of "too long". The wordings are those that pi collects in
 `packages/ai/src/utils/overflow.ts` (badlogic/pi-mono, MIT). The server is a mock.
+FILE holds other wordings, one a line, with `{sent}` and `{limit}` for the numbers.
 """
 
 import logging
 import statistics
+import sys
 import tempfile
 from pathlib import Path
 
@@ -82,8 +84,10 @@ def converse(status, wording, lengths):
 
 def main():
     logging.disable(logging.WARNING)
+    lines = Path(sys.argv[1]).read_text(encoding="utf-8").splitlines() if sys.argv[1:] else []
+    wordings = {line: (400, line) for line in lines} or WORDINGS
     for name, lengths in CONVERSATIONS.items():
-        results = {server: converse(*wording, lengths) for server, wording in WORDINGS.items()}
+        results = {server: converse(*wording, lengths) for server, wording in wordings.items()}
         for server, (failed, refused, recalls) in results.items():
             print(f"  {server:26} {failed:3} failed, {refused:3} refused upstream, recall: {recalls}")
         whole = sum(not failed and recalls for failed, _, recalls in results.values())

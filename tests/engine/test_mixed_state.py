@@ -1,4 +1,4 @@
-"""Random conversations that mix every kind of state. At each request, the provider would see the same state."""
+"""Random conversations that mix many kinds of state, which the provider must see at every request."""
 
 import random
 
@@ -10,6 +10,7 @@ from tests.formats.histories import ASK, assistant, body, found, user
 from tests.proxy.errand import source
 
 BUDGET, STEPS = 12_000, 40
+COMMON = ["read", "read", "read", "say", "effort", "search", "late", "program"]
 DEFERRED = [{"name": f"tool_{n}", "description": "Does it.", "defer_loading": True} for n in range(STEPS)]
 
 
@@ -23,7 +24,7 @@ def responses_steps(chance, thinks):
     for n in range(STEPS):
         thought = [{"type": "reasoning", "id": f"rs{n}", "encrypted_content": f"e{n}"}] if thinks else []
         read = [call(f"c{n}"), output(f"c{n}", bulk(chance, n))]
-        match chance.choice(["read", "read", "read", "say", "effort", "search", "listing", "async", "late", "program", "approval"]):
+        match chance.choice([*COMMON, "listing", "async", "approval"]):
             case "say":
                 yield [*thought, {"role": "assistant", "content": "So."}, user(f"Step {n}.")]
             case "effort":
@@ -74,7 +75,7 @@ def anthropic_steps(chance, thinks):
     for n in range(STEPS):
         thought = [{"type": "thinking", "thinking": "Hm.", "signature": f"s{n}"}] if thinks else []
         asked, read = use(f"c{n}"), result(f"c{n}", bulk(chance, n))
-        match chance.choice(["read", "read", "read", "say", "effort", "search", "upload", "running", "late", "program", "server"]):
+        match chance.choice([*COMMON, "upload", "running", "server"]):
             case "say":
                 yield [assistant(*thought, "So."), user(f"Step {n}.")]
             case "effort":
