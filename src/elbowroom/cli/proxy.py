@@ -17,8 +17,8 @@ from pathlib import Path
 from elbowroom._base.home import RUN_VARIABLE, write_private
 from elbowroom.cli.children import Handler, handling_signals, shell_status
 from elbowroom.cli.common import add_store_option, positive_int, read_input, refuse_excluded_folder
-from elbowroom.engine.api import CACHE_BYTES
 from elbowroom.errors import BadInput
+from elbowroom.proxy import CACHE_BYTES
 from elbowroom.proxy.access import TOKENS_FILE_LIMIT_BYTES, Access, fingerprint, host_name, parse_tokens
 
 _EXTRA = ("aiohttp", "prometheus_client", "truststore", "uvicorn", "zstandard")

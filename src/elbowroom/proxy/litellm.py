@@ -20,9 +20,9 @@ from litellm.proxy import proxy_server
 from litellm.proxy.auth.user_api_key_auth import user_api_key_auth
 
 from elbowroom._base.faults import Guard
-from elbowroom.engine.api import CACHE_BYTES
 from elbowroom.errors import BadInput
 from elbowroom.formats import route_of
+from elbowroom.proxy import CACHE_BYTES
 from elbowroom.proxy.access import fingerprint
 from elbowroom.proxy.connection import Connection, Message, Receive, Send
 from elbowroom.proxy.in_process import Application, InProcess

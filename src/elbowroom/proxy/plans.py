@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from elbowroom.conversation import Json
 from elbowroom.formats.replies import WireFormat
-from elbowroom.formats.wire import parse_object, serialize
+from elbowroom.formats.wire import serialize
 from elbowroom.proxy.connection import decompress
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.exchange import Tap
@@ -48,7 +48,7 @@ class Planner:
         only_reads: bool,
         upstream: str = "",
     ) -> RecallLoop | Forward:
-        request = parse_object(decompress(body, headers.get("content-encoding", "")))
+        request = self.tenant.parse(decompress(body, headers.get("content-encoding", "")), codec.key, headers)
         if request is None:
             return Forward(body)
         with self.tenant.surviving("reading the request", session_of(headers, request)):

@@ -16,8 +16,8 @@ from dataclasses import dataclass
 import uvicorn
 
 from elbowroom import __version__, tokens
-from elbowroom.engine.api import CACHE_BYTES
 from elbowroom.errors import BadInput
+from elbowroom.proxy import CACHE_BYTES
 from elbowroom.proxy.access import TOKEN_HEADER, Access, split_token
 from elbowroom.proxy.connection import Connection, Message, Receive, Send
 from elbowroom.proxy.errors import Refusal

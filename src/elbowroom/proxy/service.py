@@ -12,9 +12,9 @@ from typing import Any, Literal
 
 from elbowroom._base.faults import record_fault
 from elbowroom.engine import Engine
-from elbowroom.engine.api import CACHE_BYTES
 from elbowroom.errors import StoreError
 from elbowroom.formats import codec_for, route_of
+from elbowroom.proxy import CACHE_BYTES
 from elbowroom.proxy.connection import ClientGone, Connection
 from elbowroom.proxy.errors import BadUpstream, Refusal
 from elbowroom.proxy.exchange import Exchange, relay
@@ -66,11 +66,11 @@ class Service:
         self._budget, self._project, self._shares_archive = budget, project, not gateway
         # Observing must cost nothing, so it never has a model write a summary.
         summarizer: Literal[False] | None = False if observe else None
-        tenth = cache_bytes // 10  # for each of the three small caches, which leaves the engine seven
-        self._engine = Engine(project=project, summarizer=summarizer, cache_bytes=7 * tenth)
+        eighth = cache_bytes // 8  # for each of the four small caches, which leaves the engine half
+        self._engine = Engine(project=project, summarizer=summarizer, cache_bytes=4 * eighth)
         self.models = self._engine.models  # bad settings should stop it now, and not fault every request
-        self.backlog = Backlog(partial(open_store, store), self._report_outage, tenth)
-        memory = self._memory = Memory(tenth)
+        self.backlog = Backlog(partial(open_store, store), self._report_outage, eighth)
+        memory = self._memory = Memory(eighth)
         self._planner_of = lru_cache(_TENANTS_KEPT)(self._planner)
         self._fitting = asyncio.Semaphore(FITS_AT_ONCE)
         self._calls_for_notes: set[asyncio.Task[None]] = set()  # the loop holds its tasks only weakly
@@ -78,9 +78,8 @@ class Service:
         self.metrics = Metrics()
         self.metrics.store_up.set_function(lambda: not self.backlog.is_out)
         self.metrics.backlog_bytes.set_function(lambda: self.backlog.size)
-        caches = memory.sent, memory.chains, self.backlog.seen
         self.metrics.cache_bytes.set_function(
-            lambda: self._engine.cached_bytes + sum(cache.bytes for cache in caches)
+            lambda: self._engine.cached_bytes + memory.bytes + self.backlog.seen.bytes
         )
 
         with ExitStack() as resources:

@@ -21,6 +21,7 @@ from elbowroom.formats.replies import MessageKey
 from elbowroom.proxy.chain import Chain, chain_of
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.metrics import Metrics
+from elbowroom.proxy.reading import RequestReader
 from elbowroom.store import Event, Store
 
 _CLAUDE_CODE_SESSION = "x-claude-code-session-id"
@@ -73,12 +74,20 @@ class Memory:
     def __init__(self, bytes_each: int) -> None:
         self.sent: Recent[Hashable, Sent] = Recent(bytes_each)
         self.chains: Recent[Hashable, Chain] = Recent(bytes_each)
+        self.reader = RequestReader(bytes_each)
+
+    @property
+    def bytes(self) -> int:
+        return self.sent.bytes + self.chains.bytes + self.reader.recent.bytes
 
 
 class Tenant:
     def __init__(self, store: Store, engine: Engine, metrics: Metrics, project: str, memory: Memory) -> None:
         self.store, self.engine, self.metrics, self.project = store, engine, metrics, project
         self._memory = memory
+
+    def parse(self, body: bytes, history_key: str, headers: Mapping[str, str]) -> Json | None:
+        return self._memory.reader.parse(body, history_key, (self, session_of(headers, {})))
 
     def last_sent(self, conversation: str) -> Sent | None:
         return self._memory.sent.get((self, conversation))

@@ -33,6 +33,7 @@ _TIMEOUT = aiohttp.ClientTimeout(total=None, connect=30)
 # After its last event a stream gets this long to end, so that its connection can be used again.
 _LINGER_SECONDS = 0.1
 _HEADER_LIMIT_BYTES = 1 << 16
+_ONE_WRITE_BYTES = 1 << 20  # a larger body is sent in pieces, so that other streams get their turn
 
 
 def _end_to_end(headers: Iterable[tuple[bytes, bytes]], dropped: Iterable[bytes]) -> Headers:
@@ -142,7 +143,7 @@ class Upstream:
                 client.method,
                 self._target(client.path, client.query),
                 headers=request_headers(client, same_bytes, readable, aside),
-                data=io.BytesIO(body) if body else None,
+                data=io.BytesIO(body) if len(body) > _ONE_WRITE_BYTES else body or None,
                 allow_redirects=False,
                 auto_decompress=readable,
             ) as response:
