@@ -19,6 +19,7 @@ from tests.handoff.desk import Session
 from tests.handoff.test_standing import KEY
 from tests.handoff.test_waiting import begun, notice, ref
 from tests.home import write_settings
+from tests.transcripts.other_logs import OpenCodeLog
 
 
 def hook(session, event, **fields):
@@ -106,12 +107,15 @@ def test_a_text_forgotten_by_its_reference_is_left_out(tree):
 
 
 @pytest.mark.parametrize("is_archived", [True, False])
-@pytest.mark.parametrize("way", ["tool", "paste", "hook"])
+@pytest.mark.parametrize("way", ["tool", "paste", "hook", "notice"])
 def test_a_later_session_does_not_keep_or_pass_on_the_hand_off_that_it_loaded(tree, way, is_archived):
     first = begun(tree, f"{SAID} Use {KEY}.")
     later = Session(tree, "Go on.", hours_ago=3).say()
     if way == "tool":
         later.call("mcp__elbowroom__recall", {"ref": ref(first)}, loaded(first))
+    elif way == "notice":
+        loaded(first)
+        later.row("user", f"<system-reminder>\n{notice(tree, later.id)}\n</system-reminder>")
     else:
         later.row(
             "user",
@@ -140,3 +144,14 @@ def test_nothing_is_offered_while_the_archive_cannot_say_what_was_forgotten(tree
     assert notice(tree) == ""
     with pytest.raises(BadInput, match="cannot be read"):
         loaded(session)
+
+
+def test_a_notice_in_opencode_goes_without_the_prompt_that_it_came_with(tree):
+    write_settings("[handoff]\ndays = 100_000")
+    first = begun(tree, SAID)
+    log = OpenCodeLog("abcdef0123456789", tree.folder)
+    parts = [{"text": "Now add the tax."}, {"text": notice(tree), "synthetic": True}]
+    log.message({"role": "user"}, *({"type": "text", **part} for part in parts))
+    log.reply("Shall I go ahead?")
+    assert main(["import"]) == 0 and main(["forget", "--session", first.id]) == 0
+    assert holders() == [] and "Now add the tax." in load("handoff:23456789", str(tree.folder))

@@ -14,6 +14,17 @@ SEARCH_TOOL = "elbowroom_search"
 
 # With the end of a session's id, this is the ref by which the recall tool loads that session's hand-off.
 HANDOFF_REF = "handoff:"
+_ID_CHARS = 8  # from its end, because some hosts begin an id with the time
+
+
+def handoff_ref(session: str) -> str:
+    return HANDOFF_REF + session[-_ID_CHARS:]
+
+
+def citations(text: str) -> list[str]:
+    """The references in a text, and those of hand-offs: a notice of unfinished work quotes their prompts."""
+    handoffs = re.findall(rf"(?<=ref=){HANDOFF_REF}[\w-]+", text) if HANDOFF_REF in text else []
+    return REFERENCE.findall(text) + handoffs
 
 
 def to_bytes(text: str) -> bytes:

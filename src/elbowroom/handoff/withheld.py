@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from elbowroom._base.home import default_store, store_exists
-from elbowroom._base.references import FORGOTTEN, MARK, REFERENCE, ref_of
+from elbowroom._base.references import FORGOTTEN, MARK, citations, ref_of
 from elbowroom.conversation import Call, Message, Result, Text
 from elbowroom.conversation.messages import Part
 from elbowroom.store import open_store
@@ -23,9 +23,7 @@ class Withheld(Struct, frozen=True):
         """What Elbowroom wrote, such as an earlier hand-off or a search hit, cites what it quotes."""
         if not self.refs:
             return False
-        return ref_of(text) in self.refs or (
-            MARK in text and not self.refs.isdisjoint(REFERENCE.findall(text))
-        )
+        return ref_of(text) in self.refs or (MARK in text and not self.refs.isdisjoint(citations(text)))
 
     def _part(self, part: Part, prompts: set[str]) -> Part:
         if not isinstance(part, Text | Call | Result) or not (part.text in prompts or self.covers(part.text)):
@@ -49,7 +47,7 @@ def withheld_from(sessions: Iterable[str], messages: Sequence[Message] = ()) -> 
     if not store_exists(default_store()):
         return Withheld()
     texts = (part.text for one in messages for part in one.parts if isinstance(part, Text | Result))
-    cited = {ref for text in texts if MARK in text for ref in REFERENCE.findall(text)}
+    cited = {ref for text in texts if MARK in text for ref in citations(text)}
     with closing(open_store()) as store:
         # Not every text of a forgotten session: its owner may well have begun again with the same prompt.
         refs = store.forgotten_singly() | store.forgotten(cited)

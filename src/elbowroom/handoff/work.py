@@ -11,7 +11,7 @@ from itertools import chain, islice
 
 from elbowroom._base.masking import masker_for
 from elbowroom._base.moments import local_minute
-from elbowroom._base.references import HANDOFF_REF, MARK
+from elbowroom._base.references import MARK, handoff_ref
 from elbowroom.conversation import Call, Result, Text
 from elbowroom.conversation.actions import one_line
 from elbowroom.conversation.messages import fenced
@@ -35,7 +35,6 @@ from elbowroom.transcripts.paths import is_log
 
 # Every host passes a tool's result of this size on whole. Codex cuts soonest, at 40,000 bytes.
 _HANDOFF_BYTES = 39_000
-_ID_CHARS = 8  # from its end, because some hosts begin an id with the time
 _LINE_CHARS = 300
 _LIST_LENGTHS = (40, 20, 10, 5, 2, 0)
 _STANDING_SHARE = 0.2
@@ -130,7 +129,7 @@ class Work:
     @property
     def ref(self) -> str:
         """By which the recall tool loads the hand-off."""
-        return HANDOFF_REF + self.session[-_ID_CHARS:]
+        return handoff_ref(self.session)
 
     @property
     def is_archived(self) -> bool:

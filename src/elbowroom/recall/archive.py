@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from elbowroom._base.references import MARK, REFERENCE, ref_of
+from elbowroom._base.references import MARK, citations, ref_of
 from elbowroom.conversation import Call, Json, Message, Opaque, Result, Text
 from elbowroom.conversation.actions import action_of, only_recalls
 from elbowroom.conversation.calls import CallLog
@@ -123,7 +123,7 @@ def read_history(store: Store, chain: str) -> list[tuple[str, Json]]:
 def quoted_in(document: Document) -> list[str]:
     """If Elbowroom wrote it, the references of the texts that it quotes."""
     is_written = MARK in document.text or not document.searchable
-    return REFERENCE.findall(document.text) if is_written and document.kind != "message" else []
+    return citations(document.text) if is_written and document.kind != "message" else []
 
 
 def _unquoted(texts: Sequence[Document], store: Store) -> Iterator[Document]:

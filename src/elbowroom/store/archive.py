@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar
 
 from msgspec.structs import replace
 
-from elbowroom._base.references import from_bytes, ref_of
+from elbowroom._base.references import HANDOFF_REF, from_bytes, handoff_ref, ref_of
 from elbowroom.errors import BadInput, Forgotten, StoreError, UnknownReference
 from elbowroom.store import deadlines, passages, saving
 from elbowroom.store.contract import Document, Event, Hit, Purged, Removed, Session, Source, forgettable
@@ -360,15 +360,19 @@ class Archive:
         if not dry_run:
             # Even a session that was never archived may have a log, for an import or a hand-off to read.
             for name in {*(sessions or ()), *map(from_bytes, family.values())}:
-                self.update_state(_forgotten_key(name), lambda _: b"1")
+                for cited_as in (name, handoff_ref(name)):
+                    self.update_state(_forgotten_key(cited_as), lambda _: b"1")
             removal.remove_traced(self._database, self._tenant, trace, family)
         return purged
 
     @_reports_damage
     def forgotten(self, refs: Iterable[str]) -> set[str]:
+        asked = set(refs)
+        handoffs = {ref for ref in asked if ref.startswith(HANDOFF_REF)}
         with self._database.reading() as db:
-            found = saving.look_up(db, self._tenant, None, list(set(map(ref_number, refs))))
-        return {ref_text(ref) for ref, known in found.items() if known.size is None and not known.expired}
+            found = saving.look_up(db, self._tenant, None, list(map(ref_number, asked - handoffs)))
+        texts = {ref_text(ref) for ref, known in found.items() if known.size is None and not known.expired}
+        return texts.union(filter(self.was_forgotten, handoffs))
 
     @_reports_damage
     def forgotten_singly(self) -> set[str]:

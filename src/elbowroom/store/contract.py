@@ -212,7 +212,7 @@ class Store(Protocol):
         """As `forget`, but also for all that holds a text, and however long it takes to leave no trace."""
 
     def forgotten(self, refs: Iterable[str]) -> set[str]:
-        """Those that their owner has deleted. What `gc` deleted is not among them."""
+        """Those texts and hand-offs that their owner has deleted. What `gc` deleted is not among them."""
 
     def forgotten_singly(self) -> set[str]:
         """Every text that was deleted for what it says, and not just with the rest of its session."""

@@ -16,13 +16,14 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from elbowroom._base.references import MARK, REFERENCE, from_bytes
+from elbowroom._base.references import MARK, REFERENCE, citations, from_bytes, handoff_ref
 from elbowroom.store import index, passages, quotes
 from elbowroom.store.database import HIGHEST_ID, Row, Transaction, batches, event_data, ref_text
 
 _ROUND_CHARS = 2 << 20  # of forgotten text whose prints are held in memory at once
 _EVENT_TEXTS = ("command", "query", "error")
 _SHORTEST_COPY = 20
+_NO_DOCUMENT = -1
 # By Claude Code's id of the session or of the agent. A program's own names may have slashes too.
 _PROXIED_SUBAGENT = re.compile(rb"[0-9a-f]{8}-[0-9a-f-]{27}/[^/]+|.+/a(?:\w+-)?[0-9a-f]{3,}")
 
@@ -40,6 +41,11 @@ def _ids(db: Transaction, sql: str, ids: Iterable[int]) -> set[int]:
 def refs_of(db: Transaction, documents: Iterable[int]) -> dict[str, int]:
     rows = rows_for(db, "SELECT ref, id FROM documents WHERE id IN ({})", documents)
     return {ref_text(number): document for number, document in rows}
+
+
+def _handoff_refs(db: Transaction, sessions: Iterable[int]) -> set[str]:
+    names = rows_for(db, "SELECT name FROM sessions WHERE id IN ({})", sessions)
+    return {handoff_ref(from_bytes(name)) for (name,) in names}
 
 
 def _documents_of(db: Transaction, sessions: Iterable[int]) -> set[int]:
@@ -66,7 +72,9 @@ def _all_sessions(db: Transaction, tenant: bytes) -> set[int]:
 
 def _may_cite(db: Transaction, tenant: bytes, sessions: Collection[int]) -> set[int]:
     """These sessions' documents that may hold a reference. The index knows which searchable ones do."""
-    entries = db.matching(index.scope_term(index.tenant_scope(tenant)), [["er"]], limit=HIGHEST_ID // 2)
+    entries = db.matching(
+        index.scope_term(index.tenant_scope(tenant)), [["er", "handoff"]], limit=HIGHEST_ID // 2
+    )
     found = set(map(passages.document_of, _ids(db, "SELECT passage FROM entries WHERE id IN ({})", entries)))
     sql = "SELECT document, kind, searchable FROM links WHERE session IN ({})"
     return {
@@ -132,10 +140,11 @@ class _Tracer:
     def _citing_sessions(self) -> set[int]:
         db = self._db
         known = refs_of(db, _documents_of(db, self._holders))
+        known |= dict.fromkeys(_handoff_refs(db, self._holders), _NO_DOCUMENT)
         others = _all_sessions(db, self._tenant).difference(self._leaving)
         cited, marked = {}, set()
         for document, text in passages.texts_of(db, _may_cite(db, self._tenant, others)):
-            if targets := {known[ref] for ref in REFERENCE.findall(text) if ref in known}:
+            if targets := {known[ref] for ref in citations(text) if ref in known}:
                 cited[document] = targets
                 if MARK in text:
                     marked.add(document)
@@ -211,7 +220,7 @@ class _Tracer:
         return {place for place, prints in shared.items() if not telling.isdisjoint(prints)}
 
     def _by_reference(self) -> set[Place]:
-        refs = refs_of(self._db, self._originals).keys()
+        refs = refs_of(self._db, self._originals).keys() | _handoff_refs(self._db, self._leaving)
         written = (
             (Place("documents", one), text) for one, text in passages.texts_of(self._db, self._written)
         )
@@ -220,7 +229,7 @@ class _Tracer:
             place
             for places in (written, records)
             for place, text in places
-            if not refs.isdisjoint(REFERENCE.findall(text))
+            if not refs.isdisjoint(citations(text))
         }
 
     def repeats(self) -> set[int]:
