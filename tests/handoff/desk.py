@@ -8,6 +8,8 @@ import uuid
 from datetime import UTC, datetime
 from pathlib import Path
 
+from elbowroom.handoff.work import Work
+from elbowroom.hosts.claude_code.session import Editing
 from tests.home import slug
 
 NOW = int(time.time())
@@ -86,3 +88,21 @@ class Session:
 
     def say(self, text="Done."):
         return self.row("assistant", text)
+
+    def enter_worktree(self, name):
+        """As the client does it: the log moves, and gets a row that says where to."""
+        self.tree.git("worktree", "add", f"trees/{name}")
+        side = Tree(self.tree.folder / "trees" / name)
+        side.time, self.tree = self.tree.time, side
+        path = self.path.parent.with_name(slug(side.folder)) / self.path.name
+        path.parent.mkdir()
+        self.path = self.path.rename(path)
+        row = {"type": "relocated", "relocatedCwd": str(side.folder)}
+        with path.open("a") as file:
+            print(json.dumps(row, separators=(",", ":")), file=file)
+        return side
+
+    def after_clearing(self, earlier):
+        with Editing(self.id) as state:
+            state.earlier = [str(earlier.path)]
+        return self.row("user", Work([str(earlier.path)], str(self.tree.folder)).handoff(), isMeta=True)

@@ -2,6 +2,8 @@
 
 import re
 
+import pytest
+
 from elbowroom import AskInText, Engine
 from elbowroom._base.references import REFERENCE
 from elbowroom.handoff.work import Work
@@ -129,3 +131,44 @@ def test_long_prompts_do_not_leave_the_users_questions_without_answers(tree):
         session.say(f"Answer {number}: the lease expires early.")
     text = work_of(session).handoff()
     assert all(f"Question {number}." in text and f"Answer {number}:" in text for number in range(30))
+
+
+def test_a_file_of_the_same_name_in_another_folder_is_not_called_undone(tree):
+    session = Session(tree, "Raise the rate.").call("Bash", {"command": "mkdir api; cd api"})
+    assert "where it began" not in standing(session.call("Bash", {"command": "sed -i s/1/2/ cart.py"}).say())
+
+
+def checks(session):
+    return work_of(session.say()).handoff().partition("## Checks")[2].splitlines()[2:-2]
+
+
+def test_a_check_names_the_folder_that_it_ran_in(tree):
+    session = Session(tree, "Test it.").call("Bash", {"command": "make lint"})
+    session.call("exec_command", {"cmd": "go test ./...", "workdir": str(tree.folder)})
+    session.call("exec_command", {"cmd": "npm test", "workdir": str(tree.folder / "web app")})
+    session.call("Bash", {"command": "cd api"}).call("Bash", {"command": "pytest"})
+    assert checks(session) == ["make lint", "go test ./...", "cd 'web app' && npm test", "cd api && pytest"]
+
+
+@pytest.mark.parametrize(
+    ("is_offered", "commands"),
+    [
+        (
+            True,
+            ["uv run pytest -q tests/a.py -k 'a and b'", "make -j8 test lint", "npm run build >/dev/null"],
+        ),
+        (
+            True,
+            ["source .venv/bin/activate && CI=1 python -m pytest --tb=short", "go test -race . 2>&1 | tail"],
+        ),
+        (False, ["npx jest -u", "go test ./... -update", "pytest --snapshot-update", "yarn test -u"]),
+        (False, ["cmake --install build", "docker build --push .", "gcc -o /usr/bin/x x.c", "make"]),
+        (False, ["ssh prod pytest", "kubectl exec prod -- pytest", "sudo pytest", "pytest $(rm -rf x)"]),
+        (False, ["DATABASE=prod pytest", "export DATABASE=prod; pytest", ". prod.env && pytest"]),
+        (False, ["pytest > a.txt", "pytest 2>a.txt", "pytest | tee a.txt", "pytest | sort -o a.txt"]),
+    ],
+)
+def test_only_known_programs_options_and_variables_are_called_safe(tree, is_offered, commands):
+    for command in commands:
+        session = Session(tree, "Test it.").call("Bash", {"command": command})
+        assert checks(session) == ([command] if is_offered else [])

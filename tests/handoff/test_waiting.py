@@ -6,12 +6,14 @@ import pytest
 
 from elbowroom import Engine
 from elbowroom.errors import BadInput
+from elbowroom.handoff import waiting
 from elbowroom.handoff.waiting import MOST_TOKENS, load, notice_for
 from elbowroom.handoff.work import Work
 from elbowroom.tokens import count
-from tests.handoff.desk import Session, Tree
+from tests.handoff.desk import HOUR, Session, Tree
 from tests.handoff.test_standing import KEY
 from tests.home import write_settings
+from tests.transcripts.logs import CodexLog
 from tests.transcripts.other_logs import OpenCodeLog, PiLog
 
 
@@ -122,10 +124,98 @@ def test_the_notice_is_short_in_any_script_and_holds_no_secret(tree, words):
 
 
 @pytest.mark.parametrize(("kind", "host"), [(PiLog, "pi"), (OpenCodeLog, "OpenCode")])
-def test_work_of_other_hosts_is_offered_and_loaded(tree, kind, host):
+def test_work_of_other_hosts_is_offered_and_loaded(tmp_path, kind, host):
+    tree = Tree(tmp_path)
     write_settings("[handoff]\ndays = 100_000")
     log = kind("abcdef0123456789", tree.folder)
     log.user("Add coupons.")
     log.reply("Shall I go ahead?")
     assert f'"Add coupons." ({host}, ' in notice(tree)
     assert "Shall I go ahead?" in load("handoff:23456789", str(tree.folder))
+
+
+def test_in_a_subfolder_the_new_sessions_own_log_does_not_hide_the_work_above(tree):
+    session, below = begun(tree), Tree(tree.folder / "src")
+    own = Session(below, "Go on.", hours_ago=0)
+    assert ref(session) in notice(below, own.id)
+    assert "Add coupons." in load(ref(session), str(below.folder))
+
+
+def test_with_no_repository_the_folder_above_is_another_project(tmp_path):
+    begun(Tree(tmp_path / "code"))
+    assert notice(Tree(tmp_path / "code")) and notice(Tree(tmp_path / "code/new")) == ""
+
+
+def test_a_session_that_entered_a_worktree_belongs_to_it(tree):
+    session = Session(tree, "Add coupons.")
+    side = session.enter_worktree("side")
+    session.write("cart.py", "2").say()
+    assert ref(session) in notice(side) and notice(tree) == ""
+    for folder in (side.folder, tree.folder):  # its own MCP server stays where it began
+        text = load(ref(session), str(folder))
+        assert "On branch side" in text and "cart.py: modified" in text and "where it began" not in text
+
+
+def test_a_subagent_of_codex_is_no_session(tmp_path):
+    write_settings("[handoff]\ndays = 100_000")
+    for name, source in (("parent", "cli"), ("child", {"subagent": {"thread_spawn": {}}})):
+        log = CodexLog(name, str(tmp_path), source=source)
+        log.say("user", "Look.").say("assistant", "Shall I?").save()
+    assert "handoff:parent" in notice(Tree(tmp_path)) and "child" not in notice(Tree(tmp_path))
+
+
+def test_committed_work_does_not_come_back_when_its_file_is_changed_again(tree):
+    session = begun(tree)
+    tree.time += HOUR
+    tree.write("cart.py", "touched up by hand")
+    assert ref(session) in notice(tree)
+    tree.commit("By hand")
+    tree.write("cart.py", "other work")
+    assert notice(tree) == ""
+
+
+@pytest.mark.parametrize(
+    ("stays", "do"),
+    [
+        (False, lambda s: s.call("Bash", {"command": "pytest"}, "1 failed", failed=True).say()),
+        (False, lambda s: s.say("Anything else?")),
+        (False, lambda s: s.call("Read", {"file_path": "cart.py"})),
+        (True, lambda s: s.call("TodoWrite", {"todos": [{"content": "Migrate"}]}).say()),
+    ],
+)
+def test_after_a_later_commit_the_way_a_log_ends_is_no_sign(tree, stays, do):
+    do(Session(tree, "Add coupons."))
+    assert notice(tree)
+    tree.time += HOUR
+    tree.write("tax.py", "mended")
+    tree.commit("By hand")
+    assert bool(notice(tree)) is stays
+
+
+def test_a_session_in_another_terminal_is_not_said_to_have_stopped(tree):
+    Session(tree, "Add coupons.", hours_ago=0).write("cart.py", "2")
+    assert "it may still be running" in notice(tree)
+
+
+def test_clear_and_exit_leave_the_work_on_offer(tree):
+    first = begun(tree)
+    Session(tree, "/exit", hours_ago=3).after_clearing(first)
+    assert ref(first) in notice(tree)
+
+
+def test_the_title_names_the_work(tree):
+    first = Session(tree, "<bash-input>ls</bash-input>").row("user", "/model opus, as it is better")
+    first.row("user", "Hi").row("user", "Let the importer take empty dates.").write("cart.py", "2").say()
+    assert '"Let the importer take empty dates."' in notice(tree)
+    second = Session(tree, "Go on.", hours_ago=3).after_clearing(first).say()
+    assert f'empty dates." (Claude Code, 2 hours ago; 1 file not committed) ref={ref(second)}.' in notice(
+        tree
+    ).replace("3 hours", "2 hours")
+    second.row("user", "Something else: write the manual.").say()
+    assert '"Something else: write the manual."' in notice(tree)
+
+
+def test_a_new_session_does_not_wait_for_many_large_logs(tree, monkeypatch):
+    older, newer = begun(tree), begun(tree, "Write the manual.", hours_ago=2)
+    monkeypatch.setattr(waiting, "_ENOUGH_BYTES", 1)
+    assert ref(newer) in notice(tree) and ref(older) not in notice(tree)

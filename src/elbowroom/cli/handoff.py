@@ -8,7 +8,7 @@ from elbowroom._base.home import handoff_path, write_private
 from elbowroom._base.references import HANDOFF_REF
 from elbowroom.cli.common import add_json_option, positive_int, print_json
 from elbowroom.errors import BadInput, StoreError
-from elbowroom.handoff.logs import logs_behind, sessions_in
+from elbowroom.handoff.logs import logs_behind, newest_session, sessions_named
 from elbowroom.handoff.work import Work
 from elbowroom.hosts.claude_code.session import read_session
 from elbowroom.transcripts import Transcript, find_transcripts
@@ -32,14 +32,13 @@ def _find(named: str | None) -> Transcript:
         return Transcript(named, "", 0, 0)
     wanted = named or os.environ.get("CLAUDE_CODE_SESSION_ID") or os.environ.get("CODEX_THREAD_ID")
     if not wanted:
-        if not (found := sessions_in(os.getcwd())):
+        if not (newest := newest_session(os.getcwd())):
             raise BadInput(f"no session was found for {os.getcwd()}; name one")
-        return found[0]
+        return newest
     if os.path.isfile(known := read_session(wanted).transcript):
         return Transcript(known, "", 0, 0)
     found = [transcript for transcript in find_transcripts() if transcript.id.startswith(wanted)]
-    ending = wanted.removeprefix(HANDOFF_REF)
-    found = found or [transcript for transcript in sessions_in(os.getcwd()) if transcript.id.endswith(ending)]
+    found = found or sessions_named(wanted.removeprefix(HANDOFF_REF), os.getcwd())
     if len({transcript.id for transcript in found}) != 1:
         raise BadInput(f"{wanted} is {'part of several ids' if found else 'no file and no session id'}")
     return found[0]

@@ -120,6 +120,10 @@ class Repository:
         """Empty if the reflog does not reach back so far."""
         return next((move.commit for move in self._moves if move.time <= time), "")
 
+    def was_committed_to_after(self, time: float) -> bool:
+        """By a commit made here, which a pull or a checkout is not."""
+        return any(move.time > time and move.action.startswith("commit") for move in self._moves)
+
     def branch_at(self, time: float) -> str:
         """As the first later checkout names it. Empty if there was none."""
         later = [move for move in self._moves if move.time > time and move.action.startswith(_CHECKOUT)]
@@ -129,9 +133,8 @@ class Repository:
         """The tracked files that differ between two commits, or between one and the working tree."""
         return self._ask("diff", "--name-only", "--no-renames", "-z", *commits, "--").split("\0")[:-1]
 
-    def written_after(self, time: float) -> list[str]:
-        """Of the uncommitted files."""
-        return [path for path in self.uncommitted if self._modified(path) > time + _SLACK_SECONDS]
+    def written_after(self, time: float, paths: Iterable[str]) -> list[str]:
+        return [path for path in paths if self._modified(path) > time + _SLACK_SECONDS]
 
     def _modified(self, path: str) -> float:
         try:

@@ -22,12 +22,23 @@ class Standing:
         """`times` are those at which the work began and ended."""
         self._state, self._folder = state, folder
         self._began, self._ended = times
-        self.repository = Repository.at(folder)
+
+    @cached_property
+    def repository(self) -> Repository | None:
+        return Repository.at(self._folder)
 
     def edited(self, repository: Repository) -> list[str]:
         """The files in the tree that the work has changed."""
         paths = (repository.inside(path, self._folder) for path in self._state.facts.files)
         return list(filter(None, dict.fromkeys(paths)))
+
+    def left_uncommitted(self, repository: Repository) -> set[str]:
+        """Not a file that was committed and has been changed again, as that change is some later work's."""
+        files = repository.uncommitted.keys() & self.edited(repository)
+        later = repository.written_after(self._ended, files)
+        if later and (first := repository.commit_at(self._began)):
+            files -= set(later).intersection(repository.differing(first, "HEAD"))
+        return files
 
     def lines(self, most: int) -> list[str]:
         """`most` limits each list."""
@@ -71,7 +82,8 @@ class Standing:
         if commits := repository.commits(f"{then}..HEAD") if then else []:
             yield f"{counted(len(commits), 'commit')} came after this work ended:", commits[:_COMMITS_CHECKED]
         committed = repository.differing(then, "HEAD") if then else []
-        if files := list(dict.fromkeys([*repository.written_after(self._ended), *committed])):
+        written = repository.written_after(self._ended, repository.uncommitted)
+        if files := list(dict.fromkeys([*written, *committed])):
             yield "Written or committed after this work ended, so read them again:", files
 
     def _undone(self, repository: Repository) -> Iterator[tuple[str, list[str]]]:
@@ -84,7 +96,9 @@ class Standing:
             listed = [f"{commit} ({place}) {made[commit]}" for commit, place in places.items()]
             yield "Commits of this work that HEAD does not hold:", listed
         if first := repository.commit_at(self._began):
-            edited, differing = self.edited(repository)[-_EDITS_CHECKED:], set(repository.differing(first))
+            # After a `cd`, a path in the log may mean another file of the same name, which was never written.
+            edited = repository.written_after(self._began, self.edited(repository)[-_EDITS_CHECKED:])
+            differing = set(repository.differing(first))
             if same := sorted(repository.tracked(edited).intersection(edited) - differing):
                 yield f"Edited in this work, but now as in commit {first[:7]}, where it began:", same
 

@@ -24,6 +24,7 @@ from elbowroom.engine import Engine
 from elbowroom.errors import Excluded, StoreError, UnknownReference
 from elbowroom.formats import read_messages
 from elbowroom.handoff.checks import harmless_checks
+from elbowroom.handoff.logs import moved_to
 from elbowroom.handoff.standing import Standing
 from elbowroom.handoff.withheld import Withheld, withheld_from
 from elbowroom.recall.notes import saved_notes
@@ -87,6 +88,7 @@ class Work:
     def __init__(self, transcripts: Sequence[str], project: str) -> None:
         recordings = recordings_of(transcripts)
         self._project = project
+        self._folder = moved_to(transcripts[-1]) or project
         last = recordings[-1]
         self.session, self.host = last.id, TITLES[last.client]
         histories = {recording.id: read_messages(recording.request) for recording in recordings}
@@ -100,6 +102,7 @@ class Work:
         logged = [message for recording in self._recordings for message in histories[recording.id]]
         typed = typed_in(self._recordings)
         self.messages = withheld.blanked(logged, typed)
+        self.start = len(logged) - len(histories[last.id])  # where the last session's messages begin
         self.was_continued = any(message.role == "assistant" for message in histories[last.id])
         self.state = DigestState(typed)
         for position, message in enumerate(self.messages):
@@ -115,7 +118,7 @@ class Work:
 
     @cached_property
     def standing(self) -> Standing:
-        return Standing(self.state, self._project, (self._began, self.ended))
+        return Standing(self.state, self._folder, (self._began, self.ended))
 
     @cached_property
     def mask(self) -> Callable[[str], str]:
@@ -192,11 +195,11 @@ class Work:
         if is_digest:
             self.state.earlier_notes = notes_in(self._summary) or self.state.earlier_notes
         header = (
-            f"{HANDOFF_OPENING}{one_line(self._project, _LINE_CHARS)}: "
+            f"{HANDOFF_OPENING}{one_line(self._folder, _LINE_CHARS)}: "
             f"session {self.session} of {self.host}, last active {local_minute(self.ended)}. {GUIDE} "
             f"`elbowroom handoff {self.session}` prints it afresh.]"
         )
-        checks = "\n".join(harmless_checks(self.state.facts))
+        checks = "\n".join(harmless_checks(self.state.facts, self._folder))
         after = checks and "\n\n## Checks\n" + fenced(
             checks, "safe to run; the facts say how each last ended"
         )

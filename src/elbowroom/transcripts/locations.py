@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from elbowroom._base.fields import table_at, text_at
 from elbowroom._base.home import claude_home, codex_home, opencode_data, pi_home
-from elbowroom.transcripts.paths import DATABASE
+from elbowroom.transcripts.paths import DATABASE, in_database
 
 if TYPE_CHECKING:
     from elbowroom.transcripts.opencode_database import SessionStat
@@ -118,6 +118,10 @@ def project_of(path: str | os.PathLike[str]) -> str:
     from elbowroom.transcripts.rows import Lines, open_log, parse_row
 
     try:
+        if within := in_database(path):
+            from elbowroom.transcripts.opencode_database import lines_of
+
+            return text_at(parse_row(next(lines_of(*within))), "cwd")  # without reading its messages
         with open_log(path) as file:
             for line in islice(Lines(file), _ROWS_TO_FIND_PROJECT):
                 row = parse_row(line) if b'"cwd"' in line else None
