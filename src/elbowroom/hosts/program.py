@@ -28,16 +28,17 @@ def program() -> list[str]:
     return [word.replace(os.sep, "/") for word in words]
 
 
+def needed_file(start: Sequence[str]) -> str:
+    """A package manager removes Elbowroom without telling the hosts. This file is then gone."""
+    package = os.path.dirname(os.path.dirname(__file__))
+    return start[0] if len(start) == 1 else os.path.join(package, "__main__.py")
+
+
 def hook_command(start: Sequence[str], *arguments: str) -> str:
-    """A package manager removes Elbowroom without telling the hosts. The command then does nothing."""
+    """Once Elbowroom is removed, the command does nothing."""
     import shlex
 
-    needed = (
-        start[0]
-        if len(start) == 1
-        else os.path.join(os.path.dirname(os.path.dirname(__file__)), "__main__.py")
-    )
-    return f"[ ! -e {shlex.quote(needed)} ] || {shlex.join([*start, *arguments])}"
+    return f"[ ! -e {shlex.quote(needed_file(start))} ] || {shlex.join([*start, *arguments])}"
 
 
 def own_start(words: Sequence[object], subcommand: str) -> list[str]:

@@ -8,6 +8,7 @@ import pytest
 
 from elbowroom.hosts.claude_code.registration import PLUGIN
 from elbowroom.transcripts import read_recording
+from tests.handoff.desk import Tree
 from tests.hosts.claude_code.client import ENDING, ROOT_CAUSE, failing_log
 from tests.hosts.claude_code.test_real_client import (
     INSTRUCTION,
@@ -17,6 +18,7 @@ from tests.hosts.claude_code.test_real_client import (
     events,
 )
 from tests.provider import Provider, Reply, call, plain_provider, script
+from tests.rig.sandbox import ELBOWROOM
 
 pytestmark = pytest.mark.slow
 
@@ -151,6 +153,18 @@ def test_a_projects_install_leaves_other_projects_alone(box):
 
     assert DIGEST in compacted("project")
     assert SUMMARY in (elsewhere := compacted("other")) and "[elbowroom" not in elsewhere
+
+
+def test_a_session_that_enters_a_worktree_keeps_its_digest_and_is_handed_off_from_there(box):
+    Tree.new(box.project)
+    box.elbowroom("install", "claude-code", "--scope", "local")
+    turns = [call("EnterWorktree", name="side")], bash("sed -i s/1/2/ cart.py"), full()
+    with plain_provider(forgetful(*turns)) as api:
+        box.run(api, "-p", INSTRUCTION, "--allowedTools", "Bash,EnterWorktree")
+    assert DIGEST in api.turns[-1].text
+    side = box.project / ".claude/worktrees/side"
+    text = box.execute(["/usr/bin/env", "-C", side, ELBOWROOM, "handoff"]).stdout
+    assert "On branch worktree-side" in text and "cart.py: modified" in text
 
 
 def test_without_the_mod_a_compaction_gets_the_resume_note_and_doctor_says_so(installed):

@@ -1,5 +1,6 @@
 import json
 import shlex
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -70,7 +71,7 @@ def test_the_users_settings_stay_and_so_do_later_changes(home):
     settings = read(path)
     assert settings["permissions"] == MINE["permissions"] and settings["statusLine"]["padding"] == 1
     assert settings["hooks"]["Stop"][0] == MINE["hooks"]["Stop"][0]
-    assert shlex.split(settings["statusLine"]["command"])[0].endswith("=" + MINE["statusLine"]["command"])
+    assert shlex.split(settings["statusLine"]["command"])[1].endswith("=" + MINE["statusLine"]["command"])
     later = {"type": "command", "command": "notify"}
     settings["hooks"]["PostToolUse"][0]["hooks"].append(later)
     write(path, settings | {"model": "opus"})
@@ -96,7 +97,7 @@ def test_a_project_shares_neither_the_users_status_line_nor_a_prefix(home):
     setup.install("project")
     shared = read(Path(".claude/settings.json"))
     command = shared["statusLine"]["command"]
-    assert command.startswith("ELBOWROOM_STATUSLINE_ABOVE=@user ") and "✓" not in command
+    assert " ELBOWROOM_STATUSLINE_ABOVE=@user " in command and "✓" not in command
     assert "env" not in shared
     assert Path(read(Path(".claude/settings.local.json"))["env"][PREFIX_VARIABLE]).is_relative_to(
         home / ".claude"
@@ -134,6 +135,31 @@ def test_a_status_line_that_the_user_built_around_elbowrooms_is_left_alone(home,
     assert read(path)["statusLine"] == mine["statusLine"]
     setup.uninstall()
     assert read(path) == mine
+
+
+@pytest.mark.parametrize(("mine", "shown"), [({}, ""), ({"command": 'echo "it\'s" $(cat)'}, "it's {}\n")])
+def test_once_elbowroom_is_removed_the_users_status_line_shows_alone(home, monkeypatch, mine, shown):
+    path = write(home / ".claude/settings.json", {"statusLine": mine})
+
+    def status():
+        command = read(path)["statusLine"]["command"]
+        done = subprocess.run(["sh", "-c", command], input="{}", capture_output=True, text=True, check=True)
+        return done.stdout + done.stderr
+
+    with monkeypatch.context() as patch:
+        patch.setattr(setup, "program", lambda: ["/gone away/elbowroom"])
+        setup.install()
+    assert status() == shown
+    setup.install()
+    assert status().startswith(shown + "░") and "gone away" not in path.read_text()
+
+
+def test_install_says_when_another_setting_outranks_the_budget(home):
+    assert not any("But" in line for line in setup.install(budget=90_000))
+    write(
+        home / ".claude/settings.json", {"modelSettings": {"claude-opus-5-6": {"autoCompactWindow": 300_000}}}
+    )
+    assert any("`/autocompact` for claude-opus-5-6" in line for line in setup.install(budget=90_000))
 
 
 def test_the_users_own_shell_prefix_stays(home):

@@ -22,7 +22,7 @@ from elbowroom.hosts.claude_code.statusline import (
     shell_words,
     users_status_line,
 )
-from elbowroom.hosts.program import hook_command
+from elbowroom.hosts.program import hook_command, needed_file
 
 # `-p` stops bash from reading BASH_ENV or importing functions, so the environment passes through unchanged.
 # The script needs nothing of Elbowroom's to run a command, so removing the package cannot break the client.
@@ -58,6 +58,10 @@ PLUGIN = Path(__file__).with_name("plugin")
 PREFIX_VARIABLE = "CLAUDE_CODE_SHELL_PREFIX"
 SERVER = "elbowroom"
 SCOPES = ("user", "project", "local")
+
+# What goes before the status line's command. Once Elbowroom is removed, the user's own line shows alone.
+_WITH_USERS_LINE = 'export {carried} ; [ -e {needed} ] || exec sh -c "$' + OWN_LINE_VARIABLE + '" ; '
+_WITH_NO_LINE = "[ ! -e {needed} ] || {carried}"
 
 
 def plugin_hooks() -> dict[str, list[Json]]:
@@ -118,6 +122,11 @@ def _is_handmade(settings: Json) -> bool:
     """The user has built a longer command around Elbowroom's, and that is theirs to keep."""
     words = shell_words(Fields(settings).table("statusLine").text("command"))
     program = [word for word in words[:-1] if not word.startswith(f"{OWN_LINE_VARIABLE}=")]
+    if "-e" in program[:-1]:
+        needed = shlex.quote(program[program.index("-e") + 1])
+        for start in (_WITH_USERS_LINE, _WITH_NO_LINE):
+            guard = shell_words(start.format(carried="", needed=needed))
+            program = program[len(guard) :] if program[: len(guard)] == guard else program
     return has_own_status_line(settings) and len(program) != 1 and program[1:] != ["-P", "-m", "elbowroom"]
 
 
@@ -126,11 +135,13 @@ def add_status_line(file: ConfigFile, program: Sequence[str], inherited: str) ->
     if _is_handmade(file.value):
         return
     own = users_status_line(file.value) or inherited
-    before = f"{OWN_LINE_VARIABLE}={shlex.quote(own)} " if own else ""
+    start = _WITH_NO_LINE if own in ("", FROM_USER_SETTINGS) else _WITH_USERS_LINE
+    carried = own and f"{OWN_LINE_VARIABLE}={shlex.quote(own)}"
+    before = start.format(carried=carried, needed=shlex.quote(needed_file(program)))
     line = file.container("statusLine")
     if not line:
         line["type"] = "command"
-    line["command"] = before + shlex.join([*program, "statusline"])
+    line["command"] = f"{before.rstrip()} {shlex.join([*program, 'statusline'])}"
 
 
 def remove_status_line(file: ConfigFile, *, was_inherited: bool) -> None:

@@ -28,7 +28,8 @@ class Service:
     METHODS = ("serves", "digest", "shrink")
 
     def serves(self, session: str, project: str, scope: str) -> bool:
-        return scope in ("", os.path.realpath(project))
+        """A session that has entered a worktree has another `project` than it began with."""
+        return scope in ("", os.path.realpath(project)) or scope == read_session(session).project
 
     def digest(
         self,

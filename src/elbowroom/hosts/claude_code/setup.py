@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import IO
 
-from elbowroom._base.fields import text_at
+from elbowroom._base.fields import count_at, text_at
 from elbowroom._base.references import REFERENCE
 from elbowroom.configfiles.claude import Settings, read_layers, settings_paths
 from elbowroom.configfiles.editing import ConfigFile
@@ -36,6 +36,7 @@ Check = tuple[bool, str]
 
 _SECONDS = 60
 _FIRST_WITH_MODS = 2, 1, 287
+_LIMIT_VARIABLES = ("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
 _ENDING = "error: the last line of the trial log"
 _LOG = "".join(f"step {number} finished in {number % 7} ms\n" for number in range(900)) + _ENDING
 _REINSTALL = "run `elbowroom install claude-code` again"
@@ -226,6 +227,13 @@ def _why_no_prefix(paths: InstallPaths, settings: Settings, bash: str | None) ->
     return f"the client would read part of {paths.prefix} as an option" if " -" in paths.prefix else ""
 
 
+def _outranking_budget(settings: Settings) -> list[str]:
+    """The user's own choices that the client puts before `autoCompactWindow`, or applies to it."""
+    tables = settings.table("modelSettings").items()
+    chosen = [f"`/autocompact` for {model}" for model, one in tables if count_at(one, "autoCompactWindow")]
+    return chosen + [name for name in _LIMIT_VARIABLES if settings.variable(name)]
+
+
 def _own_files(paths: InstallPaths) -> dict[str, str]:
     """With the mod: all that the plug-in would bring as files."""
     commands = registration.commands(program()).items()
@@ -265,6 +273,8 @@ def install(scope: str = "user", budget: int | None = None) -> list[str]:
         lines.append(
             f"{floor}It will compact at {point:,} tokens, or sooner if the model's window is smaller."
         )
+        if chosen := _outranking_budget(settings):
+            lines.append(f"But you have also set {' and '.join(chosen)}, which can move that point.")
 
     if not (changed := receipt.save(own_files)):
         return [*lines, f"Elbowroom is already installed at {scope} scope."]
