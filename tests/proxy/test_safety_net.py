@@ -76,6 +76,8 @@ def refusing(provider, is_refused, message="Computer says no.", status=400):
         (502, "Your input exceeds the context window of this model", TooLong, None),
         (400, "Prompt has 9000 tokens, but the configured context size is 8192 tokens", TooLong, 8_192),
         (400, "Range of input length should be [1, 30720]", TooLong, None),
+        (400, json.dumps("输入长度超过限制"), TooLong, None),
+        (400, "model_max_prompt_tokens_exceeded", TooLong, None),
         (413, "<html>Request Entity Too Large</html>", TooManyBytes, None),
         (
             400,

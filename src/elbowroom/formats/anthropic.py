@@ -368,7 +368,9 @@ class _MessageMerger(StreamMerger):
         return block
 
     def _body(self) -> Json | None:
-        if not self.ended or self._message is None:
+        # Some servers close the stream without `message_stop`.
+        has_stopped = self.ended or self._last_delta.get("delta", {}).get("stop_reason")
+        if self._message is None or not has_stopped:
             return None
         return self._message | {"content": [self._block(index) for index in self._blocks]}
 

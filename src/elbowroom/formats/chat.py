@@ -10,7 +10,7 @@ from typing import Any
 from elbowroom._base.fields import value_at
 from elbowroom._base.references import MARK, to_bytes
 from elbowroom.conversation import Call, Json, Role, Thinking
-from elbowroom.conversation.messages import compact_json
+from elbowroom.conversation.messages import arguments_text, compact_json
 from elbowroom.formats import media
 from elbowroom.formats.codec import Located, expect, make_call, role_of
 from elbowroom.formats.media import File
@@ -236,7 +236,7 @@ class _StreamedCall:
         if function.get("name") != self.name:  # some servers repeat the name in every delta
             self.name += function.get("name") or ""
         if arguments := function.get("arguments") or function.get("input"):
-            self.arguments.append(arguments)
+            self.arguments.append(arguments_text(arguments))  # some servers send an object
         self.waiting.append(delta)
 
     def is_followed_by(self, delta: Json) -> bool:

@@ -23,6 +23,7 @@ from elbowroom.proxy.refusals import REFUSING, Other
 from elbowroom.proxy.upstream import Response, Upstream
 
 _QUOTED_CHARS = 160
+_ERROR_BYTES = 8_192
 
 
 class Tap:
@@ -65,10 +66,10 @@ async def relay(
 
 
 class _Declined(Exception):
-    """Upstream's own error: an HTTP status, or with status 200 an event in its stream."""
+    """Upstream's own error: an HTTP status, or with status 200 a body or an event that reports one."""
 
-    def __init__(self, status: int, headers: Headers, body: bytes) -> None:
-        self.status, self.headers, self.body = status, headers, body
+    def __init__(self, status: int, headers: Headers, body: bytes, *, is_event: bool = False) -> None:
+        self.status, self.headers, self.body, self.is_event = status, headers, body, is_event
 
     @property
     def summary(self) -> str:
@@ -167,14 +168,22 @@ class Exchange:
                 self._plain_body = await response.whole()
         if self._merger.error:
             self._metrics.upstream_errors.labels("stream").inc()
-            raise _Declined(200, self._headers, self._merger.error.raw)
-        if self._loop.streams:
-            return self._merger.reply()
-        return self._loop.codec.read_reply(parse_object(self._plain_body))
+            raise _Declined(200, self._headers, self._merger.error.raw, is_event=True)
+        try:
+            if self._loop.streams:
+                return self._merger.reply()
+            return self._loop.codec.read_reply(parse_object(self._plain_body))
+        except MalformedReply:
+            # A relay that has already sent its status can only put a failure in the body.
+            if value_at(parse_object(self._plain_body), "error"):
+                raise _Declined(200, self._headers, self._plain_body) from None
+            raise
 
     async def _relay_events(self, response: Response) -> None:
-        reader = EventReader()
+        reader, self._plain_body = EventReader(), b""
         while not self._merger.ended and (piece := await response.piece()):
+            if len(self._plain_body) < _ERROR_BYTES:  # it may be no stream at all
+                self._plain_body += piece
             await self._show(reader.feed(piece))
         await self._show(reader.close())
         await response.linger()
@@ -196,7 +205,7 @@ class Exchange:
             await self._client.write(data, last=last)
 
     async def _pass_on(self, declined: _Declined) -> None:
-        if declined.status == 200:
+        if declined.is_event:
             await self._emit(declined.body, last=True)
         elif self._client.started:
             error = parse_object(declined.body) or {}
@@ -205,4 +214,6 @@ class Exchange:
                 error = self._loop.codec.error(declined.status, notice)
             await self._client.write(self._merger.failure(error), last=True)
         else:
-            await self._client.respond(declined.status, declined.headers, declined.body)
+            # An SDK would read that body as an empty stream, and see no failure.
+            status = 502 if declined.status == 200 and self._loop.streams else declined.status
+            await self._client.respond(status, declined.headers, declined.body)

@@ -41,6 +41,7 @@ class Other(Struct, frozen=True):
 
 Problem = TooLong | TooManyBytes | TooManyAttachments | StaleThinking | Other
 
+_ESCAPE = re.compile(r"\\u([0-9a-fA-F]{4})")  # the body may be cut off, or be JSON inside JSON
 _EXCESS = re.compile(
     r"too[ _](?:long|large|big|many|much)|exceed|(?:longer|larger|more|greater|bigger) than|overflow|reduce"
     r"|at most|up to|maximum|must (?:be|have) (?:<|less|fewer)|(?:not|n't) fit|is full|reached|over the"
@@ -53,7 +54,7 @@ _OF_TOKENS = re.compile(
 _OF_BYTES = re.compile(r"byte|[0-9 ][km]i?b\b|payload|entity|\bbody\b|request_too_large|request size")
 _OF_ATTACHMENTS = re.compile(r"image|\bpdf|document|\bmedia\b|attachment")
 _OF_ONE_VALUE = re.compile(r"(?:string|array)[ _](?:too long|above)")
-_REPLY_LIMIT = re.compile(r"max_(?:\w+_)?tokens|(?:output|completion) tokens")
+_REPLY_LIMIT = re.compile(r"max_(?:new_|output_|completion_)?tokens|(?:output|completion) tokens")
 _STALE_THINKING = re.compile(
     r"thinking.{0,200}(?:signature|prefix|cannot be modified)|(?:signature|prefix).{0,200}thinking"
     r"|invalid_encrypted_content|encrypted content.{0,200}could not be|type 'reasoning' was provided without"
@@ -105,7 +106,9 @@ def problem_of(status: int, body: bytes, fields: Collection[str] = ()) -> Proble
 
     `fields` are those of the request that Elbowroom never changes.
     """
-    text = body[:_READ_BYTES].decode(errors="replace").lower().replace(r"\u003e", ">").replace(r"\u003c", "<")
+    text = _ESCAPE.sub(
+        lambda found: chr(int(found[1], 16)), body[:_READ_BYTES].decode(errors="replace")
+    ).lower()
     if status not in REFUSING and status not in (200, 500):
         # Relays pass an overflow on under a status of their own.
         is_relayed = status != 429 and _OF_WINDOW.search(text) and not _BUSY.search(text)
