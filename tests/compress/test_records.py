@@ -231,6 +231,24 @@ def test_a_failed_call_keeps_its_last_words_whatever_it_printed(printer, command
     assert all(line in short for line in ending.splitlines())
 
 
+def test_a_line_behind_a_margin_stands_under_its_own_heading():
+    def entry(n):
+        methods = (f"     |  use_{word(n)}_{at}(self)\n     |      May fail.\n     |\n" for at in range(9))
+        return f"    class {word(n)}\n{''.join(methods)}    \n"
+
+    text = "CLASSES\n" + "".join(map(entry, range(150)))
+    short = check_promises(text, query=f"use_{word(99)}_4", command="pydoc shop", max_chars=9_500).text
+    methods = list(re.finditer(r"use_(\w+)_\d", short))
+    assert methods and all(re.findall(r"class (\w+)", short[: m.start()])[-1] == m[1] for m in methods)
+
+
+def test_a_rare_child_in_xml_comes_with_its_parent():
+    lines = [f'  <testcase name="test_{word(n)}" time="0.1"/>' for n in range(2_000)]
+    lines[777] = '  <testcase name="test_tax">\n   <failure message="invalid rate"/>\n  </testcase>'
+    short = check_promises("\n".join(["<testsuite>", *lines, "</testsuite>"]), max_chars=9_500).text
+    assert '<testcase name="test_tax">\n   <failure' in short
+
+
 def test_a_long_listing_of_tests_stays_whole():
     text = PASSING.replace(" PASSED [ 50%]", "") * 2 + "\n600 tests collected in 0.1s\n"
     assert check_promises(text, command="pytest --collect-only -q").text == text

@@ -229,6 +229,7 @@ _RECORDS_COMPLETED = 6
 _RECORD_LINES = 40
 _SHARE_FOR_BRIEFS = 0.7
 _LEAST_BRIEF_WEIGHT = 20
+_HOPELESS = 8  # a form so many times too large will not fit with a few keys less
 _LEVEL_KEYS = frozenset(["level", "lvl", "severity", "levelname", "log.level", "@level", "s"])
 _TIME_KEYS = frozenset(["time", "ts", "t", "timestamp", "@timestamp", "asctime", "datetime"])
 
@@ -379,6 +380,8 @@ def _every_record_briefly(document: Document, job: Job) -> str:
         for form, left_out in briefer_forms(document.value, int(room) // _LEAST_BRIEF_WEIGHT):
             if weight(body := f"[every record, without {left_out}]\n{complete(Layout(form))}") <= room:
                 return f"{body}\n[some entries with all of their keys]\n"
+            if weight(body) > _HOPELESS * room:
+                break
     return ""
 
 

@@ -163,6 +163,10 @@ class Report:
             self._excerpt.take_together(details(self._excerpt.lines, failure), room)
 
     def take_in_full(self, room: float) -> None:
+        if self._by_rule:  # some findings have only a place, and each gets a line before any gets more
+            for finding in self._findings:
+                self._briefly(finding, room)
+            return
         firsts = [group[0] for group in self._by_message.values()]
         firsts.sort(key=lambda one: (not _ERROR.match(one.message), len(self._by_message[one.message])))
         records: list[Failure | Finding] = [*self._distinct_failures_first(), *firsts]

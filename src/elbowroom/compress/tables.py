@@ -19,6 +19,7 @@ _RULE = pattern(r"[-=+|:─━┼┬┴├┤┌┐└┘│ ]{6,}")
 # A row of blank cells, or of single dashes, is no border.
 _BORDER = pattern(r"(?=.*[-=─━]{3})[-=+|:─━┼┬┴├┤┌┐└┘│ ]+|")
 _TITLE = pattern(r"total \S+|[^|]*:|\[[^|]*\]")
+_MARGIN = pattern(r" *[|│][^|│]*")
 _INK = re.compile(b"\x01+")
 _PADDING = pattern(" {2,}")
 _CELL_CHARS = 2_000
@@ -33,6 +34,8 @@ def delimiter_of(sample: list[str]) -> str | None:
     rows = [line for line in sample if not _RULE.fullmatch(line)] or sample
     if sum(row.startswith("\t") for row in rows) > len(rows) / 2:  # indentation, not empty cells
         rows = [row.lstrip("\t") for row in rows]
+    if sum(bool(_MARGIN.fullmatch(row)) for row in rows) > 0.8 * len(rows):
+        return None
     for delimiter in _DELIMITERS:
         if sum(delimiter in row for row in rows) >= 0.85 * len(rows):
             counts = Counter(_QUOTED_CELL.sub("", row).count(delimiter) for row in rows)

@@ -35,7 +35,8 @@ def is_snapshot(sample: list[str]) -> bool:
 
 def recognises(sample: list[str]) -> bool:
     nested = [line for line in sample if line[:1] in _INDENT and _NODE.match(line)]
-    return len(nested) > 0.35 * len(sample) and len(set(map(_depth, sample))) > 1
+    is_markup = all(line.lstrip().startswith("<") for line in nested)  # whose few deeper lines matter most
+    return len(nested) > 0.35 * len(sample) and (is_markup or len(set(map(_depth, sample))) > 1)
 
 
 def _depth(line: str) -> int:
@@ -56,6 +57,7 @@ def _parents(lines: list[str]) -> list[int]:
     for index, line in enumerate(lines):
         # Records may follow each other at one depth, each starting with the same key.
         depth = -1 if line.startswith(opening) and _key(line) == opening else _depth(line)
+        line = line.strip(_INDENT)
         while above and above[-1][0] >= depth and line:
             above.pop()
         parents.append(above[-1][1] if above else -1)
