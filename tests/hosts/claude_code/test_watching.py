@@ -68,6 +68,22 @@ def test_hooks_learn_a_window_that_only_the_status_line_reveals(client):
     assert "74% of the 167k" in told(client.bash("pytest", "3 passed"))
 
 
+@pytest.mark.parametrize(
+    ("model", "run", "limit"),
+    [
+        ("claude-opus-5-6", '{"budget": 80000}', "80k"),
+        ("claude-opus-5-6", '{"compacts_at": 120000}', "90k"),
+        ("claude-haiku-5-5", "{}", "75k"),
+    ],
+)
+def test_under_run_the_status_line_shows_the_proxys_budget(tmp_path, monkeypatch, model, run, limit):
+    (tmp_path / "run.json").write_text(run)
+    monkeypatch.setenv("ELBOWROOM_RUN", str(tmp_path / "run.json"))
+    client = Client(tmp_path, model=model)
+    client.answer(30_000)
+    assert f" 30k/{limit}" in client.status()
+
+
 def test_advice_offers_a_compact_line_with_the_next_todo(client):
     todos = [("completed", "Read"), ("pending", "Document it"), ("in_progress", "Wire up\nthe \x1bparser")]
     client.tool("TodoWrite", {"todos": [{"status": s, "content": c} for s, c in todos]}, {})
