@@ -172,3 +172,15 @@ def test_only_known_programs_options_and_variables_are_called_safe(tree, is_offe
     for command in commands:
         session = Session(tree, "Test it.").call("Bash", {"command": command})
         assert checks(session) == ([command] if is_offered else [])
+
+
+def test_in_the_middle_of_a_rebase_the_branch_is_named_and_no_work_is_called_undone(tree):
+    tree.git("branch", "side")
+    tree.write("cart.py", "main")
+    tree.commit("Move on")
+    tree.git("checkout", "side")
+    session = Session(tree, "Rebase.").write("cart.py", "2").commit("Cart").write("tax.py", "3").commit("Tax")
+    tree.git("rebase", "main", check=False)
+    text = standing(session.say())
+    assert "Rebasing branch side, at " in text and "cart.py: IN CONFLICT" in text
+    assert "where it began" not in text and "does not hold" not in text

@@ -9,6 +9,7 @@ from elbowroom.errors import BadInput
 from elbowroom.handoff import waiting
 from elbowroom.handoff.waiting import MOST_TOKENS, load, notice_for
 from elbowroom.handoff.work import Work
+from elbowroom.hosts.claude_code.session import Editing
 from elbowroom.tokens import count
 from tests.handoff.desk import HOUR, Session, Tree
 from tests.handoff.test_standing import KEY
@@ -219,3 +220,12 @@ def test_a_new_session_does_not_wait_for_many_large_logs(tree, monkeypatch):
     older, newer = begun(tree), begun(tree, "Write the manual.", hours_ago=2)
     monkeypatch.setattr(waiting, "_ENOUGH_BYTES", 1)
     assert ref(newer) in notice(tree) and ref(older) not in notice(tree)
+
+
+def test_after_clear_in_a_worktree_the_work_stays_there(tree):
+    tree.git("worktree", "add", "trees/side")
+    session = begun(Tree(tree.folder / "trees/side"))
+    with Editing(session.id) as state:
+        state.project = str(tree.folder)
+    for folder in (session.tree.folder, tree.folder):
+        assert "On branch side" in load(ref(session), str(folder))

@@ -79,3 +79,8 @@ def test_a_check_that_says_how_it_ended_is_shortened_and_any_other_output_keeps_
     check, other = run(box, script(*turns), "-m", "gpt-5.5", TASK).turns[-1].results
     assert "300 passed" in check and "[elbowroom" in check and len(check) < 2_000
     assert "exited with code 3" in other and "\n1999\n" in other
+
+
+def test_a_session_that_keeps_no_log_is_no_fault(box):
+    api = run(box, forgetful(Reply([shell("true")], FULL)), "--ephemeral", TASK)
+    assert SUMMARY in api.turns[-1].text and not (box.home / ".elbowroom/claude-code/faults.jsonl").exists()

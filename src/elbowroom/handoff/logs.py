@@ -40,7 +40,7 @@ def _folders(folder: str) -> list[str]:
     return folders if _is_root(folders[-1]) else folders[:1]
 
 
-def moved_to(path: str) -> str:
+def _moved_to(path: str) -> str:
     """Where a session of Claude Code has gone by entering or leaving a worktree, or "" if it has stayed."""
     with (
         suppress(OSError, ValueError),
@@ -51,6 +51,12 @@ def moved_to(path: str) -> str:
             data.seek(at + 1)
             return text_at(parse_row(data.readline()), "relocatedCwd")
     return ""
+
+
+def folder_of(path: str, project: str) -> str:
+    """Where a session works. One that /clear has begun in a worktree keeps the project of the one before."""
+    began = project_of(path)
+    return _moved_to(path) or (os.path.realpath(began) if began and _is_root(began) else project)
 
 
 def _is_in(folder: str, places: list[str]) -> bool:
@@ -81,7 +87,7 @@ def sessions_in(folder: str, *, since: float = 0.0) -> list[Transcript]:
         for place in places
         for one in find_transcripts("claude-code", project=place, subagents=False, since=since)
         # Claude Code files `a-b` and `a/b` under one name.
-        if _is_in(project_of(one.path) or place, places) or _is_in(moved_to(one.path), places)
+        if _is_in(project_of(one.path) or place, places) or _is_in(_moved_to(one.path), places)
     }
     found |= {
         one
@@ -104,8 +110,9 @@ def sessions_named(ending: str, folder: str) -> list[Transcript]:
     """Those whose id ends so, and that began in the folder or have moved there. No other log is opened."""
     places = _folders(folder)
     named = (one for one in find_transcripts(subagents=False) if ending and one.id.endswith(ending))
+    projects = {one: logs_behind(one)[1] for one in named if project_of(one.path)}
     return _not_forgotten(
-        [one for one in named if _is_in(project_of(one.path), places) or _is_in(moved_to(one.path), places)]
+        [one for one, its in projects.items() if its in places or _is_in(folder_of(one.path, its), places)]
     )
 
 

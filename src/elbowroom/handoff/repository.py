@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 import subprocess
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
@@ -88,6 +89,14 @@ class Repository:
         """A rebase, merge or the like that is not finished."""
         marks = (mark for mark in _OPERATIONS if os.path.exists(os.path.join(self._git_folder, mark)))
         return _OPERATIONS.get(next(marks, ""), "")
+
+    @property
+    def rebased_branch(self) -> str:
+        """HEAD is detached from it until the rebase ends."""
+        for folder in ("rebase-merge", "rebase-apply"):
+            with suppress(OSError), open(os.path.join(self._git_folder, folder, "head-name"), "rb") as file:
+                return os.fsdecode(file.read()).strip().partition("refs/heads/")[2]
+        return ""
 
     @cached_property
     def uncommitted(self) -> dict[str, str]:

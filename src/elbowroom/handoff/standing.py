@@ -59,12 +59,16 @@ class Standing:
         if self.repository:
             yield from self._now(self.repository)
             yield from self._since(self.repository)
-            yield from self._undone(self.repository)
+            # In these two, HEAD is somewhere else for a while, and nothing is lost.
+            if self.repository.operation not in ("rebase", "bisect"):
+                yield from self._undone(self.repository)
         if documents := self._documents():
             yield "Documents that this work read or wrote, newest first:", documents
 
     def _now(self, repository: Repository) -> Iterator[tuple[str, list[str]]]:
         branch = f"On branch {repository.branch}" if repository.branch else "On no branch"
+        if rebased := repository.rebased_branch:
+            branch = f"Rebasing branch {rebased}"
         yield f"{branch}, at {repository.head}" if repository.head else f"{branch}, with no commit yet", []
         if repository.operation:
             yield f"IN PROGRESS: git {repository.operation}", []
@@ -77,7 +81,7 @@ class Standing:
 
     def _since(self, repository: Repository) -> Iterator[tuple[str, list[str]]]:
         then, branch = repository.commit_at(self._ended), repository.branch_at(self._ended)
-        if branch and branch != repository.branch:
+        if branch and branch != (repository.branch or repository.rebased_branch):
             yield f"THE BRANCH HAS CHANGED: this work ended on {branch}.", []
         if commits := repository.commits(f"{then}..HEAD") if then else []:
             yield f"{counted(len(commits), 'commit')} came after this work ended:", commits[:_COMMITS_CHECKED]

@@ -24,7 +24,7 @@ from elbowroom.engine import Engine
 from elbowroom.errors import Excluded, StoreError, UnknownReference
 from elbowroom.formats import read_messages
 from elbowroom.handoff.checks import harmless_checks
-from elbowroom.handoff.logs import moved_to
+from elbowroom.handoff.logs import folder_of
 from elbowroom.handoff.standing import Standing
 from elbowroom.handoff.withheld import Withheld, withheld_from
 from elbowroom.recall.notes import saved_notes
@@ -88,7 +88,7 @@ class Work:
     def __init__(self, transcripts: Sequence[str], project: str) -> None:
         recordings = recordings_of(transcripts)
         self._project = project
-        self._folder = moved_to(transcripts[-1]) or project
+        self._folder = folder_of(transcripts[-1], project)
         last = recordings[-1]
         self.session, self.host = last.id, TITLES[last.client]
         histories = {recording.id: read_messages(recording.request) for recording in recordings}

@@ -206,3 +206,14 @@ def test_the_mod_leaves_a_failure_whole_on_request_and_when_it_is_run_again(inst
         installed.run(api, "-p", INSTRUCTION, *TOOLS)
     assert ["[elbowroom:" in shown for shown in api.turns[-1].results] == [False, True, False]
     assert_no_fault(installed)
+
+
+@pytest.mark.parametrize("is_excluded", [True, False])
+def test_where_nothing_is_archived_the_summary_is_not_told_to_leave_output_out(installed, is_excluded):
+    if is_excluded:
+        installed.write(".elbowroom/settings.toml", f'[archive]\nexclude = ["{installed.project}"]\n')
+    with plain_provider(forgetful(bash("ls"), full())) as api:
+        installed.run(api, "-p", INSTRUCTION, *TOOLS, *([] if is_excluded else ["--no-session-persistence"]))
+    [asked] = filter(is_summary, api.turns)
+    assert "Keep, word for word" in asked.text and "are archived" not in asked.text
+    assert not (installed.home / ".elbowroom/claude-code/faults.jsonl").exists()

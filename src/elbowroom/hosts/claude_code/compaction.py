@@ -89,11 +89,15 @@ def hand_off(payload: Payload) -> str:
 def before_compaction(payload: Payload) -> str:
     """Only plain text joins the client's instructions for the summary."""
     steering = _STEERING
+    if not os.path.exists(payload.transcript):
+        return steering  # as under --no-session-persistence: there is nothing to archive
     if has_mod():
         # The mod archives the history while the summary is written.
         with Guard("archive"):
+            from elbowroom.settings import refuse_excluded
             from elbowroom.store import open_store
 
+            refuse_excluded(payload.project)
             open_store().close()
             steering += _STEERING_IF_ARCHIVED
         return steering

@@ -47,7 +47,8 @@ class Service:
 
         The client writes its log with a delay, so a draft also has to have seen every message.
         """
-        if not self.serves(session, project, scope):
+        # A session may keep no log, as under --no-session-persistence.
+        if not self.serves(session, project, scope) or not os.path.exists(transcript):
             return None
         state = read_session(session)
         own = Payload({"transcript_path": transcript, "agent_id": agent}).transcript

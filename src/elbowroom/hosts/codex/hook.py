@@ -85,9 +85,10 @@ def _for_model(text: str) -> dict[str, object]:
 
 def respond(payload: Payload) -> dict[str, object]:
     event, project = payload.text("hook_event_name"), os.path.realpath(payload.text("cwd") or ".")
-    if event == "PreCompact":
+    has_log = bool(payload.text("transcript_path"))  # not under --ephemeral
+    if event == "PreCompact" and has_log:
         _archive(payload, project)
-    elif event == "SessionStart" and payload.text("source") == "compact":
+    elif event == "SessionStart" and payload.text("source") == "compact" and has_log:
         return _for_model(_digest(payload, project))
     elif event == "SessionStart" and payload.text("source") in ("startup", "clear"):
         from elbowroom.handoff.waiting import notice_for
