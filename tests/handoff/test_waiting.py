@@ -229,3 +229,12 @@ def test_after_clear_in_a_worktree_the_work_stays_there(tree):
         state.project = str(tree.folder)
     for folder in (session.tree.folder, tree.folder):
         assert "On branch side" in load(ref(session), str(folder))
+
+
+def test_of_work_that_was_handed_on_day_after_day_only_the_last_session_is_offered(tree):
+    session = begun(tree)
+    for hours in (9, 6, 3):
+        earlier, session = ref(session), Session(tree, "Go on.", hours_ago=hours)
+        session.call("mcp__elbowroom__recall", {"ref": earlier}, load(earlier, str(tree.folder)))
+        session.write("tax.py", str(hours)).say()
+        assert notice(tree).count("ref=") == 1 and '"Add coupons."' in notice(tree)

@@ -103,7 +103,7 @@ def _unfinished(project: str, current: str, since: float) -> Iterator[tuple[Work
     for transcript in sessions:
         logs, began_in = logs_behind(transcript)
         size = transcript.size + _size(logs[:-1])
-        if transcript.id in taken_up or read >= _ENOUGH_BYTES or size > _LARGEST_BYTES:
+        if read >= _ENOUGH_BYTES or size > _LARGEST_BYTES:
             continue
         try:
             work = Work(logs, began_in)
@@ -114,8 +114,9 @@ def _unfinished(project: str, current: str, since: float) -> Iterator[tuple[Work
         if not work.was_continued:
             continue  # it has taken nothing up, though /clear may have loaded a hand-off into it
         read += size
-        sign = next(_signs(work, repository), "")
-        if sign or work.state.facts.edits:
+        is_taken_up = transcript.id in taken_up  # and so is whatever it had taken up itself
+        sign = "" if is_taken_up else next(_signs(work, repository), "")
+        if is_taken_up or sign or work.state.facts.edits:
             taken_up |= _sessions_loaded(work)
         if sign:
             yield work, sign
