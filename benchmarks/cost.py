@@ -138,7 +138,7 @@ def compare(runner, peer, logs, rounds):
     print(f"peak memory, all processes: {memory:.0f} MB; ccusage: {runner.peak_megabytes(*peer):.0f} MB")
     return {
         "tokens equal ccusage's on every day": same_days,
-        "first run within twice its time": ratios["first run"] <= 2,
+        "first run faster": ratios["first run"] < 1,
         "later runs five times faster": all(ratios[name] <= 0.2 for name in list(runs)[2:]),
         "under 300 MB": 0 < memory < 300,
     }

@@ -14,6 +14,7 @@ from elbowroom.cost.pricing import Json, PriceList, dollars, resident_cost
 from elbowroom.cost.remedies import Remedy
 from elbowroom.cost.selection import Selection
 from elbowroom.cost.summary import CAUSES, TRIED_BUDGET, Finding, Summary
+from elbowroom.transcripts.locations import TITLES
 
 LISTED = 10
 
@@ -193,7 +194,8 @@ class Reasons:
                 sessions[summary.source].add(summary.session)
         for source, amounts in savings.items():
             if (saves := dollars(amounts)) is None or saves > 0:
-                problem = f"{counted(len(sessions[source]), 'session')} grew past {TRIED_BUDGET:,} tokens"
+                many = counted(len(sessions[source]), f"{TITLES.get(source, 'proxied')} session")
+                problem = f"{many} grew past {TRIED_BUDGET:,} tokens"
                 yield {"cause": "length", "problem": problem} | _advice(remedies.budget_remedy(source), saves)
 
     def to_do(self, why: Json) -> list[Json]:

@@ -58,7 +58,7 @@ UNAVOIDABLE = {
 def budget_remedy(source: str) -> Remedy:
     budget = f"{TRIED_BUDGET // 1000}k"
     command = f"proxy --budget {budget}" if source == "proxy" else f"install {source} --budget {budget}"
-    text = f"Hold long sessions to {budget} tokens. `elbowroom replay` shows what that keeps in view."
+    text = f"Hold long sessions to {budget} tokens. `elbowroom replay --latest` shows what that drops."
     return Remedy(text, f"elbowroom {command}")
 
 

@@ -55,8 +55,9 @@ def _comparison(ours: Score, real: Score) -> str:
     if ours.cost_usd is not None and real.cost_usd is not None:
         dollars = f" (${ours.cost_usd:,.2f} against ${real.cost_usd:,.2f})"
     baseline = "the session as it ran" if real.policy == "recorded" else "never trimming"
+    change = f"{abs(saving):.0f}% {'less' if saving > 0 else 'more'} than" if round(saving) else "as much as"
     return (
-        f"costs {abs(saving):.0f}% {'less' if saving >= 0 else 'more'} than {baseline}{dollars}, "
+        f"costs {change} {baseline}{dollars}, "
         f"and {_misses(ours):.1f}% of steps miss something, against {_misses(real):.1f}%."
     )
 

@@ -66,8 +66,9 @@ def test_three_folds_keep_every_rule_word_and_finding_and_an_original_is_recalle
     assert [line for line in wanted if line not in asked.raw.decode()] == []
     assert LOG_ERROR in turns[2].text and turns[2].text.count("synced batch") < 60
 
-    total = json.loads(host.elbowroom("cost", "--json", "--source", kind.name))["grand_total"]
-    assert total["requests"] == len(turns) + len(provider.calls_for_notes)
+    spent = json.loads(host.elbowroom("cost", "--json", "--source", kind.name))
+    assert spent["grand_total"]["requests"] == len(turns) + len(provider.calls_for_notes)
+    assert spent["warnings"] == []
     note = host.elbowroom("handoff")
     assert re.search(r"```user[^\n]*\n\"?Use port 8471", note) and "Finding 31:" in note
     assert json.loads(host.elbowroom("replay", "--latest", "--json"))["scores"][0]["requests"] == len(turns)
