@@ -37,7 +37,7 @@ def write_transcript(path: Path, history: list[dict]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("w") as file:
         for number, message in enumerate(history):
-            usage = {"input_tokens": 50_000, "output_tokens": 100}
+            usage = {"input_tokens": 20_000, "output_tokens": 100}
             about = {"id": f"{path.stem}-{number}", "model": MODEL, "usage": usage}
             row = {"uuid": about["id"], "sessionId": path.stem, "cwd": "/src", "type": message["role"]}
             row["timestamp"] = "2026-06-01T12:00:00Z"
@@ -56,7 +56,7 @@ def measure_here(job: str, transcript: str) -> None:
         parameters["key"] = next(each["key"] for each in listed if each["id"] == Path(transcript).stem)
     started = time.process_time()
     if job == "replay":
-        main(["replay", transcript, "--json", "--html", f"{transcript}.html"])
+        main(["replay", transcript, "--budget", "64k", "--json", "--html", f"{transcript}.html"])
     else:
         to_json(questions[job](parameters))
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (
