@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from elbowroom.budgets import USUAL_SUMMARY_TOKENS, digest_tokens
 from elbowroom.conversation import Message, Text
 from elbowroom.digest.voices import typed_text
-from elbowroom.engine import Engine
+from elbowroom.engine.conversation import Conversation
+from elbowroom.engine.fold import compact
 from elbowroom.replay.policies import Update, without_thinking
 from elbowroom.replay.timeline import Timeline, WeighedMessage, weigh
 from elbowroom.replay.unlogged import Unlogged
+from elbowroom.store import Store
+from elbowroom.store.batch import WriteBatch
 
 # Codex keeps this much of the user's newest messages beside its summary.
 _CODEX_KEEPS_TOKENS = 20_000
@@ -29,24 +32,31 @@ def _kept_by_codex(history: Sequence[WeighedMessage], room: int) -> list[Weighed
 
 
 class Digests:
-    """Writes what an installed Elbowroom adds to a compaction."""
+    """Writes what an installed Elbowroom adds to a compaction.
 
-    def __init__(self, timeline: Timeline, engine: Engine, unlogged: Unlogged) -> None:
-        self._timeline, self._engine = timeline, engine
+    `Engine.compact` would read and archive the whole history each time, so this keeps one conversation open.
+    """
+
+    def __init__(self, timeline: Timeline, store: Store, tokenizer: str, unlogged: Unlogged) -> None:
+        self._timeline = timeline
+        self._conversation = Conversation(store, timeline.codec, tokenizer, timeline.recording.typed)
         self.ratio, self.fixed = unlogged.ratio, unlogged.fixed + sum(timeline.fixed.values())
 
     def of(self, end: int, before: int, free: int) -> WeighedMessage:
         """`before` is the size of the history that is compacted, in the log's own tokens like `free`."""
         timeline, request = self._timeline, self._timeline.recording.request
         tokens = digest_tokens(int(self.fixed + self.ratio * before), int(self.ratio * free))
-        text = self._engine.compact(
-            {**request, timeline.codec.key: timeline.codec.history(request)[:end]},
-            "install",
-            tokens=int(tokens / self.ratio),
-            with_rules=False,
-            with_latest=False,
-            typed=timeline.recording.typed,
-        )
+        so_far = {**request, timeline.codec.key: timeline.codec.history(request)[:end]}
+        with self._conversation.decoded(so_far):
+            text = compact(
+                self._conversation,
+                WriteBatch(0),
+                int(tokens / self.ratio),
+                notes="",
+                focus="",
+                with_rules=False,
+                with_latest=False,
+            )
         return _said(timeline, text)
 
 

@@ -6,11 +6,11 @@ import math
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from functools import partial
 
 from msgspec import Struct, structs
 
 from elbowroom.budgets import COMPACTING_HOSTS, LEAST_BUDGETS
-from elbowroom.engine import Engine
 from elbowroom.errors import BadInput
 from elbowroom.models import ModelTable
 from elbowroom.replay.hosts import Compacting, Digests, Recorded
@@ -180,18 +180,18 @@ def _players(
         "never": Never(),
         **{name: trimmer(room, timeline.counter) for name, trimmer in TRIMMERS.items()},
     }
-    digests = Digests(timeline, Engine(stores[1], tokenizer=tokenizer), table.unlogged)
+    new_digests = partial(Digests, timeline, stores[1], tokenizer, table.unlogged)
     if client := timeline.recording.client:
         policies["recorded"] = Recorded(timeline)
         if host == client and host in COMPACTING_HOSTS:
-            policies["install_default"] = Recorded(timeline, digests)
+            policies["install_default"] = Recorded(timeline, new_digests())
     players = [_Player(name, policy, table, budget) for name, policy in policies.items()]
     if host:
         budget = max(budget, LEAST_BUDGETS[host])
         room = _room(table, budget)
         installed: Policy
         if host in COMPACTING_HOSTS:
-            installed = Compacting(timeline, digests, host, room)
+            installed = Compacting(timeline, new_digests(), host, room)
         else:
             installed = Managed(timeline, stores[1], fixed + room, tokenizer, table.billing)
         players.append(_Player("install", installed, table, budget))
