@@ -26,6 +26,13 @@ def outcome(command, output):
         ("golangci-lint run | tail -3 && go test ./...", "0 issues.\nok  \tshop/cart\t0.4s"),
         ("set -o pipefail; npm run check | tail -1", "> tsc --noEmit"),
         ("cd api && mix compile", ""),
+        ("pytest -qq", "..s..  [100%]"),
+        ("pytest > log", ""),
+        ("pytest > log; tail -1 log", "21 passed in 1s"),
+        ("pytest | grep passed", "21 passed in 1s"),
+        ("./run_tests.sh", "all good"),
+        ("node --test | tail", "ℹ pass 3\nℹ fail 0\nℹ cancelled 0\nℹ duration_ms 4"),
+        ("docker compose exec -T api pytest", "3 passed in 1s"),
     ],
 )
 def test_a_pass_is_proven(command, output):
@@ -45,8 +52,10 @@ def test_a_pass_is_proven(command, output):
         ("make test", "Exit code 2\nthe flux went sideways"),
         ("timeout 9 pytest", "Exit code 124\nFAILED tests/test_a.py::test_b"),
         ("python a.py | tail", "Traceback (most recent call last):\n  f()\nKeyError: 'tax'"),
+        ("bun test", " 3 pass\n 1 fail"),
+        ("npx vitest run | tail", " Tests  3 passed (3)\n     Errors  1 error"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_failure_is_proven(command, output):
     found = outcome(command, output)
@@ -57,6 +66,19 @@ def test_a_failure_is_proven(command, output):
     ("command", "output", "why"),
     [
         ("pytest", BACKGROUND, "still running"),
+        ("pytest", "命令执行超时", "not seen"),
+        ("pytest", "[Old tool result content cleared]", "not seen"),
+        ("docker run -d shop pytest", "8f3a9c", "not seen"),
+        ("npm test", "Command was cancelled by user before it could complete.", "stopped"),
+        ("go test ./...", "ok  \ta\t0.1s\n[Command timed out after 180s]", "stopped"),
+        ("timeout 5 go test ./... | tail", "ok  \ta\t0.1s", "not seen"),
+        ("npx mocha | grep passing", "  12 passing (3s)", "not seen"),
+        ("npx tsc 2>/dev/null | tail", "", "thrown away"),
+        ("cargo test nothing", "test result: ok. 0 passed; 0 failed; 9 filtered out", "no tests"),
+        ("pytest || echo 'All tests passed'", "All tests passed", "not seen"),
+        ("pytest > new.log; cat old.log", "21 passed in 1s", "not seen"),
+        ("sh -c 'make test || true'", "", "not seen"),
+        ("git checkout main && pytest; git checkout -", "21 passed in 1s", "another branch"),
         ("pytest", "Exit code 143\nCommand timed out after 2m 0s", "timed out"),
         ("pytest | tail", "....\nKilled", "stopped"),
         ("pytest > log 2>&1 &", "", "background"),

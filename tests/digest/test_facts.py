@@ -124,10 +124,47 @@ def test_errors_that_a_passing_test_speaks_of_are_no_failure():
     assert "⇒ passed" in facts(start().run("pytest -s", "lost, 3 errors ignored\n21 passed in 1s"))
 
 
-@pytest.mark.parametrize("before", [("cd /srv/other", ""), ("git stash", "Saved working directory")])
+@pytest.mark.parametrize(
+    "before",
+    [
+        ("cd /srv/other", ""),
+        ("cd /srv/other && ls", "a.py"),
+        ("git stash", "Saved working directory"),
+        ("git stash -q && git status -s", ""),
+        ("git checkout main", "Switched to branch 'main'"),
+    ],
+)
 def test_a_pass_elsewhere_or_on_other_code_leaves_the_failure(before):
     agent = start().run("pytest", "1 failed in 1s").run(*before).run("pytest", "3 passed in 1s")
-    assert "⇒ FAILED" in facts(agent)
+    assert "⇒ FAILED" in facts(agent) and "worked at" not in digest_of(agent)
+
+
+def test_a_run_names_its_folder_where_that_tells_it_from_another():
+    agent = start().run("cd /srv/a && pytest", "1 failed in 1s").run("cd /srv/b && pytest", "3 passed in 1s")
+    assert "in /srv/a: $ pytest ⇒ FAILED" in facts(agent) and "in /srv/b: $ pytest ⇒ passed" in facts(agent)
+    assert "FAILED" not in facts(agent.run("cd /srv/a && ls", "a.py").run("pytest", "3 passed in 1s"))
+
+
+@pytest.mark.parametrize(
+    ("command", "output", "name"),
+    [
+        ("git pull --rebase", "CONFLICT (content): a.py", "rebase"),
+        ("git rebase main", 'Hinweis: Führen Sie dann "git rebase --continue" aus.', "rebase"),
+        ("git status", 'On branch a\n  (use "git merge --abort" to abort the merge)', "merge"),
+        ("git am a.patch", 'When you have resolved this problem, run "git am --continue".', "am"),
+        ("git status; git diff", 'On branch a\n+Then run "git merge --abort".', ""),
+    ],
+)
+def test_git_names_its_unfinished_operation(command, output, name):
+    assert facts(start().run(command, output)).partition("IN PROGRESS: git ")[2].partition(" ")[0] == name
+
+
+def test_changed_files_name_their_folder_once_and_leave_out_scratch():
+    agent = start()
+    for path in ("/tmp/try/probe.py", *(f"/home/dev/shop/{name}.py" for name in "abc")):
+        agent.edit(path, "1", "2")
+    text = facts(agent)
+    assert text.count("/home/dev/shop/") == 1 and "- …/b.py: changed" in text and "probe" not in text
 
 
 @pytest.mark.parametrize(
@@ -135,6 +172,8 @@ def test_a_pass_elsewhere_or_on_other_code_leaves_the_failure(before):
     [
         ("git rebase --continue | tail", "You must edit all merge conflicts and then"),
         ("git rebase --show-current-patch", "commit abc"),
+        ("git rebase --continue 2>&1 | tail -1", "hint: mark them as resolved"),
+        ("git cherry-pick abc", "[detached HEAD abc1234] Mend it"),
         ("cd ../lib && git status", "On branch vendor"),
     ],
 )

@@ -45,6 +45,19 @@ def patch(*lines, path=PATH):
         "git checkout -- app",
         "rm -rf app",
         "cp backup.py app/config.py",
+        "git reset -q HEAD~1 --hard",
+        "git --no-pager checkout main",
+        "git restore .",
+        "git stash pop",
+        "git bisect good",
+        "hg update default",
+        "rm app/{config,main}.py",
+        "ls app/*.py | xargs rm",
+        "for f in app/*.py; do rm $f; done",
+        "bash -c 'rm app/config.py'",
+        "cp -r ../other/. .",
+        "Remove-Item app\\config.py",
+        "sd 30 60 app/config.py",
     ],
 )
 def test_a_command_that_may_change_the_file_casts_doubt(command):
@@ -58,6 +71,10 @@ def test_a_command_that_may_change_the_file_casts_doubt(command):
         "cp app/config.py backup.py",
         "grep -i black app/config.py",
         "rm -rf build",
+        "rm $TEMPORARY",
+        "chmod +x app/config.py",
+        "uv run app/config.py",
+        "git restore --staged .",
         "git show --format=%h -- app/config.py",
     ],
 )
@@ -73,7 +90,9 @@ def test_a_command_that_leaves_the_file_alone_casts_none(command):
         ("search_and_replace", {"path": PATH, "search": "3.", "replace": "60", "use_regex": True}),
         ("delete_file", {"target_file": PATH}),
         ("write_file", {"path": PATH, "content": "APPENDED = 1", "mode": "append"}),
-        ("apply_patch", {"patchText": patch("*** Move to: b.py", "@@", "-import os", "+import re")}),
+        ("remove_files", {"paths": [PATH]}),
+        ("mcp__git__git_checkout", {"branch_name": "main"}),
+        ("execute_code", {"code": f"open('{PATH}', 'w')"}),
         ("apply_patch", {"input": patch("@@", "-TIMEOUT_SECONDS = 30", "+T = 1", path="config.py")}),
     ],
 )
@@ -224,3 +243,28 @@ def test_a_file_whose_text_finds_no_room_is_outlined():
     assert "config.py: TIMEOUT_SECONDS, RETRY_LIMIT, load_config\n" in working_set(agent).replace(
         "\n```", "\n"
     )
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("move_file", {"source": PATH, "destination": "/repo/lib/config.py"}),
+        ("Bash", {"command": "mv /repo/{app,lib}/config.py"}),
+        ("Bash", {"command": "cd /repo/app && mv config.py ../lib"}),
+        (
+            "apply_patch",
+            {"input": patch("*** Move to: /repo/lib/config.py", "@@", "-import os", "+import re")},
+        ),
+    ],
+)
+def test_a_moved_file_keeps_its_text_under_the_new_path(name, arguments):
+    agent = call(start().read(PATH, CONFIG), name, **arguments)
+    text = working_set(agent)
+    assert (
+        "TIMEOUT_SECONDS = 30" in current(agent) and "file /repo/lib/config.py\n" in text and PATH not in text
+    )
+
+
+def test_a_relative_path_does_not_make_scratch_of_a_project_in_a_temporary_folder():
+    agent = start().read("/tmp/shop/config.py", CONFIG).run("cat README.md", "# Shop")
+    assert "TIMEOUT_SECONDS = 30" in current(agent)

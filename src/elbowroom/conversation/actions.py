@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import posixpath
 import re
+import shlex
 from contextlib import suppress
 from typing import Any, Literal
 
@@ -116,6 +117,7 @@ _EDIT_KEYS = (
     ("old_text", "new_text"),
     ("search", "replace"),
 )
+_MOVE_KEYS = ("source", "source_path", "old_path"), ("destination", "destination_path", "new_path")
 _CONTENT_KEYS = ("content", "file_text", "contents", "text")
 _SUBJECT_KEYS = ("pattern", "query", "url", "description", "subject", "skill")
 _EVERYWHERE_KEYS = ("replace_all", "replaceAll", "allow_multiple")
@@ -280,12 +282,26 @@ def only_recalls(call: Call) -> bool:
     return all(map(is_own_tool, tools_called(call)))
 
 
+def _as_command(name: str, arguments: dict[str, Any]) -> str:
+    """The shell's words for a tool that moves files, deletes several or switches branch."""
+    ends = [_string(arguments, keys) for keys in _MOVE_KEYS]
+    if name.startswith(("move", "rename")) and all(ends):
+        return shlex.join(["mv", *ends])
+    if name.startswith(("delete", "remove")) and isinstance(paths := arguments.get("paths"), list):
+        return shlex.join(["rm", *map(str, paths)])
+    return (
+        shlex.join(["git", "switch", _string(arguments, ("branch_name", "branch"))])
+        if name == "git_checkout"
+        else ""
+    )
+
+
 def _work_out(call: Call) -> Action:
     arguments = call.arguments
     if not isinstance(arguments, dict):
         arguments = (call.name == "exec" and _in_script(str(arguments))) or {"input": arguments}
     name = call.name.rpartition("__")[2].lower()
-    command = _command(arguments)
+    command = _command(arguments) or _as_command(name, arguments)
     patch = _string(arguments, ("input", "patch", "patchText")) or command
     if "*** Begin Patch" in patch[:200] and (changes := patch_changes(patch)):
         return _changing(changes)

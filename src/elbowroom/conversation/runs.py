@@ -17,11 +17,13 @@ from elbowroom.conversation import shell
 _MARKED_FAILED = (
     r"(?m)^(?:\[[\w:-]{1,30}\] )?\s{0,8}(?:--- FAIL|FAIL(?:ED|URE)?\b|not ok\b(?!.*# TODO)|npm (?:ERR!|error)"
     r"|BUILD FAIL|make.{0,8}: \*\*\*|error\[\w+\]:|(?:vet: )?\S{1,200}\.go:\d+:\d+: |ERROR task failed|[✗✕×] "
-    r"|\S{1,200}?(?::\d+(?::\d+)?|\(\d+,\d+\)):? (?:- )?(?:fatal )?error\b|[1-9]\d* issues?:|# fail +[1-9])"
+    r"|\S{1,200}?(?::\d+(?::\d+)?|\(\d+,\d+\)):? (?:- )?(?:fatal )?error\b|[1-9]\d* issues?:"
+    r"|[#ℹ] fail +[1-9])"
 )
 _COUNTED_FAILED = (
-    r"(?:^|[,=|(;] ?|^ +|Found |Tests:? +)[1-9]\d{0,6} (?:tests? )?(?:failed|failing|failures?|errors?)\b"
-    r"|\b(?:Failures|Errors|Failed): +[1-9]"
+    r"(?:^|[,=|(;] ?|^ +|Found |Tests:? +|, with )[1-9]\d{0,6} (?:tests? )?"
+    r"(?:fail(?:ed|ing|ures?)?|errors?)\b"
+    r"|\b(?:Failures|Errors|Failed): +[1-9]|^ +Errors +[1-9]"
 )
 _VERDICT_FAILED = f"{_MARKED_FAILED}|{_COUNTED_FAILED}"
 # These also appear in the log of a test that passes.
@@ -29,10 +31,13 @@ _ERROR = (
     r"(?m)^\s{0,8}(?:panic:|fatal(?: error)?:|E {2,}\w|(?i:error)(?:\[\w+\])?:|\[ERROR\]"
     r"|[\w.]{0,80}(?:Error|Exception)(?::|$))"
 )
-_TESTS_CLOSED = (
-    r"(?m)\b[1-9]\d* (?:passed|passing)\b|^OK\b|\b0 failures\b|\bFailures: 0\b|^# fail +0|100% tests passed"
-    r"|^All tests (?:passed|successful)|BUILD SUCCESS"
+# Such a line would name any failure too, so it is proof even where a filter has picked it out.
+_ALL_CLOSED = (
+    r"(?m)(?<!ok\. )\b[1-9]\d* passed(?:,| in | \(\d+\))|^OK\b|\b0 failures\b|^[#ℹ] fail +0|^ 0 fail$"
+    r"|100% tests passed|^All tests (?:passed|successful)|BUILD SUCCESS"
 )
+_TESTS_CLOSED = _ALL_CLOSED + r"|\b[1-9]\d* (?:passed|passing)\b|\bFailures: 0\b"
+_ALL_DOTS = r"(?m)^[.sxX]+ +\[100%\]$"  # all that `pytest -qq` prints
 _PACKAGE_PASSED = r"(?m)^(?:ok\s+\S+\s+(?:\(cached\)|[\d.]+s)(?! \[no tests)|PASS$)"
 _BUILD_CLOSED = (
     r"(?m)\b(?:0|[Nn]o) (?:issues|errors|problems)\b|^All checks passed|BUILD SUCCESS|^\s*Finished `?\w+`? "
@@ -53,8 +58,10 @@ _CUT_SHORT = (
     r"(?im)^(?:<\w+>)?(?:error: )?(?:command|execution|process) (?:timed out|was (?:killed|aborted)|aborted)"
     r"|^\[?(?:request )?interrupted by user|^(?:.{0,80}\d )?(?:Killed|Terminated)\b(?::| {2}|$)"
     r"|^!* ?KeyboardInterrupt|^(?:user aborted the command|aborted by user)|after exceeding timeout"
-    r"|Segmentation fault|\(core dumped\)"
+    r"|Segmentation fault|\(core dumped\)|^!+ _pytest.outcomes.Exit"
 )
+# Each host has its own sentence for a run that it stopped, and puts it first or last.
+_STOPPED = r"(?i)\b(?:timed out|killed|terminated|aborted|cancell?ed|interrupted)\b"
 _SIGNAL_STATUSES = (124, 130, 137, 143, -2, -9, -15)  # of `timeout`, Ctrl-C and `kill`
 _COUNTS = (
     r"\b\d+ (?:passed|failed|passing|failing|tests?|errors?|issues?|examples?)\b"
@@ -124,31 +131,46 @@ def _is_cut_by_head(pipeline: shell.Pipeline, output: str) -> bool:
 
 def _says_it_passed(pipeline: shell.Pipeline, output: str) -> bool:
     is_filtered = any(stage[0] not in ("head", "tail", "tee", "cat") for stage in pipeline[1:])
-    is_partial = is_filtered or _is_cut_by_head(pipeline, output)
+    # `timeout` is silent when it stops a program.
+    is_partial = is_filtered or _is_cut_by_head(pipeline, output) or pipeline[0][0] == "timeout"
     if shell.pipeline_kind(pipeline) == shell.TEST:
         # Go reports on each package and cargo on each target, so a bad report may follow a good one.
-        if is_partial and ("test result:" in output or not re.search(_TESTS_CLOSED, output)):
-            return False
+        if is_partial:
+            return bool(re.search(_ALL_CLOSED, output))
         return bool(re.search(_TESTS_CLOSED, output) or re.search(_PACKAGE_PASSED, output))
     if re.search(_BUILD_CLOSED, output):
         return True
     # A compiler with nothing to say is silent, unless what it said went elsewhere.
     own_lines = [line for line in output.split("\n") if not re.match(r"ok\s|\?\s|PASS$|=== |\s*--- ", line)]
     is_shown = not is_partial and not shell.written_path(pipeline) and len(pipeline) > 1
-    is_shown = is_shown and pipeline[0][0] != "timeout"  # which is silent too when it stops a program
     return is_shown and "".join(own_lines).strip() in _SILENCE
 
 
-def _doubt(checks: list[shell.Step], output: str) -> str:
+def _own_output(command: str, checks: list[shell.Step], output: str) -> str:
+    """Without what the command's other steps say, and nothing if the checks' words went elsewhere."""
+    stages = [pipeline[0] for pipeline in shell.pipelines(command)]
+    words = [word for stage in stages for word in stage]
+    logs = [step.pipeline[-1][0] != "tee" and shell.written_path(step.pipeline) for step in checks]
+    if all(log and (log == "/dev/null" or words.count(log) + words.count(f">{log}") < 2) for log in logs):
+        return ""
+    echoed = {" ".join(stage[1:]) for stage in stages if stage[0] == "echo"}
+    return "\n".join(line for line in output.split("\n") if line not in echoed)
+
+
+def _doubt(command: str, checks: list[shell.Step], output: str) -> str:
     """Why a run that shows no failure is no pass; empty if it is one."""
     if re.search(_NOTHING_RAN, output, re.MULTILINE):
         return "no tests ran"
-    if "[no tests to run]" in output and not re.search(_PACKAGE_PASSED.replace("|PASS$", ""), output):
+    has_run = re.search(_PACKAGE_PASSED.replace("|PASS$", r"|[1-9]\d* passed"), output)
+    if re.search(r"\[no tests to run\]|ok\. 0 passed", output) and not has_run:
         return "no tests ran"
+    if not output.strip() and re.search(r"2> ?/dev/null", command) and not checks[-1].sets_status:
+        return "its messages were thrown away"
+    output = _own_output(command, checks, output)
     for step in checks:
         if shell.leaves_tests_out(step.pipeline[0]):
             return "it left tests out"
-        if step.in_background:
+        if step.operator == "&":
             return "it went to the background"
         if step.pipeline[0][0] == "make" and "-n" in step.pipeline[0]:
             return "it was a dry run"
@@ -156,6 +178,9 @@ def _doubt(checks: list[shell.Step], output: str) -> str:
         is_in_doubt = not step.sets_status or re.search(_FINDING, output)
         if is_in_doubt and not _says_it_passed(step.pipeline, output):
             return "its exit status and its closing words were not seen"
+        has_closed = any(re.search(words, output) for words in (_TESTS_CLOSED, _PACKAGE_PASSED, _ALL_DOTS))
+        if shell.counts_its_tests(step.pipeline[0]) and not (has_closed or shell.written_path(step.pipeline)):
+            return "its closing words were not seen"
     return ""
 
 
@@ -169,7 +194,7 @@ def _telling_part(checks: list[shell.Step], output: str, status: int) -> str:
 
 def _judge_check(command: str, checks: list[shell.Step], output: str, status: int) -> Verdict:
     if all(step.on_other_code for step in checks):
-        return Verdict(unknown="it ran on the code without its stashed changes")
+        return Verdict(unknown="it ran on the code without its stashed changes, or on another branch")
     may_lack_runner = any(words in output for words in _NO_RUNNER_WORDS)
     if may_lack_runner and re.search(_NO_RUNNER, output) and not re.search(_COUNTS, output, re.MULTILINE):
         return Verdict(unknown="its runner was not found")
@@ -194,7 +219,10 @@ def _judge_check(command: str, checks: list[shell.Step], output: str, status: in
         return Verdict(unknown="it printed an error")
     if status and not has_passed:
         return Verdict(unknown="another step set the exit status")
-    doubt = _doubt(checks, output)
+    lines = output.strip().split("\n")
+    if re.search(_STOPPED, lines[-1] if has_passed else f"{lines[0]}\n{lines[-1]}"):
+        return Verdict(unknown="it timed out or was stopped")
+    doubt = _doubt(command, checks, output)
     return Verdict(passed=not doubt, unknown=doubt)
 
 

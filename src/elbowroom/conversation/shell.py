@@ -21,12 +21,34 @@ LISTERS = frozenset({"find", "fd", "ls", "tree", "wc"})
 _PRINTERS = frozenset({"echo", "printf", "awk", "true", "pwd"})
 _INSPECTORS = frozenset({"which", "gh", "jq", "sort", "diff", "test", "[", "du", "df", "ps", "man"})
 _FILE_TOOLS = frozenset({"rm", "mv", "cp", "mkdir", "touch", "chmod", "tee"})
+# What these programs and subcommands are given is a name, even if it is `build` or `pytest`.
+_TAKE_NAMES = frozenset({"rmdir", "ln", "stat", "tar", "rsync", "curl", "pgrep", "pkill", "kubectl", "psql"})
+_OTHER_USES = frozenset({"add", "remove", "uninstall", "show", "view", "logs", "get", "version", "help"})
+_SHELLS = frozenset({"sh", "bash", "zsh"})
 _STREAM_EDITORS = frozenset({"sed", "gsed", "perl", "ruby", "awk", "gawk", "yq"})
 _PREAMBLE = frozenset({"cd", "pushd", "export", "set", "source", "."})
 _WRAPPERS = frozenset({"sudo", "time", "env", "nice", "command", "do", "then"})
-_TESTERS = frozenset(
-    {"pytest", "py.test", "tox", "nox", "unittest", "jest", "vitest", "mocha", "rspec", "phpunit", "ctest"}
-    | {"test", "tests", "runtest", "runtests", "run_test", "run_tests", "nextest", "bats", "verify"}
+# These always close with a count of their tests.
+_RUNNERS = frozenset(
+    {"pytest", "py.test", "unittest", "jest", "vitest", "mocha", "rspec", "phpunit", "ctest"}
+)
+_TESTERS = _RUNNERS.union(
+    {
+        "tox",
+        "nox",
+        "test",
+        "tests",
+        "runtest",
+        "runtests",
+        "run_test",
+        "run_tests",
+        "nextest",
+        "bats",
+        "verify",
+    }
+)
+_RUNS_NO_TEST = frozenset(
+    {"--help", "--version", "--collect-only", "--co", "--list", "-list", "--listTests", "--dry-run"}
 )
 _BUILDERS = frozenset(
     {"build", "check", "compile", "typecheck", "vet", "clippy", "make", "mvn", "mvnw", "gradle", "gradlew"}
@@ -46,10 +68,11 @@ _ENTERS = r"""\s*cd +("[^"$]+"|'[^']+'|[^\s;&|$]+) *(?:&&|;|\n)"""
 _LONGEST_PARSED = 8_000
 _MOST_DOCUMENTS = 20
 
-# Options with which a check runs the same tests, and only reports differently.
-_REPORTING_OPTION = (
-    r"-[qvxs]+|-r[a-zA-Z]|-race"
-    r"|--?(?:tb|count|timeout|colou?r|no-header|maxfail|durations|verbose|quiet)(?:=.*)?"
+# Words with which a check runs the same tests, and is only started or reports differently.
+_MANNER = (
+    r"^(?:timeout \S+ )?(?:(?:uv|poetry|pdm) run |npx |bundle exec )?(?:python[\d.]* -m )?|(?<=npm) run(?= )"
+    r"| (?:-[qvxs]+|-r[a-zA-Z]|-race|--(?:no-header|verbose|quiet)|-n ?(?:\d+|auto)|>>? ?\S+|--tb \w+"
+    r"|--?(?:tb|count|timeout|colou?r|maxfail|durations)(?:=\S*| \d\w*)?)(?= |$)"
 )
 
 Stage = list[str]  # a program's name without its folder, then its arguments
@@ -59,12 +82,13 @@ Pipeline = list[Stage]
 class Step:
     """A pipeline in its place in a command."""
 
-    def __init__(self, pipeline: Pipeline, folder: str) -> None:
+    def __init__(self, pipeline: Pipeline, variables: list[str], operator: str) -> None:
         self.pipeline = pipeline
-        self.folder = folder  # where earlier `cd`s have led; empty if nowhere
+        self.variables = variables  # that are set before its program, as in `CI=1 pytest`
+        self.operator = operator  # that follows it
+        self.folder = ""  # where earlier `cd`s have led; empty if nowhere
         self.sets_status = False  # if its first program fails, the whole command does
-        self.in_background = False
-        self.on_other_code = False  # it runs between `git stash` and `git stash pop`
+        self.on_other_code = False  # it runs after `git stash`, or between two checkouts
 
 
 class FileRead:
@@ -104,9 +128,9 @@ def folder_of(command: str) -> str:
     return _unquoted(found[1]) if found else ""
 
 
-def _split(command: str) -> list[tuple[Pipeline, str]]:
-    """Each pipeline, and the operator after it."""
-    found: list[tuple[Pipeline, str]] = []
+def _split(command: str) -> list[Step]:
+    found: list[Step] = []
+    variables: list[str] = []
     stages: Pipeline = [[]]
     script, document = split_heredoc(command)
     for _ in range(_MOST_DOCUMENTS):
@@ -121,17 +145,53 @@ def _split(command: str) -> list[tuple[Pipeline, str]]:
             stages.append([])
         elif word in ("&&", "||", ";", "&", "\n"):
             if all(stages):
-                found.append((stages, word))
+                found += _unwrapped(Step(stages, variables, word))
             if stage or word != "\n":  # a line may end in a pipe
-                stages = [[]]
+                stages, variables = [[]], []
         elif word.startswith("2>") or word == "\\\n":
             continue
         elif stage:
             closes_subshell = word.endswith(")") and "(" not in word
-            stage.append(_unquoted(word.rstrip(")") if closes_subshell else word))
-        elif (name := word.lstrip("({")) and not (name in _WRAPPERS or re.match(r"\w+=", name)):
+            word = word.rstrip(")") if closes_subshell else word
+            if "{" in word and (braces := re.fullmatch(r"([\w./*-]*)\{([\w./,*-]*)\}([\w./*-]*)", word)):
+                stage += (
+                    [f"{braces[1]}{one}{braces[3]}" for one in braces[2].split(",")] if braces[2] else [word]
+                )
+            else:
+                stage.append(_unquoted(word))
+        elif re.match(r"\w+=", name := word.lstrip("({")):
+            variables.append(name)
+        elif name and name not in _WRAPPERS:
             stage.append(name.rstrip(")").rpartition("/")[2])
     return found
+
+
+def _unwrapped(step: Step) -> list[Step]:
+    """The steps of the script, if this is one such as `bash -c 'make | tail'`."""
+    program, *words = step.pipeline[0]
+    if len(step.pipeline) > 1 or program not in _SHELLS or len(words) != 2 or words[0] not in ("-c", "-lc"):
+        return [step]
+    inner = _split(words[1])
+    for last in inner[-1:]:
+        last.operator = step.operator
+    return inner
+
+
+def git_words(stage: Stage) -> list[str]:
+    """Git's subcommand and what follows it; empty for any other program."""
+    words = stage[1:] if stage[0] == "git" else []
+    while words and words[0].startswith("-"):
+        words = words[2 if words[0] in ("-C", "-c") else 1 :]
+    return words
+
+
+def leaves_branch(stage: Stage) -> bool:
+    """Whether it checks out another commit, not single files or a new branch at the same one."""
+    verb, *words = git_words(stage) or [""]
+    operands = [word for word in words if word == "-" or word[:1] != "-"]
+    is_new = bool({"-b", "-B", "-c", "-C"}.intersection(words))
+    is_of_files = "--" in words or any(word == "." or is_code_file(word) for word in operands)
+    return verb in ("checkout", "switch") and len(operands) == 1 + is_new and not is_of_files
 
 
 def steps(command: str) -> list[Step]:
@@ -139,8 +199,10 @@ def steps(command: str) -> list[Step]:
     found, folder, is_stashed = [], "", False
     parts = _split(command)
     # Only `&&` hands a failure on to the end.
-    last_break = max((at for at, (_, after) in enumerate(parts[:-1]) if after != "&&"), default=-1)
-    for index, (pipeline, after) in enumerate(parts):
+    last_break = max((at for at, step in enumerate(parts[:-1]) if step.operator != "&&"), default=-1)
+    checkouts = [at for at, step in enumerate(parts) if leaves_branch(step.pipeline[0])] or [0]
+    for index, step in enumerate(parts):
+        pipeline = step.pipeline
         program, *words = pipeline[0]
         if program in ("cd", "pushd") and words:
             is_absolute = words[0].startswith(("/", "~")) or not folder
@@ -148,9 +210,9 @@ def steps(command: str) -> list[Step]:
         if program == "git" and words[:1] == ["stash"]:
             is_stashed = not {"pop", "apply", "list", "show", "drop"}.intersection(words)
         if program not in _PREAMBLE:
-            step = Step(pipeline, folder)
-            step.in_background, step.on_other_code = after == "&", is_stashed
-            step.sets_status = index > last_break and (len(pipeline) == 1 or "pipefail" in command)
+            step.folder, step.on_other_code = folder, is_stashed or checkouts[0] < index < checkouts[-1]
+            is_last_of_pipe = len(pipeline) == 1 or "pipefail" in command
+            step.sets_status = index > last_break and is_last_of_pipe and program != "!"
             found.append(step)
     return found
 
@@ -239,7 +301,7 @@ def own_subcommand(command: str) -> str:
 
 
 def _git_kind(stage: Stage) -> str:
-    words = stage[3:] if stage[1:2] in (["-C"], ["-c"]) else stage[1:]
+    words = git_words(stage)
     verb = words[0] if words else ""
     if verb == "commit":
         return COMMIT
@@ -256,8 +318,15 @@ def _leading_names(stage: Stage) -> list[str]:
     """The words that may say what is run, as `run`, `test` and `unit` do in `npm run test:unit`."""
     # A quoted sentence may speak of tests without running any, unless it is a script for a shell.
     words = [word for word in stage[:5] if " " not in word or stage[0].endswith("sh")]
+    if {"run", "exec"}.intersection(stage[1:3]):
+        words += [word for word in stage[5:] if word in _RUNNERS]
     names = " ".join(words).replace(":", " ").split()
     return [name.rpartition("/")[2].removesuffix(".py").removesuffix(".sh") for name in names]
+
+
+def counts_its_tests(stage: Stage) -> bool:
+    """Whether it names a runner that never passes without saying so."""
+    return stage[:2] in (["go", "test"], ["cargo", "test"]) or not _RUNNERS.isdisjoint(_leading_names(stage))
 
 
 def installs(stage: Stage) -> bool:
@@ -275,12 +344,14 @@ def pipeline_kind(pipeline: Pipeline) -> str:
         return LOOK
     if stage[0] in READERS | _PRINTERS or edits_in_place(stage):
         return EDIT
-    if {"--help", "--version", "--collect-only", "--co", "--list", "--dry-run"}.intersection(stage):
+    if _RUNS_NO_TEST.intersection(stage) or _OTHER_USES.intersection(stage[1:2]) or stage[1:] == ["clean"]:
         return RUN
     if stage[0] in _FILE_TOOLS | SEARCHERS | LISTERS or (installs(stage) and stage[0] not in _BUILDERS):
         return RUN
+    if stage[0] in _TAKE_NAMES and "exec" not in stage:
+        return RUN
     names = _leading_names(stage)
-    if _TESTERS.intersection(names):
+    if _TESTERS.intersection(names) or stage[:2] == ["node", "--test"]:
         return TEST
     return BUILD if any(name in _BUILDERS or name.endswith("lint") for name in names) else RUN
 
@@ -300,34 +371,37 @@ def leaves_tests_out(stage: Stage) -> bool:
     for word, following in zip(stage, [*stage[1:], ""], strict=True):
         if word == "-k" and "not" in following.split():
             return True
-        if word.partition("=")[0] in ("--deselect", "-skip", "--skip", "-DskipTests", "--invert"):
+        if word.partition("=")[0] in ("--deselect", "-skip", "--skip", "-DskipTests", "--invert", "--no-run"):
             return True
     return False
 
 
 def checks_in(command: str, workdir: str = "") -> list[str]:
-    """A name for each check: where it ran, and its words without filters and options of style."""
+    """A name for each check: its variables, where it ran, and its words without filters and manner."""
     names = []
     for step in steps(command):
         if pipeline_kind(step.pipeline) in CHECKS:
-            stage = step.pipeline[0]
-            words = stage[2:] if stage[0] == "timeout" or stage[1:2] == ["-m"] else stage
-            words = [word for word in words if not re.fullmatch(_REPORTING_OPTION, word)]
+            words = re.sub(_MANNER, "", " ".join(step.pipeline[0]))
             is_absolute = step.folder.startswith(("/", "~"))
             folder = step.folder if is_absolute else "/".join(filter(None, (workdir, step.folder)))
-            names.append(f"{folder}$ {' '.join(words)}")
+            names.append("\t".join([*step.variables, f"{folder}$ {words}"]))
     return names
 
 
 def covers(later: str, earlier: str) -> bool:
     """Whether a pass of one check, named by `checks_in`, shows that another now passes too.
 
-    That needs the same runner in the same place, on the same tests or on all of them.
+    That needs the same runner in the same place, on the same tests or on all of them. A variable may
+    switch tests on, so the later run must have those of the earlier.
     """
-    if earlier == later:
+    (*later_variables, later), (*variables, earlier) = later.split("\t"), earlier.split("\t")
+    if not set(variables) <= set(later_variables):
+        return False
+    # Go's name for a package does not take in those below it.
+    if earlier == later or (earlier.startswith(f"{later.rstrip('/')}/") and "$ go " not in later):
         return True
     whole = later.removesuffix(" ./...").removesuffix(" .")
     if whole == later and re.search(r" -|[./]", later.partition("$ ")[2]):
-        return earlier.startswith((f"{later}::", f"{later} -k ", f"{later} -run ", f"{later.rstrip('/')}/"))
+        return earlier.startswith((f"{later}::", f"{later} -k ", f"{later} -run "))
     # Markers and tags may select tests that a plain run leaves out.
     return earlier.startswith(f"{whole} ") and not re.search(r" --?(?:m|tags|features)\b", earlier)

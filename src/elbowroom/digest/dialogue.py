@@ -135,6 +135,8 @@ class Dialogue:
     def _mend_failures(self, step: ToolStep, subjects: list[str]) -> None:
         """A failure that was mended is no dead end, so it keeps only room that nothing else wants."""
         for entry, failing in self._failures:
+            if step.outcome.is_check and entry.step.turn < step.checked_out:
+                continue
             failing[:] = [old for old in failing if not any(_mends(new, old, step) for new in subjects)]
             if not failing:
                 entry.kind = Kind.LOOK

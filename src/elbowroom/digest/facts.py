@@ -12,7 +12,8 @@ from elbowroom._base.plurals import counted
 from elbowroom.conversation import shell
 from elbowroom.conversation.actions import one_line, only_recalls, workdir_of
 from elbowroom.conversation.messages import fenced
-from elbowroom.conversation.outcomes import output_of
+from elbowroom.digest.files import is_scratch, shared_folder
+from elbowroom.digest.git import Git
 from elbowroom.digest.sightings import effects_of
 from elbowroom.digest.sizing import Measure, best_prefix
 from elbowroom.digest.steps import MediaStep, Step, TextStep, ToolStep, ends_job
@@ -71,23 +72,6 @@ class TodoList:
 
 
 _KEPT = 200
-_BRANCH = re.compile(
-    r"^(?:On branch |Switched to (?:a new )?branch ')(\S+?)'?$"
-    r"|^\[([\w./-]+)(?: \(root-commit\))? [0-9a-f]{7,40}\] ",
-    re.MULTILINE,
-)
-_COMMIT = re.compile(r"^\[[^\]\n]{1,200} ([0-9a-f]{7,40})\] (.{0,200})", re.MULTILINE)
-_OPERATIONS = ("rebase", "merge", "cherry-pick", "revert", "am", "bisect")
-_STOPPED = re.compile(
-    r"^(?:CONFLICT \(|Stopped at |error: could not (?:apply|revert)|Bisecting: |You must edit all merge"
-    r"|Automatic merge went well; stopped)",
-    re.MULTILINE,
-)
-_IN_PROGRESS = re.compile(
-    r"^(?:interactive )?(rebase) in progress|^You are currently (rebas|cherry-pick|revert|bisect)"
-    r"|^All conflicts fixed but you are still (merg)ing",
-    re.MULTILINE,
-)
 _LAUNCHED_AGENT = re.compile(
     r'\AAsync agent launched.*?agentId: ([\w-]+)|\A\{"agent_id": ?"([\w-]+)"', re.DOTALL
 )
@@ -95,7 +79,6 @@ _REPORTS_END = re.compile(
     r"<status>(?!running)|<subagent_notification>"
     r'|\A\[IMPORTANT: Background process \S+ (?!matched)|"completed"'
 )
-_GIVES_UP = frozenset({"--abort", "--quit"})
 
 
 class Run(Struct):
@@ -105,6 +88,10 @@ class Run(Struct):
     checks: list[str]  # those of its checks that have not been run again
     edits_before: int
     passed_since: str = ""  # a check of a failed command that passed later, though its others did not run
+
+    @property
+    def folder(self) -> str:
+        return "".join(self.checks[-1:]).rpartition("\t")[2].partition("$ ")[0]
 
 
 def checks_of(step: ToolStep) -> list[str]:
@@ -124,9 +111,7 @@ class Facts:
         self.files: dict[str, str] = {}  # what last happened to each
         self.attachments: list[MediaStep] = []
         self.runs: list[Run] = []
-        self.branch = ""
-        self.commits: dict[str, str] = {}  # the subject of each that git reported making, by its hash
-        self.operation = ""  # a rebase, merge or the like that git has not finished
+        self.git = Git()
         self.edits = 0
 
     def see(self, step: Step) -> None:
@@ -140,7 +125,7 @@ class Facts:
                 self.todos.apply(step)
             self._see_job(step)
             self._see_files(step)
-            self._see_git(step)
+            self.git.see(step)
             if step.outcome.is_check:
                 self._see_run(step)
 
@@ -161,44 +146,12 @@ class Facts:
             else:
                 self.files[effect.path] = f"{effect.verb} at turn {step.turn}"
 
-    def _see_git(self, step: ToolStep) -> None:
-        here = [
-            one.pipeline[0] for one in shell.steps(step.action.command) if not one.folder.startswith("..")
-        ]
-        commands = [stage[1:] for stage in here if stage[0] == "git" and stage[1:2] != ["-C"]]
-        verbs = [
-            next((word for word in words if word[:1] != "-" and "=" not in word), "") for words in commands
-        ]
-        output = output_of(step.result.text)[:50_000] if commands else ""
-        if {"status", "checkout", "switch", "commit"}.intersection(verbs):
-            if branches := _BRANCH.findall(output):
-                self.branch = f"{''.join(branches[-1])} (seen at turn {step.turn})"
-            elif {"checkout", "switch"}.intersection(verbs) and not any("--" in words for words in commands):
-                self.branch = ""
-        if "commit" in verbs:
-            self.commits = dict([*self.commits.items(), *_COMMIT.findall(output)][-_KEPT:])
-        started = [verb for verb in verbs if verb in _OPERATIONS or verb == "pull"]
-        if any(word.startswith(("--show", "--edit-todo")) for words in commands for word in words):
-            started = []
-        last_move = next((words for words in reversed(commands) if set(words) & {*started, "reset"}), [])
-        is_reset = "--hard" in last_move and not self.operation.startswith(("git rebase", "git bisect"))
-        named = _IN_PROGRESS.search(output) if "status" in verbs else None
-        if named:
-            stem = "".join(named.groups(""))
-            name = next(one for one in _OPERATIONS if one.startswith(stem))
-            self.operation = f"git {name} (seen at turn {step.turn})"
-        elif started and _STOPPED.search(output) and _GIVES_UP.isdisjoint(last_move):
-            self.operation = f"git {started[-1]} (stopped at turn {step.turn}, ref={step.ref})"
-        elif not step.outcome.failed:
-            concludes = "commit" in verbs and not self.operation.startswith(("git rebase", "git bisect"))
-            is_settled = "status" in verbs and "On branch " in output and "nmerged paths" not in output
-            if started or concludes or is_settled or is_reset:
-                self.operation = ""
-
     def _see_run(self, step: ToolStep) -> None:
         """A run with no verdict takes the place only of another with none."""
         checks, outcome = checks_of(step), step.outcome
         for run in self.runs:
+            if outcome.passed and run.step.outcome.failed and run.step.turn < step.checked_out:
+                continue  # a pass on another branch says nothing of this failure
             if outcome.passed:
                 settled = [old for old in run.checks if any(shell.covers(new, old) for new in checks)]
                 if settled and run.step.outcome.failed:
@@ -210,13 +163,14 @@ class Facts:
             run.checks = [old for old in run.checks if old not in settled]
         self.runs = [*(run for run in self.runs[-_KEPT:] if run.checks), Run(step, checks, self.edits)]
 
-    def _run_line(self, run: Run) -> str:
+    def _run_line(self, run: Run, *, with_folder: bool) -> str:
         step, edits = run.step, self.edits - run.edits_before
         if step.outcome.failed:
             verdict = "FAILED"
         else:
             verdict = "passed" if step.outcome.passed else f"no verdict, as {step.outcome.unknown}"
         when = f"turn {step.turn}, before {counted(edits, 'more edit')}" if edits else f"turn {step.turn}"
+        when += f", in {run.folder}" if with_folder and run.folder else ""
         line = f"{when}: {step.action.label} ⇒ {verdict}: {step.outcome.headline}".removesuffix(": ")
         if run.passed_since:
             line += f" (`{run.passed_since}` has passed since)"
@@ -230,10 +184,19 @@ class Facts:
         yield "To-dos", [f"[{todo.status}] {todo.text}" for todo in shown], len(open_todos)
         jobs = [f"id {job}: {step.action.label} (turn {step.turn})" for job, step in self.jobs.items()]
         yield "Jobs that were not seen to end", jobs[-20:], 8
-        git = [f"branch {self.branch}"] if self.branch else []
-        yield "Git", [*git, f"IN PROGRESS: {self.operation}"] if self.operation else git, 2
-        yield "The last run of each check", [self._run_line(run) for run in self.runs[-8:]], 3
-        yield "Files", [f"{path}: {what}" for path, what in self.files.items()][-60:], 4
+        yield "Git", self.git.lines(), 2
+        runs = self.runs[-8:]
+        is_spread = len({run.folder for run in runs}) > 1
+        yield "The last run of each check", [self._run_line(run, with_folder=is_spread) for run in runs], 3
+        # A file that was moved out of the project is news, wherever it went.
+        paths = [
+            path for path, what in self.files.items() if not is_scratch(path, self.files) or "from" in what
+        ][-60:]
+        folder = shared_folder(paths)
+        files = [f"{path}: {self.files[path]}" for path in paths]
+        if folder:
+            files = [re.sub(rf"(^|from ){re.escape(folder)}", r"\1…/", line) for line in files]
+        yield f"Files (`…/` is `{folder}`)" if folder else "Files", files, 4
         attached = [
             f"{step.media.name} from {step.source} at turn {step.turn}"
             + (step.ref and f"; recall ref={step.ref} to see it")

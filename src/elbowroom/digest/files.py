@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from fnmatch import fnmatchcase
 
 from msgspec import Struct, field
 
-from elbowroom.conversation.actions import Change
+from elbowroom.conversation.actions import Change, within
 
 NEVER = -1_000_000
 _FILES_KEPT = 150
@@ -55,10 +55,6 @@ class File(Struct):
     def standing(self) -> int:
         """A file that was read or edited outranks one that a search merely passed over."""
         return self.touched_turn + (200 if self.visits else 0)
-
-    @property
-    def is_temporary(self) -> bool:
-        return self.path.startswith(_TEMPORARY)
 
     def show(self, first: int | None, lines: list[Line]) -> None:
         """Take in a fresh look at some lines, which replaces what was known of them."""
@@ -268,12 +264,9 @@ class Files:
         return _plain(path).removeprefix(self._home)
 
     def worth_showing(self) -> list[File]:
-        """From new to old, without scratch files. A project in a temporary folder is no scratch."""
-        files = list(reversed(self.by_path.values()))
-        has_project = any(file.visits and not file.is_temporary for file in files)
-        return [
-            file for file in files if not (file.is_temporary and (has_project or file.path.count("/") == 2))
-        ]
+        """From new to old, without scratch files."""
+        opened = [within(self._home, file.path) for file in self.by_path.values() if file.visits]
+        return [file for file in reversed(self.by_path.values()) if not is_scratch(file.path, opened)]
 
     def find(self, path: str) -> File | None:
         path = self._key(path)
@@ -293,7 +286,7 @@ class Files:
     def named(self, word: str) -> list[File]:
         """Every file, and every output of one, that a path, a pattern or a folder may stand for."""
         word = self._key(word).rstrip("/").rpartition("../")[2]
-        is_pattern = "*" in word and word.count("*") <= _MOST_STARS
+        is_pattern = ("*" in word or "?" in word) and word.count("*") <= _MOST_STARS
 
         def matches(path: str) -> bool:
             if is_pattern:
@@ -341,6 +334,20 @@ class Files:
         if len(self.by_path) > _FILES_KEPT:
             del self.by_path[min(self.by_path.values(), key=lambda file: file.standing).path]
         return file
+
+
+def is_scratch(path: str, worked_on: Iterable[str]) -> bool:
+    """A project in a temporary folder is no scratch. A relative path does not say where the project is."""
+    return path.startswith(_TEMPORARY) and (
+        path.count("/") == 2 or any(_is_absolute(one) and not one.startswith(_TEMPORARY) for one in worked_on)
+    )
+
+
+def shared_folder(paths: Iterable[str]) -> str:
+    """The folder that saves the most when it is named once."""
+    folders = Counter(path[: at + 1] for path in paths for at, mark in enumerate(path[:300]) if mark == "/")
+    best = max(folders, key=lambda folder: (folders[folder] - 2) * (len(folder) - 8), default="")
+    return best if folders[best] > 2 and len(best) > 8 and best.isprintable() and "`" not in best else ""
 
 
 def _plain(path: str) -> str:

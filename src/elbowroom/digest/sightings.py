@@ -16,16 +16,22 @@ from elbowroom.digest.files import File, Files, Line
 from elbowroom.digest.steps import ToolStep
 
 _PATH = re.compile(r"(?<![\w./-])[\w./-]{1,300}\.\w{1,8}(?![\w/])")
-_GIT = r"^git (?:-[Cc] \S+ )*"
+_GIT = r"^git (?:-[Cc] \S+ |--\S+ )*"
 _MOVES_TREE = re.compile(
-    rf"{_GIT}(?:switch (?!-c)|reset --hard|merge |rebase|pull|apply|am |cherry-pick|revert)|^patch\b"
-    rf"|{_GIT}(?:checkout -[bB]|switch -[cC]) \S+ \S|^gh pr checkout|^find .* -delete"
+    rf"{_GIT}(?:switch (?!-c)|reset .*--(?:hard|keep|merge)|(?:merge|rebase|pull|apply|am|bisect)(?: |$)"
+    r"|cherry-pick|revert|restore(?! --staged \.).* (?:\.|:/)$|(?:checkout -[bB]|switch -[cC]) \S+ \S)"
+    r"|^(?:apply_)?patch\b|^gh pr checkout|^find .* -delete|^(?:hg|jj|svn) (?!st|log|diff|show|info)"
 )
 _CHECKS_OUT = re.compile(rf"{_GIT}checkout (?!-b)")
-_UNDOES = re.compile(rf"{_GIT}(?:stash(?! list| show)|restore(?! --staged))")
-_FORMATS = re.compile(r"\b(?:fmt|gofmt -\w*w|prettier|black|rustfmt|format)\b(?!.*--check)|--fix\b|--write\b")
+_UNDOES = re.compile(rf"{_GIT}(?:stash(?! list| show)|restore(?! --staged(?! --worktree))|clean(?! -\w*n))")
+_FORMATS = re.compile(
+    r"\b(?:fmt|gofmt .*-\w*w|prettier|black|rustfmt|format)\b(?!.*--check)|--fix\b|--write\b"
+)
 _MOVED_IN_PATCH = re.compile(r"^\*\*\* Update File: (.+)\n\*\*\* Move to: (.+)", re.MULTILINE)
-_REMOVES = re.compile(rf"(?:{_GIT}|^)(?:rm|mv|truncate) ")
+_WRITES_OPERANDS = re.compile(
+    rf"(?:{_GIT}|^)(?:rm|mv|tee|truncate|unlink|trash|ln|rsync|sd|ed|del|ren|move"
+    r"|(?:Remove|Move|Rename|Copy)-Item|(?:Set|Add)-Content|Out-File) "
+)
 _REDIRECT = re.compile(r">>? ?([^\s>&]+)")
 _INTERPRETER = re.compile(r"(?:python[\d.]*|node|ruby|perl|bun|deno)$")
 _PLAIN_PATH = re.compile(r"[\w./*~@+-]*[\w*]")
@@ -55,9 +61,8 @@ def _stage_effects(stage: list[str]) -> Iterator[Effect]:
     elif program in ("mv", "cp") and len(operands) > 1 and "-t" not in words:
         *sources, target = operands
         for source in sources:
-            is_folder = (
-                len(sources) > 1 or target.endswith(("/", ".")) or ("." in source[1:] and "." not in target)
-            )
+            loses_suffix = posixpath.splitext(source)[1] and "." not in posixpath.basename(target)
+            is_folder = len(sources) > 1 or target.endswith(("/", ".")) or loses_suffix
             path = posixpath.join(target, posixpath.basename(source)) if is_folder else target
             yield Effect("moved", source, path) if program == "mv" else Effect("changed", path)
     elif program == "tee":
@@ -79,7 +84,8 @@ def effects_of(step: ToolStep) -> Iterator[Effect]:
             if path in moves:
                 yield Effect("moved", path, moves[path])
             elif path not in moves.values():
-                yield Effect("deleted" if path in deleted or "delete" in step.call.name else "changed", path)
+                is_deleted = path in deleted or re.search(r"delete|remove_?file", step.call.name)
+                yield Effect("deleted" if is_deleted else "changed", path)
         return
     complained = _COMPLAINT.findall(step.result.text[:_SCANNED_CHARS])
     for one in shell.steps(action.command):
@@ -126,11 +132,18 @@ def _changed_by(files: Files, stage: list[str], command: str) -> Iterator[File]:
         named = [file for word in paths_in(line) if (file := files.find(word))]
         yield from _named(files, operands[1:]) if is_of_paths else named or everything
     elif _UNDOES.match(line):
-        yield from _named_or_edited(files, stage)
-    elif _REMOVES.match(line) or stage[0] == "tee":
+        # What an earlier command has stashed may be in any file.
+        brings_back = {"pop", "apply"}.intersection(stage) and command.count("git stash") == 1
+        yield from everything if brings_back else _named_or_edited(files, stage)
+    elif {"rm", "mv"}.intersection(stage) and (stage[0] in ("xargs", "find") or "$" in line):
+        # The files are named elsewhere in the command, as in `for f in *.py; do rm $f; done`.
+        words = (word for pipeline in shell.pipelines(command) for one in pipeline for word in one[1:])
+        yield from _named(files, (word for word in words if word not in (".", "*")))
+    elif _WRITES_OPERANDS.match(line):
         yield from _named(files, operands)
     elif stage[0] == "cp":
-        yield from _named(files, (effect.path for effect in _stage_effects(stage)))
+        targets = [effect.path for effect in _stage_effects(stage)] or operands
+        yield from everything if "./." in targets else _named(files, targets)
     elif _INTERPRETER.match(stage[0]) and stage[1:2] != ["-m"]:
         # A script may write any file that it is given or that it names, but hardly itself.
         yield from _named(files, (path for path in paths_in(command) if [path] != stage[1:2]))
@@ -239,7 +252,10 @@ def _lines(step: ToolStep, texts: list[str]) -> list[Line]:
 
 def _follow_edit(files: Files, step: ToolStep) -> None:
     action, failed = step.action, step.outcome.failed
-    for path in action.paths:
+    moves = {one.path: one.target for one in effects_of(step) if one.target and not action.command}
+    for old, new in moves.items():
+        files.move(old, new)
+    for path in (path for path in action.paths if path not in moves):
         file = files.touch(path, step.turn)
         file.visits, file.edits = file.visits + 1, file.edits + 1
         if not action.changes or (failed and action.kind != "edit"):
@@ -248,7 +264,8 @@ def _follow_edit(files: Files, step: ToolStep) -> None:
             if namesake is not file:
                 namesake.mark_stale()
     for change in () if failed else action.changes:
-        files.touch(change.path, step.turn).apply(change, step.position, step.turn)
+        if change.path not in moves:
+            files.touch(change.path, step.turn).apply(change, step.position, step.turn)
 
 
 def _follow_read(files: Files, step: ToolStep, output: str) -> None:
@@ -302,6 +319,9 @@ def follow(files: Files, step: ToolStep) -> None:
         _follow_edit(files, step)
     elif action.kind == "read":
         _follow_read(files, step, output)
+    elif action.kind == "other" and isinstance(step.call.arguments, dict):
+        for file in _named(files, paths_in(str(step.call.arguments.get("code", "")))):
+            file.mark_stale()  # as after a script in the shell
     _follow_command(files, step, followed=is_edit)
     if not is_edit and action.kind in ("search", "run"):
         _follow_output(files, step, output)

@@ -51,7 +51,8 @@ class ToolStep(Step, frozen=True):
     result: Result
     outcome: Outcome
     job: str = ""  # the id of the background job that the call waits for or stops
-    folder: str = ""  # where an earlier call of `cd` alone has led, in a shell that stays there
+    folder: str = ""  # where an earlier `cd` has led, in a shell that stays there
+    checked_out: int = 0  # the turn of a checkout of another commit, if no edit has followed it
 
     @property
     def shows_end(self) -> bool:
@@ -81,6 +82,7 @@ class StepReader:
         self._command = ""  # the slash command whose prompt comes next
         self._jobs: dict[str, Action] = {}
         self._folder = ""
+        self._checked_out = 0
         self._is_stashed = False
 
     def read(self, message: Message, position: int, ref: str = "") -> Iterator[Step]:
@@ -156,18 +158,32 @@ class StepReader:
         if outcome.job and action.kind == "run":
             self._jobs[outcome.job] = Action("run", (), action.command, action.label)
         steps = shell.steps(action.command)
-        stashes = [one.pipeline[0][2:3] for one in steps if one.pipeline[0][:2] == ["git", "stash"]]
+        stashes = [one for one in steps if shell.git_words(one.pipeline[0])[:1] == ["stash"]]
         if self._is_stashed and outcome.is_check and not stashes and not outcome.running:
             outcome = Outcome(
                 False, True, outcome.headline, unknown="it ran on the code without its stashed changes"
             )
-        step = ToolStep(
-            self.turn, position, ref_of(result.text), call, action, result, outcome, job, self._folder
-        )
+        if action.kind in ("edit", "write"):
+            self._checked_out = 0
+        elif sum(shell.leaves_branch(one.pipeline[0]) for one in steps) == 1 and not outcome.failed:
+            self._checked_out = self.turn
+        folder = self._follow_shell(action.command, result) if call.name == "Bash" else ""
+        ref = ref_of(result.text)
         # An edit, or another use of git, means that the work has gone on without what was stashed.
         if stashes or action.kind in ("edit", "write") or _LEAVES_STASH.search(action.command):
-            is_saved = result.text.startswith("Saved working directory") and len(steps) == 1
-            self._is_stashed = bool(stashes) and is_saved
-        if call.name == "Bash" and action.command.startswith("cd ") and not steps and not outcome.failed:
-            self._folder = within(self._folder, shell.folder_of(f"{action.command};"))
-        return step
+            is_saved = not (outcome.failed or "No local changes" in result.text)
+            self._is_stashed = bool(stashes) and stashes[-1].on_other_code and is_saved
+        return ToolStep(
+            self.turn, position, ref, call, action, result, outcome, job, folder, self._checked_out
+        )
+
+    def _follow_shell(self, command: str, result: Result) -> str:
+        """Where Claude Code's shell ran a command. It stays where `cd` leads, unless the client says not."""
+        before, target = self._folder, shell.folder_of(f"{command};")
+        if target and f"/{before}".endswith(f"/{target}"):
+            before = before.removesuffix(target).rstrip("/")  # so the shell had not stayed there
+        if "Shell cwd was reset" in result.text[-500:] or command.count("cd ") > 1:
+            self._folder = ""
+        elif target and not re.search(r"\bcd:", result.text[:500]):
+            self._folder = within(before, target)
+        return before

@@ -19,7 +19,7 @@ from msgspec import Struct
 from elbowroom._base.references import MARK
 from elbowroom.compress.source import DEFINITION
 from elbowroom.conversation.messages import fenced
-from elbowroom.digest.files import NEVER, TELLING_CHARS, File, Line, Region
+from elbowroom.digest.files import NEVER, TELLING_CHARS, File, Line, Region, shared_folder
 from elbowroom.digest.sizing import Measure, best_prefix
 from elbowroom.digest.state import DigestState
 
@@ -141,19 +141,6 @@ def _render_file(file: File, blocks: list[Block], folder: str) -> str:
     return fenced("\n".join(lines), f"{name}, before a formatter ran" if file.is_reformatted else name)
 
 
-def _usual_folder(files: Sequence[File]) -> str:
-    """The folder that saves the most when it is named once."""
-    folders = Counter(
-        file.path[: at + 1]
-        for file in files
-        if not file.is_output
-        for at, mark in enumerate(file.path[:300])
-        if mark == "/"
-    )
-    best = max(folders, key=lambda folder: (folders[folder] - 2) * (len(folder) - 8), default="")
-    return best if folders[best] > 2 and len(best) > 8 and best.isprintable() and "`" not in best else ""
-
-
 def _render(blocks: Sequence[Block], folder: str, allowance: int, measure: Measure) -> str:
     def render(count: int) -> str:
         by_path: dict[str, list[Block]] = {}
@@ -184,7 +171,7 @@ def _outline(file: File, folder: str) -> str:
 
 def render_files(state: DigestState, cut: int, allowance: int, measure: Measure) -> str:
     files = state.files.worth_showing()
-    folder = _usual_folder(files)
+    folder = shared_folder(file.path for file in files if not file.is_output)
     guide = f"{_GUIDE} `…/` is `{folder}`" if folder else _GUIDE
     allowance -= measure(guide) + 2
     opened = [file for file in files if file.visits]

@@ -91,7 +91,7 @@ class Standing:
             yield "Written or committed after this work ended, so read them again:", files
 
     def _undone(self, repository: Repository) -> Iterator[tuple[str, list[str]]]:
-        made = dict(list(self._state.facts.commits.items())[-_COMMITS_CHECKED:])
+        made = dict(list(self._state.facts.git.commits.items())[-_COMMITS_CHECKED:])
         if away := repository.whereabouts(made):
             places = {
                 commit: f"on {branch}" if branch else "on no branch: amended, rebased or reset"

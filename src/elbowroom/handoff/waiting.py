@@ -63,7 +63,7 @@ def _signs(work: Work, repository: Repository | None) -> Iterator[str]:
     facts = work.state.facts
     if _is_cut_off(work) and time.time() - work.ended < _RUNNING_SECONDS:
         yield "it may still be running"
-    if repository and repository.operation and facts.operation:
+    if repository and repository.operation and facts.git.operation:
         yield f"a {repository.operation} in progress"
     if todos := sum(not todo.done for todo in facts.todos.items.values()):
         yield counted(todos, "open to-do")

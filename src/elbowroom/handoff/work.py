@@ -169,7 +169,8 @@ class Work:
 
     def _note(self, max_chars: int, *, header: str, summary: str = "") -> str:
         if self.standing.repository:
-            self.state.facts.branch = self.state.facts.operation = ""  # git knows better than the log
+            git = self.state.facts.git
+            git.branch = git.operation = ""  # git itself knows better than the log
         return resume_note(
             self.state,
             max_chars=max(max_chars, 0),
