@@ -203,6 +203,25 @@ def test_typed_rules_are_not_taken_for_a_paste(form, fence):
     assert rules in digest_of(agent, 20_000)
 
 
+@pytest.mark.parametrize(
+    "form",
+    ["| /api/v{0}/orders | max {0}0 req/s |", "- src/gen/mod_{0}.py: read-only", "{0}. p95 < {0}ms on /v{0}"],
+)
+def test_terse_rules_in_a_list_are_not_taken_for_a_paste(form):
+    rules = "\n".join(map(form.format, range(200)))
+    assert rules in digest_of(
+        start().reply("Yes.").user(f"Rules:\n{rules}").reply("Yes.").user("Go."), 20_000
+    )
+
+
+def test_words_on_the_same_line_as_pasted_data_stay():
+    data = json.dumps([{"id": number, "tags": ["a"]} for number in range(900)])
+    agent = start().reply("Yes.").user(f"Compare {data} but skip id 7 in {data}, 不要重启").reply("Yes.")
+    [_, words] = said_by("user", agent)
+    assert words.startswith("Compare ") and " but skip id 7 in " in words and words.endswith(", 不要重启")
+    assert len(words) < 7_000
+
+
 def test_a_skill_is_an_order_however_it_was_read_and_a_stub_does_not_replace_it():
     by_range = start().run("sed -n '1,220p' /skills/a/SKILL.md", RULES)
     twice = start().run("cat /skills/a/SKILL.md", RULES)

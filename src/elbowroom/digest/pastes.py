@@ -17,6 +17,11 @@ _SHORTEST_PASTE = 500
 _ALWAYS_WHOLE = 1_500  # in a message this short, a wrong guess would lose more than a right one saves
 _LONGEST_ASIDE = 500
 _BULLET = re.compile(r"\s{0,8}(?:(?:[-*•>#]+|\d{1,3}[.)]|\[[ x]\])\s+)*")
+_LIST_ITEM = re.compile(r" {0,3}(?:[-*•|]|\d{1,3}[.)]) \S")
+_LONGEST_LIST = 12_000  # more than this was hardly typed
+# Words before, between and after bracketed data on one line.
+_BESIDE_DATA = re.compile(r"""((?:^|(?<=[\]}])[.,]? )(?!["'])[^\[\]{}]{2,500}(?:(?<= )(?=[\[{])|$))""")
+_MOST_ON_A_LINE = 9
 _CODE_SPAN = re.compile(r"`[^`]+`")
 _WORD = re.compile(r"[(\"'*_“‘]*[^\W\d_]+(?:['’-][^\W\d_]+)*[)\"'*_”’.,:;!?।؟،]*")
 _UNSPACED_SCRIPT = re.compile(r"[\u0e00-\u0e7f\u3040-\u30ff\u4e00-\u9fff]")
@@ -52,13 +57,21 @@ def _pasted(lines: list[str]) -> Iterator[bool]:
         at for start, end in zip(fences[::2], fences[1::2], strict=False) for at in range(start + 1, end)
     }
     filled = [at for at, line in enumerate(lines) if line.strip()]
+    # Terse rules in a list or a table may have as many signs as code has.
+    listed = {
+        at
+        for at in filled
+        if at not in in_fence and _LIST_ITEM.match(lines[at]) and any(map(_WORD.fullmatch, lines[at].split()))
+    }
+    if sum(len(lines[at]) for at in listed) > _LONGEST_LIST:
+        listed = set()
     is_pasted = False
     for at, line in enumerate(lines):
         if line.strip():
             stands_apart = not "".join([*lines[max(at - 1, 0) : at], *lines[at + 1 : at + 2]]).strip()
             is_aside = (stands_apart or at in (filled[0], filled[-1])) and line[0].isalpha()
             is_aside = is_aside and len(line) <= _LONGEST_ASIDE and at not in in_fence
-            is_typed = is_aside or _reads_as_words(line, among_code=at in in_fence)
+            is_typed = is_aside or at in listed or _reads_as_words(line, among_code=at in in_fence)
             is_pasted = not (is_typed or line.lstrip().startswith("```"))
         yield is_pasted
 
@@ -67,13 +80,21 @@ def with_short_pastes(text: str, paste_chars: int, keep: Callable[[str], None]) 
     """The text with each paste cut to `paste_chars`, as a tool's output would be. `keep` archives a paste."""
     if len(text) <= max(_WORTH_CUTTING * paste_chars, _ALWAYS_WHOLE):
         return text
+
+    def shortened(paste: str) -> str:
+        if len(paste) <= _WORTH_CUTTING * paste_chars:
+            return paste
+        keep(paste)
+        return shrink(paste, ref=ref_of(paste), max_chars=paste_chars).text
+
     lines = text.split("\n")
     pieces = []
     for is_pasted, run in groupby(zip(_pasted(lines), lines, strict=True), key=lambda pair: pair[0]):
         piece = "\n".join(line for _, line in run)
-        if is_pasted and len(piece) > _WORTH_CUTTING * paste_chars:
-            keep(piece)
-            piece = shrink(piece, ref=ref_of(piece), max_chars=paste_chars).text
+        if is_pasted:
+            parts = [piece] if "\n" in piece.strip() else _BESIDE_DATA.split(piece)
+            parts = parts if len(parts) <= _MOST_ON_A_LINE else [piece]
+            piece = "".join(part if at % 2 else shortened(part) for at, part in enumerate(parts))
         pieces.append(piece)
     return "\n".join(pieces)
 
