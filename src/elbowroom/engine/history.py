@@ -145,10 +145,10 @@ class FixedPart:
 
         tools = expect(request.get("tools") or request.get("functions") or [], list, "tools")
         tools = [*tools, *_reply_schemas(request)]
-        if self.changed or tools != self._tools:
+        copies = copy_json(tools) if tools != self._tools else None  # which also limits their nesting
+        if self.changed or copies is not None:
             self.bytes = bytes_in([prompt, raws, tools])
-        if tools != self._tools:
-            copies = copy_json(tools)
+        if copies is not None:
             self._declared_tokens = sum(map(self._weigh, _undeferred(copies)))
             self._deferred = {
                 text_at(tool, "name"): tool for tool in copies if value_at(tool, "defer_loading")
