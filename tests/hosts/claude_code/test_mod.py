@@ -129,7 +129,8 @@ def test_the_plug_in_brings_the_mod_which_also_shortens_a_failure(box, also_inst
         box.elbowroom("install", "claude-code")
     plugin = shutil.copytree(PLUGIN, box.root / "plugin")
     box.write("project/log.txt", failing_log(80))
-    with plain_provider(forgetful(bash("cat log.txt; exit 3"), bash("ls"), full())) as api:
+    box.write("project/check.sh", "cat log.txt; exit 3")  # a file that the agent prints itself stays exact
+    with plain_provider(forgetful(bash("sh check.sh"), bash("ls"), full())) as api:
         box.run(api, "-p", INSTRUCTION, "--plugin-dir", plugin, *TOOLS, env=WITH_ELBOWROOM)
     (shown,) = api.turns[1].results
     assert (
