@@ -43,8 +43,19 @@ def read_cases(folder, blind):
     return cases
 
 
-def by_elbowroom(cases, scratch):
+def timed(function, times):
+    def call(*arguments, **options):
+        began = time.process_time()
+        result = function(*arguments, **options)
+        times.append(time.process_time() - began)
+        return result
+
+    return call
+
+
+def by_elbowroom(cases, scratch, archiving):
     with Engine(scratch / "store.db", tokenizer="o200k") as engine:
+        engine.store.save = timed(engine.store.save, archiving)
         for case in cases:
             began = time.process_time()
             short = engine.compress(case["text"], case["question"], case["tool"], case["command"])
@@ -85,10 +96,15 @@ def main():
     args = parser.parse_args()
     cases = read_cases(args.outputs, args.blind)
     with tempfile.TemporaryDirectory() as scratch:
-        speed = report("elbowroom", cases, list(by_elbowroom([WARM_UP, *cases], Path(scratch)))[1:])
+        archiving = []
+        results = list(by_elbowroom([WARM_UP, *cases], Path(scratch), archiving))[1:]
+        speed = report("elbowroom", cases, results)
+        share = sum(archiving[1:]) / sum(seconds for _, seconds in results)
+        print(f"archiving and indexing take {share:.0%} of its time")
         if args.headroom:
             results = by_headroom([WARM_UP, *cases], Path(scratch), args.headroom.absolute())
-            print(f"speed ratio: {speed / report('headroom', cases, results[1:]):.1f}")
+            ratio = speed / report("headroom", cases, results[1:])
+            print(f"speed ratio: {ratio:.1f}, or {ratio / (1 - share):.1f} without the archive")
 
 
 if __name__ == "__main__":
