@@ -213,3 +213,7 @@ def test_a_script_that_makes_one_call_counts_as_that_call_without_its_status(out
         },
     ]
     assert f"$ pytest -q ⇒ {verdict}" in facts(agent)
+
+
+def test_a_file_is_placed_in_the_folder_that_an_earlier_cd_led_to():
+    assert "api/old.py: deleted" in facts(start().run("cd api", "").run("rm old.py", ""))

@@ -201,7 +201,7 @@ def test_twenty_hooks_at_once(client):
     for number, process in enumerate(hooks):
         call = {
             "tool_input": {"command": f"pytest -k case{number}"},
-            "tool_response": {"stdout": logs[number]},
+            "tool_response": {"stdout": logs[number] or "1 passed in 0.01s"},
         }
         with process.stdin as stdin:
             stdin.write(json.dumps(client.payload("PostToolUse", tool_name="Bash", **call)).encode())

@@ -95,7 +95,8 @@ def effects_of(step: ToolStep) -> Iterator[Effect]:
             is_check and step.outcome.failed
         ):
             return
-        folder = within(workdir_of(step.call), one.folder) if one.folder else workdir_of(step.call)
+        start = workdir_of(step.call) or step.folder
+        folder = within(start, one.folder) if one.folder else start
         for stage in (stage for stage in one.pipeline if stage[0] not in complained):
             for verb, path, target in _stage_effects(stage):
                 if path and not path.startswith("/dev/") and not re.search(r"[$`{]", path + target):
