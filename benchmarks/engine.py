@@ -4,6 +4,7 @@
     python benchmarks/engine.py first FOLDER     a first sight of 100k and of 1M tokens, in a new process each
     python benchmarks/engine.py scale FOLDER     one conversation of 10,000 turns and 10M tokens
 
+Times are CPU times, which other work on the machine changes least.
 The long conversations are the recordings joined end to end, with names changed so that no text repeats.
 """
 
@@ -47,9 +48,9 @@ def request_ends(history):
 
 
 def timed(work, *arguments, **options):
-    started = time.perf_counter()
+    started = time.process_time()
     result = work(*arguments, **options)
-    return 1_000 * (time.perf_counter() - started), result
+    return 1_000 * (time.process_time() - started), result
 
 
 def spread(millis):

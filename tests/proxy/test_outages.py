@@ -8,6 +8,7 @@ from contextlib import closing, contextmanager
 import psycopg
 import pytest
 
+from benchmarks import replicas
 from elbowroom import Engine
 from elbowroom._base.references import ref_of
 from elbowroom.errors import StoreError
@@ -148,6 +149,22 @@ def test_only_the_first_request_waits_for_a_locked_store(serve, path, monkeypatc
     assert tried
 
 
+def test_a_write_that_times_out_does_not_stop_reads_that_are_being_answered(path, monkeypatch):
+    monkeypatch.setattr(outage.Backlog, "_probe", lambda self: None)
+    with closing(outage.Backlog(lambda: open_store(path), print, 1 << 20)) as backlog:
+        store = backlog.for_tenant("")
+        ref = Engine(store).compress("Kept.").ref
+
+        def wait_in_vain(_):
+            time.sleep(0.3)
+            store.read(ref)
+            raise StoreError("locked")
+
+        with pytest.raises(StoreError):
+            backlog.call("", wait_in_vain, writes=True)
+        assert (store.catch_up("default"), store.read(ref)) == (False, "Kept.")
+
+
 def test_rounds_of_recall_outlast_an_outage(serve, provider, path):
     provider.model = script([search("plum")], ["One."], [search("pear")], ["Two."])
     url = serve().url
@@ -279,3 +296,14 @@ def test_a_replica_that_missed_a_freeze_sends_what_the_other_sent(provider, post
         caught_up(first.url)
         run_jobs(second.url, "anthropic", 4)
     assert (are_cut(provider.turns[-1]), provider.breaks) == ([True, False, False, True], [])
+
+
+@pytest.mark.slow
+def test_nothing_fails_or_is_lost_while_a_replica_is_killed_and_postgresql_is_frozen():
+    outcome = replicas.measure(
+        replicas.Plan(conversations=12, waves=2, thinking=0.3, freeze=7, affinity=True)
+    )
+    assert (outcome.failures, outcome.lost, outcome.rewritten) == ([], [], {})
+    assert outcome.counts["answered"] == 12 * 2 * 8
+    assert outcome.counts["faults"] >= 3  # each replica met the freeze
+    assert outcome.counts["folds"]

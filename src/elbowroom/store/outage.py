@@ -94,6 +94,7 @@ class Backlog:
         self.seen: Recent[tuple[str, str, str], bytes] = Recent(seen_bytes)  # by tenant, table and key
         self._no_reads = self._no_writes = ""  # why such a call is not to be tried
         self._stalled_tenant = ""
+        self._answered_at = -math.inf
         self.given_up: set[tuple[str, str]] = set()  # sessions whose next write may build on dropped ones
         self.started_at, self.failed_at = time.time(), -math.inf
         self._catching_up: threading.Thread | None = None  # runs for as long as there is an outage
@@ -131,15 +132,19 @@ class Backlog:
             return self._try(tenant, work)
         except StoreError as error:
             with self._lock:
-                if time.monotonic() - began > _AT_ONCE_SECONDS:
-                    self._no_reads = self._no_writes = str(error)
-                    self._stalled_tenant = tenant
+                if (now := time.monotonic()) - began > _AT_ONCE_SECONDS:
+                    self._no_writes, self._stalled_tenant = str(error), tenant
+                    # An archive that has answered others meanwhile is only busy or locked, and can be read.
+                    if not writes or self._answered_at < (began + now) / 2:
+                        self._no_reads = str(error)
                 self._note_failure(str(error))
             raise
 
     def _try(self, tenant: str, work: Callable[[Store], T]) -> T:
         with deadlines.at_most(WAIT_SECONDS):
-            return work(self.open().for_tenant(tenant))
+            result = work(self.open().for_tenant(tenant))
+        self._answered_at = time.monotonic()
+        return result
 
     def _note_failure(self, cause: str) -> None:
         self.failed_at = time.time()
