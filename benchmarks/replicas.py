@@ -65,9 +65,11 @@ class Outcome:
         return max(last / earlier - 1 for earlier, last in zip(*self.megabytes[-3::2], strict=True))
 
     def wrongly_rewritten(self, affinity):
-        """Without the database, a replica cannot know what another one has sent."""
+        """Without the database, a process cannot know what another one has sent."""
         return sum(
-            count for (sent, then), count in self.rewritten.items() if affinity or sent == then in CALM
+            count
+            for (sent, then, by), count in self.rewritten.items()
+            if sent == then in CALM or (affinity and by == "the same")
         )
 
 
@@ -99,12 +101,13 @@ class Run:
         messages, counts = json.loads(text)["messages"], self.outcome.counts
         self.cited.update(refs := REFERENCE.findall(json.dumps(messages)))
         # What a killed replica had sent is no part of the conversation, so the client drops this note then.
-        before, phase = self.last_sent.get(number, ([], ""))
+        before, phase, sender = self.last_sent.get(number, ([], "", None))
+        process = request.headers["x-process"]
         if digest_in(messages) != ((before and digest_in(before)) or None):
             counts["folds"] += 1
         elif messages[: len(before)] != before:
-            self.outcome.rewritten[phase, self.phase] += 1
-        self.last_sent[number] = messages, self.phase
+            self.outcome.rewritten[phase, self.phase, "the same" if process == sender else "another"] += 1
+        self.last_sent[number] = messages, self.phase, process
 
         newest = json.dumps(messages[-1])
         if is_answer := '"tool_use_id": "recall' in newest:
@@ -129,6 +132,7 @@ class Run:
         for place in range(first, first + 6):
             replica, began, phase = self.replicas[place % 3], time.monotonic(), self.phase
             process, self.waited[number] = replica.process, 0
+            headers["x-process"] = str(process.pid)
             try:
                 async with self.http.post(f"{replica.url}/v1/messages", json=body, headers=headers) as answer:
                     if answer.status != 200:
@@ -248,8 +252,8 @@ def main():
     outcome = measure(plan)
     for name, count in sorted(outcome.counts.items()):
         print(f"{name}: {count:,}")
-    for (sent, then), count in outcome.rewritten.items():
-        print(f"sent {sent} and rewritten {then}: {count}")
+    for (sent, then, by), count in outcome.rewritten.items():
+        print(f"sent {sent} and rewritten {then} by {by} process: {count}")
     for kind, seconds in outcome.seconds.items():
         seconds.sort()
         middle, high = (seconds[int(share * len(seconds))] for share in (0.5, 0.99))

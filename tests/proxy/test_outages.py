@@ -303,7 +303,7 @@ def test_nothing_fails_or_is_lost_while_a_replica_is_killed_and_postgresql_is_fr
     outcome = replicas.measure(
         replicas.Plan(conversations=12, waves=2, thinking=0.3, freeze=7, affinity=True)
     )
-    assert (outcome.failures, outcome.lost, outcome.rewritten) == ([], [], {})
+    assert (outcome.failures, outcome.lost, outcome.wrongly_rewritten(affinity=True)) == ([], [], 0)
     assert outcome.counts["answered"] == 12 * 2 * 8
     assert outcome.counts["faults"] >= 3  # each replica met the freeze
     assert outcome.counts["folds"]
