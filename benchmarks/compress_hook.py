@@ -1,8 +1,9 @@
 """How long a hook takes that compresses and archives 20 kB, as a ratio to `python -c "import json, sqlite3"`.
 
-    python benchmarks/compress_hook.py [--runs 30]
+    python benchmarks/compress_hook.py [--runs 30] [--also FILE COMMAND]
 
 Each is a whole process, timed by CPU. The runs are interleaved, and each has a new output to archive.
+`--also` adds the first 20 kB of a real output.
 """
 
 import argparse
@@ -46,7 +47,9 @@ def record(word, n):
     return json.dumps(fields, indent=4) + ",\n"
 
 
-def outputs():
+def outputs(also):
+    for file, command in also:
+        yield Path(file).name, command, f"{Path(file).read_text()[:SIZE]}\n{random.random()}\n"
     yield "a service's log", "./serve", filled(log)
     yield "a run of tests", "pytest -v", filled(test) + "380 passed in 2.1s\n"
     yield "a linter's findings", "ruff check .", filled(finding) + "Found 60 errors.\n"
@@ -65,13 +68,15 @@ def timed(command, data, folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--runs", type=int, default=30)
+    parser.add_argument("--also", nargs=2, action="append", default=[], metavar=("FILE", "COMMAND"))
+    args = parser.parse_args()
     random.seed(0)
     times = {}
     with tempfile.TemporaryDirectory() as folder:
-        for run in range(parser.parse_args().runs):
+        for run in range(args.runs):
             seconds, _ = timed([sys.executable, "-c", "import json, sqlite3"], "", folder)
             times.setdefault("Python", []).append(seconds)
-            for name, command, text in outputs():
+            for name, command, text in outputs(args.also):
                 payload = {
                     "hook_event_name": "PostToolUse",
                     "session_id": f"s{run}",

@@ -1,8 +1,11 @@
 """A cut falls between records, and what it says of the rest is true."""
 
 import json
+import logging.handlers
+import pydoc
 import random
 import re
+from itertools import pairwise
 
 import pytest
 
@@ -306,3 +309,81 @@ def test_what_a_host_adds_behind_a_result_stays_whole(added):
         "10:00:00 INFO scanned a bucket\n" * 900 + added, asked=False, max_chars=5_000
     ).text
     assert short.endswith(added)
+
+
+def test_a_wrapped_message_stays_with_its_place_and_its_source():
+    text = "".join(
+        f'src/{word(n)}.py:{n}: error: Argument 1 to "add" has incompatible type\n'
+        f'"{word(n % 5)}"; expected "int"  [arg-type]\n'
+        f"        total = add({word(n)})\n                ^~~~~~~\n"
+        + f"src/{word(n)}.py:{n}: note: ".ljust(76, "x")
+        + "\nconsider a cast\n"
+        for n in range(200)
+    )
+    short = check_promises(text + "Found 200 errors\n", command="mypy .", failed=True, max_chars=9_500).text
+    rows = short.split("\n")
+    for above, row in pairwise(rows):
+        if row.startswith(('"', "        total", "consider")):
+            assert not above.startswith("[")
+        if above.endswith("incompatible type"):
+            assert row.endswith("[arg-type]")
+    assert f'incompatible type "{word(0)}"; expected "int"  [arg-type]" at' in short
+
+
+def test_a_count_of_like_lines_covers_every_omitted_line_that_fits_its_form():
+    ends = ["", " - TypeError: bad", " - KeyError: gone now", " - assert 1 == 2"]
+    summary = [f"FAILED tests/test_{word(n)}.py::test_{word(n)}{ends[n % 4]}" for n in range(400)]
+    text = "\n".join([*summary, "400 failed in 2s"])
+    short = check_promises(text, command="pytest", failed=True, max_chars=4_000).text
+    [count] = re.findall(r"\[(\d+) more like: FAILED \*\]", short)
+    assert int(count) == len({*summary} - {*short.split("\n")})
+
+
+def test_what_a_passing_test_logged_is_no_failure_and_keeps_its_error():
+    frames = '  File "lib/loop.py", line 7, in run\n    self.step()\n' * 30
+    text = "===== PASSES =====\n" + "".join(
+        f"_____ test_{word(n)} _____\n----- Captured log call -----\nERROR    Task {n} was lost\n{frames}"
+        for n in range(150)
+    )
+    short = check_promises(
+        text + "===== 150 passed in 1s =====\n", command="pytest -rA", max_chars=6_000
+    ).text
+    assert "failures are not shown" not in short and "reports on tests that passed" in short
+    assert short.count("_____ test_") == short.count("\nERROR    Task") > 10
+
+
+@pytest.mark.parametrize("steps", [0, 900])
+def test_a_formatters_diff_is_cut_between_hunks_and_keeps_its_files(steps):
+    def hunk(n):
+        change = f"-assert {word(n)}( {n} )\n+assert {word(n)}({n})\n"
+        return f"@@ -{n},3 +{n},3 @@\n before_{n}\n{change} after_{n}\n"
+
+    text = "".join(f"Checking {word(n)} {n}\n" for n in range(steps))
+    for file in range(30):
+        text += f"--- f{file}.py\n+++ f{file}.py\n" + "".join(hunk(10 * file + n) for n in range(10))
+    short = check_promises(text, command="ruff format --diff", failed=True, max_chars=9_500).text
+    numbers = {int(n) for n in re.findall(r"^[-+]assert \w+\( ?(\d+)", short, re.MULTILINE)}
+    assert len(numbers) > 20
+    for n in numbers:
+        assert hunk(n).rstrip() in short
+        assert re.findall(r"\+\+\+ f(\d+)", short[: short.index(hunk(n).rstrip())])[-1] == str(n // 10)
+
+
+@pytest.mark.parametrize(
+    ("command", "opening"), [("pytest --profile", "2 passed in 1s\n"), ("./profile", "")]
+)
+def test_a_long_ranked_table_shows_its_top_without_gaps(command, opening):
+    rows = [
+        f"{n % 9 + 1:9} {n % 7 / 99:8.3f} {(4_000 - n) / 99:8.3f} {word(n)}.py({word(n)})"
+        for n in range(4_000)
+    ]
+    text = opening + "\n".join(["   ncalls  tottime  cumtime function", *rows])
+    short = check_promises(text, command=command, max_chars=10_000).text
+    assert "\n".join(["   ncalls  tottime  cumtime function", *rows[:50]]) in short
+
+
+def test_a_long_manual_shows_its_outline_before_its_words_of_trouble():
+    text = pydoc.plain(pydoc.render_doc(logging.handlers))
+    classes = re.findall(r"^    class \w+\(.*", text, re.MULTILINE)
+    short = check_promises(text, command="python -m pydoc logging.handlers", max_chars=10_000).text
+    assert len(classes) > 10 and {*classes} <= {*short.split("\n")}

@@ -1,14 +1,14 @@
 """Build and test output: every failure and finding, the lines like no other, and the final counts."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
-from itertools import groupby, takewhile
+from itertools import chain, groupby, takewhile
 
 from elbowroom._base.patterns import pattern
-from elbowroom.compress import origins
+from elbowroom.compress import diffs, origins
 from elbowroom.compress.excerpt import Excerpt, Scores, clip, complete, ends, gap_marker, merge, raise_to
-from elbowroom.compress.incidents import Incidents, Manner, Templates, headings
+from elbowroom.compress.incidents import Incidents, Manner, Templates, fitting, headings
 from elbowroom.compress.job import USUAL_MOST, Draft, Job, weight
 from elbowroom.compress.records import records
 from elbowroom.compress.relevance import relevance
@@ -170,12 +170,29 @@ def _closing_table(lines: list[str], plain: list[int]) -> list[int]:
     return sorted({near for index in rows for near in (index - 2, index - 1, index)} & {*plain})
 
 
+def _long_table(lines: list[str], plain: list[int]) -> range:
+    """Rows of figures too many to show, as a profiler prints, with their header. The top ones come first."""
+    for index in plain[:: _TABLE_LINES // 4]:
+        if _is_figures(lines[index]):
+            start = next((i + 1 for i in range(index, -1, -1) if not _is_figures(lines[i])), 0)
+            rows = sum(1 for _ in takewhile(_is_figures, lines[start : start + _TABLE_LINES]))
+            if rows >= _TABLE_LINES // 4:
+                return range(max(start - _LEGEND_LINES, 0), start + rows)
+    return range(0)
+
+
+def _is_figures(line: str) -> bool:
+    cells = line.split(None, 3)[:3]
+    return len(cells) == 3 and not "".join(cells).strip("0123456789./%")
+
+
 def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
     excerpt = Excerpt(lines, job, line_chars=260, gap=_gaps(noise, job))
     report = Report(excerpt, list(records(lines, noise)), job)
-    excerpt.reserved = owned = report.lines
+    changes = [piece for piece in diffs.pieces_among(lines) if piece[-1] not in report.lines]
+    excerpt.reserved = owned = {*report.lines, *chain.from_iterable(changes)}
     # Grouping lines is most of the work, and a record's lines need none, but for those that name an error.
-    skipped = owned.keys() - report.error_lines()
+    skipped = owned - report.error_lines()
     templates = Templates(["" if index in skipped else line for index, line in enumerate(lines)])
     excerpt.parents = [-1 if parent in owned else parent for parent in headings(lines)]
     plain = [index for index in range(len(lines)) if not noise[index] and index not in owned]
@@ -193,13 +210,19 @@ def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
             )
     if job.asked:
         report.take_matches(matches, more(job.room / 2))
+        changes.sort(key=lambda piece: -max(matches.get(index, 0) for index in piece))
     report.take_forewarnings(lines[group.members[0]] for group in templates.groups if group.is_error)
     table = [] if job.asked else _closing_table(lines, plain)
     excerpt.take_together(table, more(job.room_for_records / 2))
     report.take_briefs()
     excerpt.take_together(table, more(job.room_for_records))  # a long one waits for the failures
     report.take_details(more(job.room_for_records / 2))
-    if not job.asked:  # the agent is likely to go and mend every one of them
+    room = more(job.room_for_records / 2)
+    for piece in changes:
+        excerpt.take_together(piece, room)
+    if not job.asked:
+        excerpt.take_in_order((i for i in _long_table(lines, plain) if i not in owned), more(job.room))
+        # The agent is likely to go and mend every one of them.
         errors = {i: 1 / len(group.members) for i in plain if (group := templates.of_line[i]).is_error}
         excerpt.take(errors, more(job.room_for_records / 2))
     unexplained = _unexplained(lines, plain, templates, job)
@@ -220,16 +243,23 @@ def _account_for_troubles(
     lines: list[str], templates: Templates, excerpt: Excerpt
 ) -> tuple[dict[int, str], list[str]]:
     """For omitted warnings and errors outside records: notes under lines like them, and a closing line."""
-    notes, unseen = {}, []
+    omitted: dict[Severity, list[int]] = defaultdict(list)
+    forms: dict[tuple[Severity, str], int] = {}
     for group in templates.groups:
         if group.severity >= Severity.WARNING:
             plain = [index for index in group.members if index not in excerpt.reserved]
             hidden = [index for index in plain if index not in excerpt.kept]
             shown = [index for index in plain if index in excerpt.kept]
+            omitted[group.severity] += hidden
             if shown and len(hidden) >= 3:
-                notes[shown[-1]] = f"[{len(hidden):,} more like: {templates.form(group)}]"
-            elif group.is_error:
-                unseen += hidden
+                forms[group.severity, templates.form(group)] = shown[-1]
+    # A form may also fit lines of other templates, and a reader takes its count to be of all that it fits.
+    notes, counted = {}, set()
+    for (level, form), index in forms.items():
+        if alike := fitting(form, lines, omitted[level]):
+            notes[index] = f"[{len(alike):,} more like: {form}]"
+            counted.update(alike)
+    unseen = [i for i in omitted[Severity.ERROR] if i not in counted and not lines[i].endswith("=====")]
     if not unseen:
         return notes, []
     first = clip(lines[min(unseen)].strip(), 100)

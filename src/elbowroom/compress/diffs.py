@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
-from itertools import groupby, takewhile
+from itertools import groupby, repeat, takewhile
 
 from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt, complete, merge
@@ -128,6 +128,23 @@ def _ranked(patch: _Patch, matches: Matches) -> list[tuple[float, list[int]]]:
             match = max(match, 0.7 * matches.get(patch.parents[block[0]], 0))
             ranked.append(((worth + match) * novelty, piece))
     return sorted(ranked, key=lambda pair: -pair[0])
+
+
+def is_nearly_all(lines: list[str]) -> bool:
+    """Whether hunks make up the text, as when a formatter shows what it would change."""
+    return sum(len(body) + 1 for body in _Patch(lines).hunks.values()) > 0.8 * len(lines)
+
+
+def pieces_among(lines: list[str]) -> list[list[int]]:
+    """The changes in a text that holds other things too, each with its context, hunk's header and file."""
+    if not any(map(str.startswith, lines, repeat("@@ -"))):
+        return []
+    patch = _Patch(lines)
+    pieces = []
+    for _, piece in _ranked(patch, Matches()):
+        hunk = patch.parents[piece[0]]
+        pieces.append([index for index in (patch.parents[hunk], hunk) if index >= 0] + piece)
+    return pieces
 
 
 def compress(lines: list[str], job: Job) -> Draft:

@@ -1,7 +1,7 @@
 """Choose the best lines that fit the room, and show them in order with every gap marked."""
 
 import heapq
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 
 from elbowroom.compress.job import Draft, Job, weight
 from elbowroom.compress.relevance import Matches, plain, terms_of, wants_count
@@ -173,6 +173,12 @@ class Excerpt:
         for index in new:
             self._briefs.pop(index, None)
         return True
+
+    def take_in_order(self, indexes: Iterable[int], room: float) -> None:
+        """Add lines until one does not fit, so that those shown have no gap between them."""
+        for index in indexes:
+            if not self.take_together([index], room):
+                break
 
     def take_in_brief(self, record: range, brief: str, room: float) -> bool:
         """Add one line in place of a record's lines."""

@@ -169,6 +169,22 @@ class Templates:
         return scores
 
 
+def fitting(form: str, lines: Sequence[str], indexes: Sequence[int]) -> list[int]:
+    """Those of the indexes whose lines have the form's words, in its order and with its opening."""
+    words = form.replace("*", " ").split()
+    longest, opening = max(words, key=len, default=""), form.partition("*")[0].partition(" ")[0]
+
+    def fits(line: str) -> bool:
+        position = 0
+        for word in words:
+            if (position := line.find(word, position)) < 0:
+                return False
+            position += len(word)
+        return line.lstrip().startswith(opening)
+
+    return [index for index in indexes if longest in lines[index] and fits(lines[index])]
+
+
 _WORTH = {Severity.ERROR: 1.0, Severity.SUSPECT: 0.62}
 _MAX_INCIDENTS = 60
 _MAX_SUBJECTS = 5

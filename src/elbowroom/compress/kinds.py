@@ -84,7 +84,7 @@ def method_for(text: str, lines: list[str], job: Job) -> Method:
         return builds.compress
     if not is_build_command and pages.recognises(text):
         return source.compress if job.is_printed or pages.is_template(text) else pages.compress
-    if not is_build_command and _is_diff(text, sample):
+    if _is_diff(text, sample) and (not is_build_command or diffs.is_nearly_all(lines)):
         return diffs.compress
     if not is_build_command and searches.recognises(sample, is_search):
         return searches.compress

@@ -5,16 +5,18 @@ Each has a brief form that is true by itself. What no layout here matches is tre
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from elbowroom._base.patterns import pattern
-from elbowroom.compress.signals import FRAME, LIBRARY, Severity, is_evidence, severity
+from elbowroom.compress.signals import FRAME, LIBRARY, Severity, has_counts, is_evidence, severity
 
 
 class Failure(NamedTuple):
     lines: range
     brief: list[int]  # its name, and the exception or assertion that ended it
     place: list[int]  # the lines after those that say where, if they follow at once
+    has_failed: bool = True  # pytest can also report on tests that passed, or were expected to fail
 
 
 class Finding(NamedTuple):
@@ -59,7 +61,12 @@ _FINDING = pattern(
 _UNDERLINE = pattern(r"\s*[~^]+\s*$")
 _BLOCK_ENDING = pattern(r"In \S+ line \d+:|>> Issue: |For more information|-{20,}")
 _BLOCK_DETAIL = pattern(r"\s*(?:\^-*\^? (SC\d+.*\S)|Location: (\S+))")
+_CLOSING_RULE = pattern(r"(?:^|  )\[[a-z-]+\]$")
+_WRAPPED_LINES = 8
+_WRAP_COLUMN = 80
 _LONGEST_READ = 1_000
+_READ_FOR_ERRORS = 200
+_OTHER_SECTIONS = ("PASSES", "XPASSES", "XFAILURES")
 
 
 def _indent(line: str) -> int:
@@ -112,16 +119,23 @@ def _message(lines: Sequence[str], run: list[int]) -> int:
     return min(run, key=lambda index: _indent(lines[index][1:].rstrip() + "x") or _LONGEST_READ)
 
 
-def _cause(lines: Sequence[str], span: range) -> list[int]:
-    if runs := _raised(lines, span):
+def _captured_errors(lines: Sequence[str], captured: range) -> list[int]:
+    read = (index for index in captured[:_READ_FOR_ERRORS] if lines[index][:1].strip())
+    return list(islice((index for index in read if severity(lines[index]) is Severity.ERROR), 2))
+
+
+def _cause(lines: Sequence[str], whole: range) -> list[int]:
+    if runs := _raised(lines, whole):
         return [_message(lines, runs[-1])]
-    span = _before_captured(lines, span)
+    span = _before_captured(lines, whole)
+    if len(span) == 1 < len(whole):  # there is only what it printed
+        return [span.stop, *_captured_errors(lines, whole[1:])[:1]]
     starts = [index for index in span if lines[index].startswith("Traceback (most")]
     if starts:
         return [index for index in range(starts[-1] + 1, span.stop) if lines[index][:1].strip()][:1]
     said = [index for index in span[1:] if lines[index].strip(" -") and not FRAME.match(lines[index])]
-    errors = (at for at, index in enumerate(said[:200]) if severity(lines[index]) is Severity.ERROR)
-    first = next(errors, 0)
+    levels = (severity(lines[index]) for index in said[:_READ_FOR_ERRORS])
+    first = next((at for at, level in enumerate(levels) if level is Severity.ERROR), 0)
     causes = [index for index in said if lines[index].lstrip().startswith("Caused by")]
     return sorted({*said[:1], *said[first : first + 3], *causes[-1:]})
 
@@ -159,6 +173,7 @@ def details(lines: Sequence[str], failure: Failure) -> list[int]:
         telling = [i for i in own if is_evidence(lines[i][:300]) or severity(lines[i]) is Severity.ERROR]
         chosen += [*own[: _DETAIL_LINES // 2], *telling[:_DETAIL_LINES]]
     captured = range(span.stop, failure.lines.stop)
+    chosen += _captured_errors(lines, captured)
     return sorted({*failure.brief, *chosen, *captured[:1], *captured[-_CAPTURED_LINES:]} & {*failure.lines})
 
 
@@ -173,13 +188,32 @@ def _underlined_end(lines: Sequence[str], start: int) -> int:
     return start + 1
 
 
-def _remarks_end(lines: Sequence[str], start: int) -> int:
-    """A remark goes on through its notes and the source that it quotes."""
-    end = _underlined_end(lines, start)
+def _message_end(lines: Sequence[str], start: int) -> int:
+    """A checker may wrap a message to the terminal's width. The rule's name then closes a later line."""
+    for index in range(start + 1, min(start + _WRAPPED_LINES, len(lines))):
+        line = lines[index]
+        if not line[:1].strip() or _FINDING.match(line, 0, _LONGEST_READ):
+            break
+        if line.endswith("]") and _CLOSING_RULE.search(line):
+            return start + 1 if _CLOSING_RULE.search(lines[start]) else index + 1
+    return start + 1
+
+
+def _is_wrapped(above: str, line: str) -> bool:
+    """Whether the line's first word had no room on the line above."""
+    return len(above) <= _WRAP_COLUMN <= len(above) + 2 + len(line.partition(" ")[0]) and not has_counts(line)
+
+
+def _remarks_end(lines: Sequence[str], start: int, said: int) -> int:
+    """A remark goes on through its notes and the source that it quotes. Its message ends at `said`."""
+    end, is_note = max(_underlined_end(lines, start), said), False
     while end < len(lines):
         line = lines[end]
         if found := _FINDING.match(line, 0, _LONGEST_READ):
-            if not (found["message"] or "").startswith("note:"):
+            if not (is_note := (found["message"] or "").startswith("note:")):
+                break
+        elif is_note and line[:1].strip() and _is_wrapped(lines[end - 1], line):
+            if _FAILURE.match(line):
                 break
         elif _indent(line) <= _indent(lines[start]):
             quoted = lines[end + 1 : end + (2 if line else 3)]
@@ -194,8 +228,10 @@ def _remarks_end(lines: Sequence[str], start: int) -> int:
 def _finding(lines: Sequence[str], start: int, found: re.Match[str], heading: str) -> Finding:
     line = lines[start]
     if found["file"]:
-        span = range(start, _remarks_end(lines, start))
-        return Finding(span, line, found["file"], found["position"], found["message"])
+        said = _message_end(lines, start)
+        span, brief = range(start, _remarks_end(lines, start, said)), " ".join(lines[start:said])
+        message = brief[found.start("message") :] if said > start + 1 else found["message"]
+        return Finding(span, brief, found["file"], found["position"], message)
     if found["column"]:
         return Finding(
             range(start, start + 1), line, heading, found["column"], " ".join(found["remark"].split())
@@ -221,7 +257,7 @@ def _starts_another(lines: Sequence[str], index: int) -> bool:
 
 def records(lines: Sequence[str], is_noise: Sequence[bool]) -> Iterator[Failure | Finding]:
     """In order, and without overlap."""
-    end, heading = 0, ""
+    end, heading, section = 0, "", ""
     for index, line in enumerate(lines):
         if index < end or is_noise[index] or not line:
             continue
@@ -229,10 +265,12 @@ def records(lines: Sequence[str], is_noise: Sequence[bool]) -> Iterator[Failure 
             end = _failure_end(lines, index, failure.lastgroup or "")
             span = range(index, end)
             brief = [index, *_cause(lines, span)]
-            yield Failure(span, brief, _place_after(lines, span, brief[-1]))
+            yield Failure(span, brief, _place_after(lines, span, brief[-1]), section not in _OTHER_SECTIONS)
         elif (found := _FINDING.match(line, 0, _LONGEST_READ)) and not (found["arrow"] and index == end):
             finding = _finding(lines, index, found, heading)
             end = finding.lines.stop
             yield finding
         elif line[0] not in " \t":
             heading = line
+            if line.startswith("==="):
+                section = line.strip("= ")

@@ -62,7 +62,7 @@ class Report:
         ranks = {}
         for failure in self._failures:
             cause = self._excerpt.lines[failure.brief[-1]]
-            ranks[failure.lines] = met[cause]
+            ranks[failure.lines] = not failure.has_failed, met[cause]
             met[cause] += 1
         return sorted(self._failures, key=lambda failure: ranks[failure.lines])
 
@@ -196,6 +196,11 @@ class Report:
             named = [f"{rule} ×{count:,}" for rule, count in rules.most_common(_RULES_COUNTED) if rule]
             among = f", among them {', '.join(named)}" if named else ""
             rows.append(f"[{total:,} {'other ' if rows else ''}findings are not shown{among}]")
-        if failures := sum(not self._is_shown(failure) for failure in self._failures):
-            rows.append(f"[{failures:,} failures are not shown]")
+        unseen = Counter(failure.has_failed for failure in self._failures if not self._is_shown(failure))
+        if unseen[True]:
+            rows.append(f"[{unseen[True]:,} failures are not shown]")
+        if unseen[False]:
+            rows.append(
+                f"[{unseen[False]:,} reports on tests that passed or were expected to fail are not shown]"
+            )
         return rows

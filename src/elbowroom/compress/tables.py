@@ -4,6 +4,7 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from elbowroom._base.patterns import pattern
@@ -213,6 +214,16 @@ def _odd_lines(lines: list[str]) -> Scores:
     return dict.fromkeys(odd, 0.7) if len(odd) < 0.05 * len(lines) else {}
 
 
+def _is_ranked(columns: list[Column]) -> bool:
+    """Whether the rows are sorted by a figure, the largest first, as a profiler's are."""
+    for _, values in columns[:_HEADER_LINES]:
+        with suppress(ValueError):
+            sizes = list(map(float, values[1:]))  # the first may be a header
+            if sizes[0] > sizes[-1] and sizes == sorted(sizes, reverse=True):
+                return True
+    return False
+
+
 def compress(lines: list[str], job: Job, delimiter: str | None = None) -> Draft:
     kind = "table" if delimiter else "lines"
     whole = _complete_form(kind, lines, delimiter, job)
@@ -239,5 +250,7 @@ def compress(lines: list[str], job: Job, delimiter: str | None = None) -> Draft:
     closing = summary(columns, job.room // 6) if is_regular and header >= 0 else []
     excerpt = Excerpt(lines, job, parents)
     excerpt.spent = sum(map(weight, closing))
+    if not job.asked and _is_ranked(columns):
+        excerpt.take_in_order(range(max(rows[0] - 1, 0), len(lines)), 0.6 * job.room)
     excerpt.fill(scores, matches)
     return excerpt.draft(kind, closing=closing)

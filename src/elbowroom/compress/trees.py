@@ -1,7 +1,7 @@
 """Indented text: accessibility snapshots, YAML, XML, dependency trees. A kept line brings those above it."""
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 
 from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt, Scores, around, complete, ends, merge, with_descendants
@@ -12,6 +12,7 @@ from elbowroom.compress.signals import reports_trouble
 _INDENT = " \t│├└─┬|`+\\\xa0"
 _DRAWING = " │├└─┬\xa0"
 _EXACT_UNASKED = 16_000
+_OUTLINE_LINES = 200
 _ROLE = pattern(
     r"\s*- '?(?:link|button|generic|heading|list(?:item)?|text(?:box)?|cell|row|img|paragraph|/url)\b"
     r"|\s*uid=\w+ "
@@ -129,6 +130,17 @@ def _shape(lines: list[str], parents: list[int]) -> Scores:
     return scores
 
 
+def _outline(lines: list[str], parents: list[int]) -> list[list[int]]:
+    """The lines of each level, the outermost first."""
+    levels: list[int] = []
+    outline: dict[int, list[int]] = defaultdict(list)
+    for index, parent in enumerate(parents):
+        levels.append(levels[parent] + 1 if parent >= 0 else 0)
+        if lines[index].strip(_INDENT):
+            outline[levels[index]].append(index)
+    return [outline[level] for level in sorted(outline)]
+
+
 def _rare_values(lines: list[str]) -> Scores:
     """Lines such as `phase: Pending` where most others of that key agree on something else."""
     counts = Counter(lines)
@@ -141,7 +153,7 @@ def _rare_values(lines: list[str]) -> Scores:
     scores: Scores = {}
     for index, line in enumerate(lines):
         key = line.partition(":")[0]
-        if counts[line] * 6 <= commonest[key] and commonest[key] > 0.6 * keys[key]:
+        if counts[line] * 6 <= commonest[key] and commonest[key] > 0.6 * keys[key] and key.strip(_INDENT):
             scores[index] = 0.5 / counts[line] ** 0.3
     return scores
 
@@ -187,5 +199,8 @@ def compress(lines: list[str], job: Job, snapshot: bool = False) -> Draft:
     merge(scores, around(matches, len(lines), 0.8) | with_descendants(matches, parents), 1.1)
     merge(scores, _with_names(scores, lines, parents))
     excerpt = Excerpt(lines, job, parents)
+    for level in () if job.asked else _outline(lines, parents):
+        if len(level) > _OUTLINE_LINES or not excerpt.take_together(level, 0.5 * job.room):
+            break
     excerpt.fill(scores, matches)
     return excerpt.draft(kind)
