@@ -1,3 +1,3 @@
 """The engine as an HTTP proxy in front of a provider's API. Serving needs the `proxy` extra."""
 
-CACHE_BYTES = 256 << 20  # for all of its caches together
+CACHE_BYTES = 160 << 20  # for all of its caches together
