@@ -387,3 +387,22 @@ def test_a_long_manual_shows_its_outline_before_its_words_of_trouble():
     classes = re.findall(r"^    class \w+\(.*", text, re.MULTILINE)
     short = check_promises(text, command="python -m pydoc logging.handlers", max_chars=10_000).text
     assert len(classes) > 10 and {*classes} <= {*short.split("\n")}
+
+
+def raised(name, message, place):
+    source = "    value = compute(order)\n" * 12
+    return f"_____ test_{name} _____\n\n{source}E   {message}\n\n{place}: {message.partition(':')[0]}\n"
+
+
+def test_a_second_fault_is_not_buried_by_a_hundred_messages_from_the_first():
+    text = "".join(raised(word(n), f"AssertionError: {word(n)}", "tests/cases.py:9") for n in range(100))
+    text += raised("tax", "TypeError: no rate", "src/tax.py:7") + "101 failed in 1s\n"
+    short = check_promises(text, command="pytest", failed=True, max_chars=4_000).text
+    assert "E   TypeError: no rate\n\nsrc/tax.py:7" in short
+
+
+def test_a_diff_that_was_asked_for_keeps_its_room_beside_many_failures():
+    diff = "+++ b/tax.py\n@@ -7,2 +7,2 @@\n def rate():\n-    return 1\n+    return 2\n"
+    text = diff + "".join(raised(word(n), f"KeyError: {n}", f"t.py:{n}") for n in range(300))
+    short = check_promises(text, command="git diff; pytest", failed=True, max_chars=9_500).text
+    assert diff in short

@@ -201,13 +201,16 @@ def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
     def more(room: float) -> float:
         return min(excerpt.spent + room, job.ceiling)
 
+    def take_changes(room: float) -> None:
+        for piece in changes:
+            excerpt.take_together(piece, room)
+
     excerpt.take(scores, job.room // 4, least=0.9)
     if origins.looks_besides(job):
-        for part in _outside_the_run(lines, set(plain)):
-            excerpt.take(
-                {index: 1 / (1 + rank) for rank, index in enumerate(part)},
-                more(min(job.ceiling / 4, job.room_for_records)),
-            )
+        share = min(job.ceiling / 4, job.room_for_records)
+        take_changes(more(share))
+        for part in _outside_the_run(lines, {*plain, *chain.from_iterable(changes)}):
+            excerpt.take({index: 1 / (1 + rank) for rank, index in enumerate(part)}, more(share))
     if job.asked:
         report.take_matches(matches, more(job.room / 2))
         changes.sort(key=lambda piece: -max(matches.get(index, 0) for index in piece))
@@ -217,9 +220,7 @@ def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
     report.take_briefs()
     excerpt.take_together(table, more(job.room_for_records))  # a long one waits for the failures
     report.take_details(more(job.room_for_records / 2))
-    room = more(job.room_for_records / 2)
-    for piece in changes:
-        excerpt.take_together(piece, room)
+    take_changes(more(job.room_for_records / 2))
     if not job.asked:
         excerpt.take_in_order((i for i in _long_table(lines, plain) if i not in owned), more(job.room))
         # The agent is likely to go and mend every one of them.

@@ -146,6 +146,14 @@ def _place_after(lines: Sequence[str], span: range, cause: int) -> list[int]:
     return [cause + 1, cause + 2] if is_there and lines[cause].startswith("E ") else []
 
 
+def origin(lines: Sequence[str], failure: Failure) -> str:
+    """The line that says where in the project a Python exception was raised, or nothing."""
+    for index in reversed(_before_captured(lines, failure.lines)):
+        if _PYTHON_PLACE.match(line := lines[index]) and not LIBRARY.search(line):
+            return line
+    return ""
+
+
 def details(lines: Sequence[str], failure: Failure) -> list[int]:
     """More than the brief form: the whole assertion, the places in the project, the end of what it printed.
 

@@ -7,7 +7,7 @@ from itertools import groupby
 from elbowroom._base.patterns import pattern
 from elbowroom.compress.excerpt import Excerpt
 from elbowroom.compress.job import Job, weight
-from elbowroom.compress.records import Failure, Finding, details
+from elbowroom.compress.records import Failure, Finding, details, origin
 from elbowroom.compress.signals import QUOTED_SUBJECT
 
 _RULE = pattern(r"\b[A-Z]{1,5}\d{2,5}\b|(?<=[\[(])[\w=+-]+(?=[\])]$)|(?<= )@?[a-z]+(?:[-/][a-z]+)+$")
@@ -36,11 +36,26 @@ def _places(findings: Iterable[Finding], *, rough: bool = False) -> str:
     return "; ".join(parts)
 
 
+def _distinct_first(failures: list[Failure], lines: Sequence[str]) -> list[Failure]:
+    """One from each place, then one with each message. A single fault may fail a hundred tests."""
+    places: set[str] = set()
+    met: Counter[str] = Counter()
+    ranks = {}
+    for failure in failures:
+        place, cause = origin(lines, failure), lines[failure.brief[-1]]
+        is_new = place not in places if place else not met[cause]
+        ranks[failure.lines] = not failure.has_failed, not is_new, met[cause]
+        places.add(place)
+        met[cause] += 1
+    return sorted(failures, key=lambda failure: ranks[failure.lines])
+
+
 class Report:
     def __init__(self, excerpt: Excerpt, records: Sequence[Failure | Finding], job: Job) -> None:
         self._excerpt = excerpt
         self._job = job
-        self._failures = [record for record in records if isinstance(record, Failure)]
+        failures = [record for record in records if isinstance(record, Failure)]
+        self._failures = _distinct_first(failures, excerpt.lines)
         self._findings = [record for record in records if isinstance(record, Finding)]
         self.lines = {index: record for record in records for index in record.lines}  # and whose each is
         self._listed: list[list[Finding]] = []  # groups of one message, whose places a closing line gives
@@ -57,15 +72,6 @@ class Report:
             return self._excerpt.take_together(record.brief + record.place, room)
         return self._excerpt.take_in_brief(record.lines, record.brief, room)
 
-    def _distinct_failures_first(self) -> list[Failure]:
-        met: Counter[str] = Counter()
-        ranks = {}
-        for failure in self._failures:
-            cause = self._excerpt.lines[failure.brief[-1]]
-            ranks[failure.lines] = not failure.has_failed, met[cause]
-            met[cause] += 1
-        return sorted(self._failures, key=lambda failure: ranks[failure.lines])
-
     def error_lines(self) -> set[int]:
         errors = (group[0] for message, group in self._by_message.items() if _ERROR.match(message))
         return {one.lines.start for one in errors} | {i for one in self._failures for i in one.brief}
@@ -80,7 +86,7 @@ class Report:
     def take_briefs(self) -> None:
         job, excerpt = self._job, self._excerpt
         most = min(1.3 * job.room if job.asked else 2 * job.room_for_records, 0.9 * job.ceiling)
-        for failure in self._distinct_failures_first():
+        for failure in self._failures:
             self._briefly(failure, most)
         needed = sum(weight(finding.brief) + _BRIEF_OVERHEAD for finding in self._findings)
         if needed <= min(job.room_for_records, most - excerpt.spent):
@@ -157,7 +163,7 @@ class Report:
         return len(record.lines) <= _LONGEST_IN_FULL and self._excerpt.take_together(record.lines, room)
 
     def take_details(self, room: float) -> None:
-        for failure in filter(self._is_shown, self._distinct_failures_first()):
+        for failure in filter(self._is_shown, self._failures):
             if self._excerpt.spent >= room:
                 break
             self._excerpt.take_together(details(self._excerpt.lines, failure), room)
@@ -169,7 +175,7 @@ class Report:
             return
         firsts = [group[0] for group in self._by_message.values()]
         firsts.sort(key=lambda one: (not _ERROR.match(one.message), len(self._by_message[one.message])))
-        records: list[Failure | Finding] = [*self._distinct_failures_first(), *firsts]
+        records: list[Failure | Finding] = [*self._failures, *firsts]
         misfits = 0
         for record in filter(self._is_shown, records):
             if (misfits := misfits + (not self._in_full(record, room))) > _RULES_COUNTED:
