@@ -38,7 +38,7 @@ def from_bytes(data: bytes) -> str:
 
 def well_formed(text: str) -> str:
     """Bytes that were not UTF-8 are archived as lone surrogates, which no terminal or API accepts."""
-    return re.sub("[\ud800-\udfff]", "\ufffd", text)
+    return text if text.isascii() else re.sub("[\ud800-\udfff]", "\ufffd", text)
 
 
 def ref_of(text: str) -> str:

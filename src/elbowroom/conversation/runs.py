@@ -71,6 +71,7 @@ _CHAINED = r"(?m)^(?:During handling of the above exception|The above exception 
 _TEST_HEADING = r"(?m)^_{2,} (.{1,200}?) _{2,}$"
 _SILENCE = ("", "(Bash completed with no output)", "(no output)")
 _END_CHARS = 20_000
+_CLOSING_CHARS = 400
 
 
 class Verdict:
@@ -91,6 +92,13 @@ def _readable_ends(output: str) -> str:
     if "\x1b" in output:
         output = re.sub(r"\x1b\[[0-9;?]*[A-Za-z]", "", output)
     return output.replace("\r\n", "\n")
+
+
+def _holds(words: str, output: str) -> bool:
+    """What sums a run up stands near its end, and finding it there spares a slow search of the rest."""
+    near_end = output.rfind("\n", 0, max(len(output) - _CLOSING_CHARS, 0)) + 1
+    search = re.compile(words, re.MULTILINE).search
+    return bool(search(output, near_end) or (near_end and search(output)))
 
 
 def _line_of(found: re.Match[str]) -> str:
@@ -137,13 +145,14 @@ def _says_it_passed(pipeline: shell.Pipeline, output: str) -> bool:
         # Go reports on each package and cargo on each target, so a bad report may follow a good one.
         if is_partial:
             return bool(re.search(_ALL_CLOSED, output))
-        return bool(re.search(_TESTS_CLOSED, output) or re.search(_PACKAGE_PASSED, output))
+        return _holds(_TESTS_CLOSED, output) or _holds(_PACKAGE_PASSED, output)
     if re.search(_BUILD_CLOSED, output):
         return True
     # A compiler with nothing to say is silent, unless what it said went elsewhere.
+    if is_partial or shell.written_path(pipeline) or len(pipeline) == 1:
+        return False
     own_lines = [line for line in output.split("\n") if not re.match(r"ok\s|\?\s|PASS$|=== |\s*--- ", line)]
-    is_shown = not is_partial and not shell.written_path(pipeline) and len(pipeline) > 1
-    return is_shown and "".join(own_lines).strip() in _SILENCE
+    return "".join(own_lines).strip() in _SILENCE
 
 
 def _own_output(command: str, checks: list[shell.Step], output: str) -> str:
@@ -161,8 +170,8 @@ def _doubt(command: str, checks: list[shell.Step], output: str) -> str:
     """Why a run that shows no failure is no pass; empty if it is one."""
     if re.search(_NOTHING_RAN, output, re.MULTILINE):
         return "no tests ran"
-    has_run = re.search(_PACKAGE_PASSED.replace("|PASS$", r"|[1-9]\d* passed"), output)
-    if re.search(r"\[no tests to run\]|ok\. 0 passed", output) and not has_run:
+    is_empty = "[no tests to run]" in output or "ok. 0 passed" in output
+    if is_empty and not re.search(_PACKAGE_PASSED.replace("|PASS$", r"|[1-9]\d* passed"), output):
         return "no tests ran"
     if not output.strip() and re.search(r"2> ?/dev/null", command) and not checks[-1].sets_status:
         return "its messages were thrown away"
@@ -178,16 +187,18 @@ def _doubt(command: str, checks: list[shell.Step], output: str) -> str:
         is_in_doubt = not step.sets_status or re.search(_FINDING, output)
         if is_in_doubt and not _says_it_passed(step.pipeline, output):
             return "its exit status and its closing words were not seen"
-        has_closed = any(re.search(words, output) for words in (_TESTS_CLOSED, _PACKAGE_PASSED, _ALL_DOTS))
-        if shell.counts_its_tests(step.pipeline[0]) and not (has_closed or shell.written_path(step.pipeline)):
+        must_close = shell.counts_its_tests(step.pipeline[0]) and not shell.written_path(step.pipeline)
+        closings = (_TESTS_CLOSED, _PACKAGE_PASSED, _ALL_DOTS)
+        if must_close and not any(_holds(words, output) for words in closings):
             return "its closing words were not seen"
     return ""
 
 
 def _telling_part(checks: list[shell.Step], output: str, status: int) -> str:
     """A passing test may print "3 errors". Of one run that ended well, only its closing counts tell."""
-    closings = list(re.finditer(_TESTS_CLOSED, output))
-    if status or len(checks) > 1 or not checks[0].sets_status or len(closings) != 1:
+    if status or len(checks) > 1 or not checks[0].sets_status:
+        return output
+    if len(closings := list(re.finditer(_TESTS_CLOSED, output))) != 1:
         return output
     return output[output.rfind("\n", 0, closings[0].start()) + 1 :]
 
@@ -198,8 +209,10 @@ def _judge_check(command: str, checks: list[shell.Step], output: str, status: in
     may_lack_runner = any(words in output for words in _NO_RUNNER_WORDS)
     if may_lack_runner and re.search(_NO_RUNNER, output) and not re.search(_COUNTS, output, re.MULTILINE):
         return Verdict(unknown="its runner was not found")
-    telling = _telling_part(checks, output, status)
-    if re.search(_COUNTED_FAILED, telling, re.MULTILINE) or re.search(_MARKED_FAILED, output):
+    is_counted = _holds(_COUNTED_FAILED, output)
+    if is_counted and _holds(_COUNTED_FAILED, _telling_part(checks, output, status)):
+        return Verdict(failed=True)
+    if re.search(_MARKED_FAILED, output):
         return Verdict(failed=True)
     if status in _SIGNAL_STATUSES or re.search(_CUT_SHORT, output[:300] + "\n" + output[-300:]):
         return Verdict(unknown="it timed out or was stopped")

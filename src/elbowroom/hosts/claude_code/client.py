@@ -63,9 +63,10 @@ class CachedSettings:
         with Guard(None), open(state_path("facts.json"), "rb") as file:
             if (saved := Fields(json.load(file)).raw).get("stamp") == stamp:
                 self._known = saved
+        self.has_file = len(stamp) > 1
         table: dict[str, Any] = {}
         with Guard("settings"):
-            table = self._remember("settings", own_table) if len(stamp) > 1 else {}
+            table = self._remember("settings", own_table) if self.has_file else {}
         self.options = Options(table, os.environ)
         for problem in self.options.problems:
             record_fault("settings", problem)
@@ -73,8 +74,8 @@ class CachedSettings:
     def exemptions(self) -> Exemptions:
         """With a mistake in the table, nothing is compressed, since anything may have been meant."""
         with Guard("settings"):
-            has_file = len(self._known["stamp"]) > 1
-            return Exemptions(self._remember("compress", _compress_table) if has_file else {}, os.environ)
+            table = self._remember("compress", _compress_table) if self.has_file else {}
+            return Exemptions(table, os.environ)
         return Exemptions({"enabled": False}, {})
 
     def tokenizer(self, model: str) -> str:

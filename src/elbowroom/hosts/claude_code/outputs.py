@@ -60,17 +60,20 @@ def compress(
     from contextlib import closing
 
     from elbowroom._base.references import well_formed
-    from elbowroom.settings import refuse_excluded
     from elbowroom.store import open_store
     from elbowroom.store.batch import WriteBatch
     from elbowroom.tokens import count
 
-    refuse_excluded(project)
+    cached = CachedSettings()
+    if cached.has_file:
+        from elbowroom.settings import refuse_excluded
+
+        refuse_excluded(project)
     batch = WriteBatch(time.time())
     keep_output(text, shrunk, batch, partial(count, roughly=True), tool=tool, command=command, shown=shown)
     with closing(open_store()) as store:
         batch.commit(store, session, project)
-    tokenizer = CachedSettings().tokenizer(read_session(session).model)
+    tokenizer = cached.tokenizer(read_session(session).model)
     before, after = (count(part, tokenizer, roughly=True) for part in (text[:shown], shrunk.text))
     _credit(session, before - after)
     return well_formed(shrunk.text)
