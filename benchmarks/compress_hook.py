@@ -76,10 +76,10 @@ def main():
         for run in range(args.runs):
             seconds, _ = timed([sys.executable, "-c", "import json, sqlite3"], "", folder)
             times.setdefault("Python", []).append(seconds)
-            for name, command, text in outputs(args.also):
+            for number, (name, command, text) in enumerate(outputs(args.also)):
                 payload = {
                     "hook_event_name": "PostToolUse",
-                    "session_id": f"s{run}",
+                    "session_id": f"s{run}-{number}",
                     "model": "claude-opus-4-5",
                     "transcript_path": f"{folder}/transcript.jsonl",
                     "cwd": folder,

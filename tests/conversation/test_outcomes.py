@@ -1,6 +1,11 @@
-import pytest
+import re
+import string
 
-from elbowroom.conversation import Call, Result
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from elbowroom.conversation import Call, Result, runs
 from elbowroom.conversation.actions import action_of
 from elbowroom.conversation.outcomes import outcome_of
 
@@ -121,3 +126,11 @@ def test_of_a_chain_the_final_exception_is_quoted_with_its_test():
         f"___ test_a ___\n{chain}E   TypeError: no count\n___ test_b ___\n{chain}E   OSError: full\n2 failed"
     )
     assert outcome("pytest", output).headline == "test_a: TypeError: no count … 2 failed"
+
+
+@pytest.mark.parametrize("words", runs._HINTS, ids=range(len(runs._HINTS)))
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(data=st.data())
+def test_a_patterns_hints_cover_whatever_it_matches(words, data):
+    found = re.search(words, data.draw(st.from_regex(words, alphabet=[*string.printable, *"ℹ✓"])))
+    assert any(hint in found[0] for hint in runs._HINTS[words])

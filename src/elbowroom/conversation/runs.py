@@ -71,7 +71,13 @@ _CHAINED = r"(?m)^(?:During handling of the above exception|The above exception 
 _TEST_HEADING = r"(?m)^_{2,} (.{1,200}?) _{2,}$"
 _SILENCE = ("", "(Bash completed with no output)", "(no output)")
 _END_CHARS = 20_000
-_CLOSING_CHARS = 400
+# These patterns are slow on a long output. Each can match only a line that holds one of its hints.
+_HINTS = {
+    _COUNTED_FAILED: ("fail", "Fail", "rror"),
+    _TESTS_CLOSED: (" pass", " fail", "Failures", "OK", "All tests", "SUCCESS"),
+    _BUILD_CLOSED: (" issues", " errors", " problems", " passed", "SUCCESS", "Finished", "ucce", "✓"),
+    _NOTHING_RAN: ("o test", "0 test", "0 passing", "# tests", " skipped", " deselected", " warning"),
+}
 
 
 class Verdict:
@@ -95,10 +101,12 @@ def _readable_ends(output: str) -> str:
 
 
 def _holds(words: str, output: str) -> bool:
-    """What sums a run up stands near its end, and finding it there spares a slow search of the rest."""
-    near_end = output.rfind("\n", 0, max(len(output) - _CLOSING_CHARS, 0)) + 1
-    search = re.compile(words, re.MULTILINE).search
-    return bool(search(output, near_end) or (near_end and search(output)))
+    if words in _HINTS:
+        hints = [hint for hint in _HINTS[words] if hint in output]
+        if not hints:
+            return False
+        output = "\n".join(line for line in output.split("\n") if any(map(line.__contains__, hints)))
+    return bool(re.search(words, output, re.MULTILINE))
 
 
 def _line_of(found: re.Match[str]) -> str:
@@ -146,7 +154,7 @@ def _says_it_passed(pipeline: shell.Pipeline, output: str) -> bool:
         if is_partial:
             return bool(re.search(_ALL_CLOSED, output))
         return _holds(_TESTS_CLOSED, output) or _holds(_PACKAGE_PASSED, output)
-    if re.search(_BUILD_CLOSED, output):
+    if _holds(_BUILD_CLOSED, output):
         return True
     # A compiler with nothing to say is silent, unless what it said went elsewhere.
     if is_partial or shell.written_path(pipeline) or len(pipeline) == 1:
@@ -168,7 +176,7 @@ def _own_output(command: str, checks: list[shell.Step], output: str) -> str:
 
 def _doubt(command: str, checks: list[shell.Step], output: str) -> str:
     """Why a run that shows no failure is no pass; empty if it is one."""
-    if re.search(_NOTHING_RAN, output, re.MULTILINE):
+    if _holds(_NOTHING_RAN, output):
         return "no tests ran"
     is_empty = "[no tests to run]" in output or "ok. 0 passed" in output
     if is_empty and not re.search(_PACKAGE_PASSED.replace("|PASS$", r"|[1-9]\d* passed"), output):
@@ -245,21 +253,25 @@ def _found_nothing(command: str, status: int) -> bool:
     return status == 1 and not (shell.SEARCHERS | {"diff", "cmp", "test", "[", "pgrep"}).isdisjoint(last)
 
 
-def judge(command: str, output: str, status: int) -> Verdict:
-    """`status` is 0 where the host reported none, and 1 where it only said that the call failed."""
+def judge(command: str, output: str, status: int, *, quoting: bool = True) -> Verdict:
+    """`status` is 0 where the host reported none, and 1 where it only said that the call failed.
+
+    Finding the line to quote can take longer than the verdict, so a caller may do without it.
+    """
     output = _readable_ends(output)
     lines = [line for line in output[-4_000:].splitlines() if line.strip()]
     checks = [step for step in shell.steps(command) if shell.pipeline_kind(step.pipeline) in shell.CHECKS]
-    counts = ""
     if checks:
         verdict = _judge_check(command, checks, output, status)
-        counts = next((line for line in reversed(lines) if re.search(_COUNTS, line)), "")
     elif status and _found_nothing(command, status):
         verdict = Verdict(failed=bool(re.search(_ERROR, output) or re.match(r"(?i)error\b", output)))
     else:
         # A pipe hides a script's exit status, but not that it ended in an exception.
         has_raised = "Traceback (most" in output and bool(re.match(_ERROR, lines[-1] if lines else ""))
         verdict = Verdict(failed=bool(status) or has_raised)
+    if not quoting:
+        return verdict
+    counts = next((line for line in reversed(lines) if re.search(_COUNTS, line)), "") if checks else ""
     last = lines[-1] if lines else ""
     if not verdict.failed:
         verdict.line = counts or last

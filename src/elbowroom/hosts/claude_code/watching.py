@@ -69,7 +69,7 @@ def call_of(payload: Payload) -> Call:
         from elbowroom.conversation.runs import judge
 
         output = payload.text("error") or f"{response.text('stdout')}\n{response.text('stderr')}"
-        verdict = judge(command, output.strip(), int(failed))
+        verdict = judge(command, output.strip(), int(failed), quoting=False)
         kind, failed = RUN if verdict.unknown else kind, verdict.failed
     if kind == EDIT and "/.claude/plans/" in path.replace("\\", "/"):
         kind = LOOK  # writing the plan is still research
