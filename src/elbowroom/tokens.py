@@ -62,18 +62,24 @@ _SAFE_SPLIT = pattern(r"[\n ](?:(?<=\n)(?=[^\s/])|(?<=\w )(?=\w))")
 
 
 @cache
-def _encoder() -> Callable[[str], list[int]]:
+def _counter() -> Callable[[str], int]:
     from splintr import Tokenizer  # type: ignore[import-untyped]
 
-    encode: Callable[[str], list[int]] = Tokenizer.from_pretrained("o200k_base").encode_ordinary
-    return encode
+    tokenizer = Tokenizer.from_pretrained("o200k_base")
+
+    def count(text: str) -> int:
+        if "<|" in text:  # it may spell a special token, which must count as the text that it is
+            return len(tokenizer.encode_ordinary(text))
+        return len(tokenizer.encode_flat(text)) // 4  # bytes are made faster than a list
+
+    return count
 
 
 def _count_piece(text: str) -> int:
     try:
-        return len(_encoder()(text))
+        return _counter()(text)
     except UnicodeEncodeError:
-        return len(_encoder()(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")))
+        return _counter()(text.encode("utf-16", "surrogatepass").decode("utf-16", "replace"))
 
 
 def _count_o200k(text: str) -> int:

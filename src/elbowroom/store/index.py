@@ -17,10 +17,10 @@ import hashlib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from functools import cache
 
 from msgspec import Struct
 
+from elbowroom._base.patterns import pattern
 from elbowroom._base.references import from_bytes, to_bytes
 from elbowroom.store import passages
 from elbowroom.store.database import Transaction
@@ -35,31 +35,32 @@ _UNSPACED = (
     "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3041-\u3096\u30a1-\u30fa\u30fc"
     "\u3400-\u4dbf\u4e00-\u9fff\uac00-\ud7af\U00020000-\U0003ffff"
 )
+_ACCENTS = pattern("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
+_NAME = pattern(f"[{_UNSPACED}\U0001f300-\U0001faff]|[^\\W{_UNSPACED}]+")
 
 
-@cache
-def _patterns() -> tuple[re.Pattern[str], re.Pattern[str]]:
-    """Compiled on first use, since wide character classes take milliseconds."""
-    word = f"[{_UNSPACED}\U0001f300-\U0001faff]|[^\\W{_UNSPACED}]+"
-    return re.compile(word), re.compile("[\u0300-\u036f\u0591-\u05bd\u064b-\u065f]")
+def _names(text: str) -> list[str]:
+    """Wide character classes are slow to compile, and most signs and accents do not need them."""
+    is_spaced = all(char < "\u0e00" or "\u1800" <= char < "\u3000" for char in text)
+    return re.findall(r"\w+", text) if is_spaced else _NAME.findall(text)
 
 
 def is_unspaced(term: str) -> bool:
-    return len(term) == 1 and not term.isascii() and len(_patterns()[0].findall(term * 2)) == 2
+    return len(term) == 1 and not term.isascii() and len(_NAME.findall(term * 2)) == 2
 
 
 def plain(text: str) -> str:
     """Without accents and compatibility forms, such as full-width letters."""
     if text.isascii():
         return text
-    return unicodedata.normalize("NFC", _patterns()[1].sub("", unicodedata.normalize("NFKD", text)))
+    return unicodedata.normalize("NFC", _ACCENTS.sub("", unicodedata.normalize("NFKD", text)))
 
 
 def _analyse(run: bytes) -> tuple[bytes, bytes]:
     text = from_bytes(run)
     parts: list[str] = []
     wholes: list[str] = []
-    for name in [text] if run.isascii() else _patterns()[0].findall(plain(text)):
+    for name in [text] if run.isascii() else _names(plain(text)):
         words = [word for word in name.split("_") if word]
         for word in words:
             humps = _HUMP.split(word) if 1 < len(word) <= _LONGEST_WORD else [word[:_LONGEST_WORD]]
