@@ -72,7 +72,7 @@ def through_pydantic(engine, history):
 
 
 def through_openclaw(engine, history):
-    Translation(OpenClaw(0), json.loads(json.dumps(history))).fit(engine, "s")
+    Translation(OpenClaw(history), json.loads(json.dumps(history))).fit(engine, "s")
 
 
 def direct(engine, history):

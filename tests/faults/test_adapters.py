@@ -48,7 +48,7 @@ class PydanticAI:
 
 
 class OpenClawHost:
-    dialect = OpenClaw(1)
+    dialect = OpenClaw([{"timestamp": 1}])
 
     def reply(self, ids, signed=False, searched=False):
         thinking = [{"type": "thinking", "thinking": "", "thinkingSignature": "sig"}] * signed

@@ -36,7 +36,7 @@ def _tool(name: str, description: str, **kinds: str) -> types.Tool:
 TOOLS = [
     _tool(
         "recall",
-        "Read the original behind an [elbowroom] marker. lines: 120-180; grep: regex; path: items[3].",
+        "Read the original of an [elbowroom] ref. lines: 1-9; grep: regex; path: a[3].",
         ref="string",
         lines="string",
         grep="string",
@@ -46,7 +46,7 @@ TOOLS = [
     ),
     _tool(
         "search",
-        "Search this project's past output and history.",
+        "Search this project's history.",
         query="string",
         limit="integer",
         all_projects="boolean",

@@ -196,7 +196,7 @@ def test_the_first_instruction_and_a_note_survive_compact(installed):
     summary_request, after = api.turns[-2:]
     assert "Keep, word for word" in said(summary_request)
     assert INSTRUCTION in said(after) and "staging port is 8471" in said(after)
-    assert "compaction 1 of this session" in said(after) and "Work." in said(after)
+    assert "[elbowroom digest of" in said(after) and "Work." in said(after)
     assert "quartz-finch" in installed.elbowroom("search", "quartz-finch").stdout
     assert_no_fault(installed)
 
@@ -205,7 +205,7 @@ def test_the_first_instruction_survives_an_automatic_compaction(installed):
     full = Reply([call("Bash", command="true")], usage={"input_tokens": 380_000})
     with plain_provider(forgetful(bash("ls"), bash("pwd"), full)) as api:
         installed.run(api, "-p", INSTRUCTION, *BASH)
-    assert "compaction 1 of this session" in said(api.turns[-1]) and INSTRUCTION in said(api.turns[-1])
+    assert "[elbowroom digest of" in said(api.turns[-1]) and INSTRUCTION in said(api.turns[-1])
     assert_no_fault(installed)
 
 
@@ -290,7 +290,7 @@ def test_uninstall_leaves_the_settings_as_they_were_after_a_session(box, scope):
         box.run(api, "-p", "go", *BASH)
     assert "test_case_number_6 " in api.turns[-1].results[1]
     doctor = box.elbowroom("doctor")
-    assert doctor.returncode == 0 and doctor.stdout.count("ok     claude-code") == 5, doctor.stdout
+    assert doctor.returncode == 0 and doctor.stdout.count("ok     claude-code") == 6, doctor.stdout
 
     box.elbowroom("uninstall", "claude-code", "--scope", scope)
     assert [path.read_bytes() for path in files] == [mine.encode()] * 2

@@ -18,7 +18,7 @@ from elbowroom.hosts.pi.service import RENDERED, PiDialect, pi_content
 from elbowroom.hosts.translation import Translation
 
 
-class _OpenClaw(PiDialect):
+class OpenClaw(PiDialect):
     """OpenClaw has pi's messages. Those that it renders itself are read as release 0.1.0 read them, since
     another reading would start a running conversation afresh.
     """
@@ -68,7 +68,7 @@ class Service:
     ) -> Json:
         """Fit the earlier turns. A message that did not change is answered with its index."""
         schemas = [tool(one["name"], one.get("description"), one.get("parameters")) for one in tools]
-        translation = Translation(_OpenClaw(messages), messages, model=model, tools=schemas)
+        translation = Translation(OpenClaw(messages), messages, model=model, tools=schemas)
         outside = self.engine.count(system, model) + _UNSEEN_TOKENS
         fixed = outside + self.engine.count(compact_json(schemas), model)
         asked = self.engine.store.state(_fold_key(session)) is not None
@@ -98,7 +98,7 @@ class Service:
 
     def commit(self, session: str, key: str, messages: list[Json]) -> str:
         """The key is written last and alone decides. Archiving a turn twice stores nothing new."""
-        self.engine.archive(Translation(_OpenClaw(messages), messages).request, session)
+        self.engine.archive(Translation(OpenClaw(messages), messages).request, session)
         earlier = self.engine.store.update_state(f"openclaw/1/turn/{key}", lambda _: b"1", session=session)
         return "duplicate" if earlier else "committed"
 
