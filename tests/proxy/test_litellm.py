@@ -19,7 +19,7 @@ from tests.provider import Call, Provider, error, script
 from tests.proxy.bodies import hello, long_history, post, server_log, with_a_long_log
 from tests.proxy.clients import AGENTS
 from tests.proxy.errand import REF, Errand, assert_done_well, digest_of, files, recall, search
-from tests.proxy.serving import http
+from tests.proxy.serving import http, wait_until
 from tests.rig.network import loopback_only
 from tests.store.postgres import running_server
 
@@ -101,13 +101,6 @@ def key(request):
 
 def send(key, body, api="chat", **headers):
     return post(URL, api, body, headers={"authorization": f"Bearer {key}", **headers})
-
-
-def wait_until(holds):
-    deadline = time.monotonic() + 30
-    while not holds():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
 
 
 def sessions_of(running, key):

@@ -8,7 +8,7 @@ import pytest
 from tests.provider import Call
 from tests.proxy.clients import AGENTS, API_ERRORS, Messages
 from tests.proxy.errand import DETAIL, Errand, assert_done_well, files, kills
-from tests.proxy.serving import ProxyProcess, metric, taking_turns
+from tests.proxy.serving import ProxyProcess, metric, taking_turns, wait_until
 from tests.store.postgres import running_server
 
 BUDGET = 9_000
@@ -60,7 +60,12 @@ def test_two_replicas_take_turns(provider, postgres_url, kind):
 @pytest.mark.slow
 def test_an_errand_goes_on_while_postgresql_is_down(provider):
     with running_server() as postgres:
-        errand = provider.model = Errand(read, COUNT, {6: (0, postgres.stop), 8: (0, postgres.start)})
+
+        def restart():
+            postgres.start()
+            wait_until(lambda: metric(proxy.url, "store_up") == 1)
+
+        errand = provider.model = Errand(read, COUNT, {6: (0, postgres.stop), 8: (0, restart)})
         with ProxyProcess(provider.url, "--budget", BUDGET, "--store", postgres.new_database()) as proxy:
             answer = Messages(proxy.url, files=files(COUNT, 40)).ask(PROMPT)
             assert metric(proxy.url, "faults_total") > 0

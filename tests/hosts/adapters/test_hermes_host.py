@@ -12,9 +12,7 @@ from tests.provider import NOTES, Provider
 pytestmark = pytest.mark.slow
 
 BUDGET = 28_000
-ROUNDS = reading(
-    12, lambda name: ("read_file", {"path": name}), ("terminal", {"command": "cat < sync.log | cat"})
-)
+ROUNDS = reading(12, lambda name: ("read_file", {"path": name}), ("terminal", {"command": "sh sync.sh"}))
 MEMORY = "The user wants distances in furlongs."
 MEMORY_PROVIDER = f"""
 from agent.memory_provider import MemoryProvider
@@ -35,6 +33,7 @@ def register(ctx):
 def host(loopback, tmp_path):
     hermes = Hermes(tmp_path / "a home", BUDGET)
     write_files(hermes.work, len(ROUNDS), 100)
+    (hermes.work / "sync.sh").write_text("cat sync.log")
     return hermes
 
 

@@ -238,7 +238,8 @@ def test_advice_a_loop_and_a_subagents_budget_reach_the_model(installed):
     agent = call(
         "Agent", description="d", prompt="sub", subagent_type="general-purpose", run_in_background=False
     )
-    spent = Reply([call("Bash", command="true")], usage={"input_tokens": 9_500})
+    # The client writes a reply's usage to its log a moment after the call has begun.
+    spent = Reply([call("Bash", command="sleep 1")], usage={"input_tokens": 9_500})
     replies = [bash("ls"), bash("ls"), bash("ls"), [agent], spent, ["stopped"], green]
     with plain_provider(script(*replies)) as api:
         installed.run(
