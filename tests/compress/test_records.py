@@ -363,7 +363,7 @@ def test_a_formatters_diff_is_cut_between_hunks_and_keeps_its_files(steps):
         text += f"--- f{file}.py\n+++ f{file}.py\n" + "".join(hunk(10 * file + n) for n in range(10))
     short = check_promises(text, command="ruff format --diff", failed=True, max_chars=9_500).text
     numbers = {int(n) for n in re.findall(r"^[-+]assert \w+\( ?(\d+)", short, re.MULTILINE)}
-    assert len(numbers) > 20
+    assert len(numbers) > 20 and short.count("\n after_") == len(numbers)
     for n in numbers:
         assert hunk(n).rstrip() in short
         assert re.findall(r"\+\+\+ f(\d+)", short[: short.index(hunk(n).rstrip())])[-1] == str(n // 10)

@@ -167,6 +167,7 @@ def compress(lines: list[str], job: Job) -> Draft:
         merge(outline, dict.fromkeys(patch.other[-2:], 0.8))
         matches = relevance(job.query, lines, patch.parents)
         merge(outline, {i: score for i, score in matches.items() if i in outline})
+        excerpt.reserved = {index for body in patch.hunks.values() for index in body}
         excerpt.take_ending()
         excerpt.take(outline, excerpt.spent + 0.3 * room)
         for _, piece in _ranked(patch, matches):
