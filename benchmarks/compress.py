@@ -1,6 +1,6 @@
 """How much of a tool's output compression removes, whether the answer survives, and how fast it is.
 
-    python benchmarks/compress.py OUTPUTS [--blind] [--headroom VENV]
+    python benchmarks/compress.py OUTPUTS [--blind] [--headroom VENV] [--warm-up OTHER_OUTPUTS]
 
 OUTPUTS holds `cases.jsonl`, as tests/compress/outputs does. A case is kept when every fact in `must_keep` is
 still in the text. Speed is by CPU time and includes counting and archiving. VENV holds
@@ -93,17 +93,19 @@ def main():
     parser.add_argument("outputs", type=Path)
     parser.add_argument("--blind", action="store_true", help="withhold the question")
     parser.add_argument("--headroom", type=Path, metavar="VENV")
+    parser.add_argument("--warm-up", type=Path, metavar="OTHER_OUTPUTS", help="run these first, untimed")
     args = parser.parse_args()
+    first = read_cases(args.warm_up, args.blind) if args.warm_up else [WARM_UP]
     cases = read_cases(args.outputs, args.blind)
     with tempfile.TemporaryDirectory() as scratch:
         archiving = []
-        results = list(by_elbowroom([WARM_UP, *cases], Path(scratch), archiving))[1:]
+        results = list(by_elbowroom(first + cases, Path(scratch), archiving))[len(first) :]
         speed = report("elbowroom", cases, results)
-        share = sum(archiving[1:]) / sum(seconds for _, seconds in results)
+        share = sum(archiving[len(first) :]) / sum(seconds for _, seconds in results)
         print(f"archiving and indexing take {share:.0%} of its time")
         if args.headroom:
-            results = by_headroom([WARM_UP, *cases], Path(scratch), args.headroom.absolute())
-            ratio = speed / report("headroom", cases, results[1:])
+            results = by_headroom(first + cases, Path(scratch), args.headroom.absolute())
+            ratio = speed / report("headroom", cases, results[len(first) :])
             print(f"speed ratio: {ratio:.1f}, or {ratio / (1 - share):.1f} without the archive")
 
 

@@ -8,6 +8,7 @@ import heapq
 from collections import Counter, defaultdict
 from collections.abc import Container, Sequence
 from itertools import chain, islice
+from operator import and_, eq
 from typing import NamedTuple
 
 from elbowroom._base.patterns import pattern
@@ -111,13 +112,13 @@ class Templates:
 
     def form(self, group: Group) -> str:
         """What all the group's lines have in common, in order. A star stands for whatever differs."""
-        rows = (_DIGITS.sub("0", self._lines[members[0]]) for members in group.shapes)
-        words = _WORD.findall(next(rows))
+        rows = (self._lines[members[0]] for members in group.shapes)
+        words = _WORD.findall(_DIGITS.sub("0", next(rows)))
         is_common = [("0" not in word) for word in words]
         for row in rows:
             others = _WORD.findall(row)
             if len(others) == len(words):
-                is_common = [same and a == b for same, a, b in zip(is_common, words, others, strict=True)]
+                is_common = list(map(and_, is_common, map(eq, words, others)))
             else:
                 rest = iter(others)
                 is_common = [
