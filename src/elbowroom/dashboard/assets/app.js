@@ -99,5 +99,7 @@ document.body.append(
 history.scrollRestoration = "manual";
 addEventListener("hashchange", visit);
 addEventListener("scroll", keepScroll, { passive: true });
+// A scroll is reported at the next frame, by which time a click may have left this entry of the history.
+addEventListener("click", keepScroll, { capture: true });
 document.addEventListener("keydown", onShortcut);
 visit();
