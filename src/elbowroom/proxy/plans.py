@@ -13,6 +13,7 @@ from elbowroom.proxy.connection import decompress
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.exchange import Tap
 from elbowroom.proxy.hidden_turns import ProxyRecords
+from elbowroom.proxy.reading import Reading
 from elbowroom.proxy.recall_loop import RecallLoop, missing_tools
 from elbowroom.proxy.tenant import Tenant, is_aside, session_of
 
@@ -48,36 +49,42 @@ class Planner:
         only_reads: bool,
         upstream: str = "",
     ) -> RecallLoop | Forward:
-        request = self.tenant.parse(decompress(body, headers.get("content-encoding", "")), codec.key, headers)
-        if request is None:
+        reading = self.tenant.read(decompress(body, headers.get("content-encoding", "")), codec, headers)
+        if reading is None:
             return Forward(body)
+        request = reading.request
         with self.tenant.surviving("reading the request", session_of(headers, request)):
             if only_reads:
-                return self._for_reading(codec, request, headers, body, upstream)
+                return self._for_reading(codec, reading, headers, body, upstream)
             history = codec.fittable_history(request)
             if history is None or is_aside(headers, history, request):
                 return self._passing(codec, request, headers, body)
             if self.rehearsal:
-                return self._observing(self.rehearsal, codec, request, headers, body)
-            return self._loop(self.tenant, codec, request, headers, upstream)
+                return self._observing(self.rehearsal, codec, reading, headers, body)
+            return self._loop(self.tenant, codec, reading, headers, upstream)
         return Forward(body)
 
     def _loop(
-        self, tenant: Tenant, codec: WireFormat, request: Json, headers: Mapping[str, str], upstream: str = ""
+        self,
+        tenant: Tenant,
+        codec: WireFormat,
+        reading: Reading,
+        headers: Mapping[str, str],
+        upstream: str = "",
     ) -> RecallLoop:
-        hidden = missing_tools(codec, request, self.shares_archive)
+        hidden = missing_tools(codec, reading.request, self.shares_archive)
         return RecallLoop(
-            tenant, codec, request, headers, budget=self.budget, hidden=hidden, upstream=upstream
+            tenant, codec, reading, headers, budget=self.budget, hidden=hidden, upstream=upstream
         )
 
     def _for_reading(
-        self, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes, upstream: str
+        self, codec: WireFormat, reading: Reading, headers: Mapping[str, str], body: bytes, upstream: str
     ) -> Forward:
         """A conversation is counted as it would be sent. A lone message is a client weighing a file."""
-        history = codec.fittable_history(request) or []
+        history = codec.fittable_history(reading.request) or []
         if self.rehearsal or not any(codec.message_key(message).role == "assistant" for message in history):
             return Forward(body)
-        fitted = self._loop(self.tenant, codec, request, headers, upstream).next_request(record=False)
+        fitted = self._loop(self.tenant, codec, reading, headers, upstream).next_request(record=False)
         return Forward(fitted, "counted", same_bytes=False, instead=body)
 
     def _passing(self, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes) -> Forward:
@@ -98,13 +105,13 @@ class Planner:
         return Forward(serialize(request), same_bytes=False, tap=tap, settle=settle)
 
     def _observing(
-        self, rehearsal: Tenant, codec: WireFormat, request: Json, headers: Mapping[str, str], body: bytes
+        self, rehearsal: Tenant, codec: WireFormat, reading: Reading, headers: Mapping[str, str], body: bytes
     ) -> Forward:
         tap = Tap(codec)
 
         def settle() -> None:
-            with self.tenant.surviving("observing", session_of(headers, request)):
-                loop = self._loop(rehearsal, codec, request, headers)
+            with self.tenant.surviving("observing", session_of(headers, reading.request)):
+                loop = self._loop(rehearsal, codec, reading, headers)
                 ProxyRecords(self.tenant, loop.session).keep_usage(tap.replies(), loop.model)
                 try:
                     loop.next_request()

@@ -18,12 +18,13 @@ from elbowroom.engine import Fitted
 from elbowroom.errors import BudgetError, InvalidRequest, Unfoldable
 from elbowroom.formats.marks import advance_mark, without_marks
 from elbowroom.formats.replies import OWN_TOOLS, MessageKey, Reply, ToolAnswer, ToolCall, WireFormat
-from elbowroom.formats.wire import parse_object, serialize
+from elbowroom.formats.wire import parse_object
 from elbowroom.models import reply_limit
 from elbowroom.proxy.chain import chain_of
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.hidden_turns import Ending, ProxyRecords, Recorded, restore
 from elbowroom.proxy.notes import NotesCall, is_cached
+from elbowroom.proxy.reading import Reading
 from elbowroom.proxy.recovery import LESSON_SECONDS, Attempt, Calibration, Form, Lessons, SafetyNet, Size
 from elbowroom.proxy.refusals import Problem, problem_of
 from elbowroom.proxy.tenant import Sent, Tenant, log, session_of
@@ -54,7 +55,7 @@ class RecallLoop:
         self,
         tenant: Tenant,
         codec: WireFormat,
-        request: Json,
+        reading: Reading,
         headers: Mapping[str, str],
         *,
         budget: int | None,
@@ -62,11 +63,12 @@ class RecallLoop:
         upstream: str = "",
     ) -> None:
         self.codec, self.hidden = codec, hidden
+        self._reading, request = reading, reading.request
         self.streams = request.get("stream") is True
         self.replies: list[Reply] = []
         self._tenant, self._budget, self._original = tenant, budget, request
         self._history = codec.history(request)
-        self._keys = [codec.message_key(message) for message in self._history]
+        self._keys = reading.message_keys(codec)
         self._chain = tenant.chain_of(self._keys, session_of(headers, request))
         self.session = session_of(headers, request, self._chain.root)
         self.model = str(request.get("model") or "")
@@ -209,7 +211,7 @@ class RecallLoop:
             request[self.codec.key] = self.codec.remove(self.codec.history(request), signatures=stale)
         if len(self.replies) >= MOST_ROUNDS - 1:
             request["tool_choice"] = self.codec.no_calls
-        body = self._body = serialize(request)
+        body = self._body = self._reading.serialize(request)
         self._sent, self._size = request, self._size._replace(bytes=len(body))
         return body
 

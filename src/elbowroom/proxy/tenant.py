@@ -17,11 +17,11 @@ from elbowroom._base.references import to_bytes
 from elbowroom.conversation import Json
 from elbowroom.engine import Engine
 from elbowroom.errors import ElbowroomError
-from elbowroom.formats.replies import MessageKey
+from elbowroom.formats.replies import MessageKey, WireFormat
 from elbowroom.proxy.chain import Chain, chain_of
 from elbowroom.proxy.errors import Refusal
 from elbowroom.proxy.metrics import Metrics
-from elbowroom.proxy.reading import RequestReader
+from elbowroom.proxy.reading import Reading, RequestReader
 from elbowroom.store import Event, Store
 
 _CLAUDE_CODE_SESSION = "x-claude-code-session-id"
@@ -86,8 +86,8 @@ class Tenant:
         self.store, self.engine, self.metrics, self.project = store, engine, metrics, project
         self._memory = memory
 
-    def parse(self, body: bytes, history_key: str, headers: Mapping[str, str]) -> Json | None:
-        return self._memory.reader.parse(body, history_key, (self, session_of(headers, {})))
+    def read(self, body: bytes, codec: WireFormat, headers: Mapping[str, str]) -> Reading | None:
+        return self._memory.reader.read(body, codec.key, (self, codec.format, session_of(headers, {})))
 
     def last_sent(self, conversation: str) -> Sent | None:
         return self._memory.sent.get((self, conversation))
