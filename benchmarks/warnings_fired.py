@@ -14,7 +14,7 @@ from collections import Counter
 from pathlib import Path
 
 from elbowroom.conversation import Media
-from elbowroom.digest.steps import StepReader, ToolStep
+from elbowroom.digest.steps import StepReader, TextStep, ToolStep
 from elbowroom.formats import read_messages
 from elbowroom.hosts.claude_code.client import compaction_point
 from elbowroom.hosts.claude_code.payload import Payload
@@ -149,7 +149,7 @@ def play(model, request, true_sizes, tally, show):
                 previous = step.action.kind
                 for notice in watcher.after_call(call, reading, options):
                     note("ours", notice.kind, notice.for_user)
-            elif step.speaker == "user":
+            elif isinstance(step, TextStep) and step.speaker == "user":
                 watcher.prompted()
                 notices += watcher.between_turns(reading, options, model_listens=True)
         for notice in notices:

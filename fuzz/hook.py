@@ -72,7 +72,7 @@ def check_toml(source):
     except ValueError:
         return
     if "added" not in text:
-        assert rewrite_toml(rewrite_toml(text, old | {"added": {"command": "x"}}), old) == text
+        assert rewrite_toml(rewrite_toml(text, old | {"added": {"command": "x"}}), old) == text, repr(text)
 
 
 def check_command(source):

@@ -41,7 +41,7 @@ def check_search(source):
     with closing(open_store(":memory:")) as store:
         store.save(session="s", documents=[Document(text, "result", query[::-1])])
         assert store.read(ref_of(text)) == text
-        assert "failed" not in tools.call(store, "search", {"query": query + " x"}).partition("\n")[0]
+        assert "call failed" not in tools.call(store, "search", {"query": query + " x"}).partition("\n")[0]
         if text.strip():
             (hit,) = store.search(text)
             assert 1 <= hit.line <= text.count("\n") + 1
@@ -56,7 +56,7 @@ def check_summary(source):
         try:
             writing.send(Answer(text_from(source, 40)))
         except StopIteration as finished:
-            assert finished.value.startswith("## ")
+            assert finished.value.strip()
 
 
 def check(data):

@@ -11,7 +11,7 @@ import atheris
 
 with atheris.instrument_imports(include=["elbowroom.formats", "elbowroom.proxy"]):
     from elbowroom.formats import codec_for
-    from elbowroom.formats.replies import OWN_TOOLS
+    from elbowroom.formats.replies import OWN_TOOLS, ToolAnswer
     from elbowroom.formats.wire import EventReader, MalformedReply, parse_object, serialize
     from elbowroom.proxy.chain import chain_of
     from elbowroom.proxy.refusals import problem_of
@@ -90,7 +90,12 @@ def use(codec, reply):
     """What the proxy does with any reply that it has accepted."""
     own = {call.id for call in reply.calls if call.name in OWN_TOOLS}
     chain_of([codec.message_key(message) for message in reply.messages])
-    serialize([*codec.remove(reply.messages, calls=own), *codec.results([(call, "text") for call in own])])
+    serialize(
+        [
+            *codec.remove(reply.messages, calls=own),
+            *codec.results([ToolAnswer(call, "text", ()) for call in own]),
+        ]
+    )
 
 
 def check_rounds(source, api):

@@ -10,7 +10,7 @@ with atheris.instrument_imports(
     include=["elbowroom.formats", "elbowroom.conversation", "elbowroom.digest", "elbowroom.engine"]
 ):
     from elbowroom import BudgetError, Engine, InvalidRequest
-    from elbowroom.engine import fitters  # noqa: F401
+    from elbowroom.engine import pipeline  # noqa: F401
     from elbowroom.store import open_store
 
 CODE = "\n".join(f"def function_{n}(value):\n    return value + {n}\n" for n in range(25))

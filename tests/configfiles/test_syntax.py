@@ -121,3 +121,9 @@ def test_a_toml_value_is_added_and_taken_out_again(text, keys):
 
 def test_a_changed_toml_value_keeps_its_comment():
     assert rewrite_toml(TOML, tomllib.loads(TOML) | {"limit": 7}) == TOML.replace("= 5", "= 7")
+
+
+@pytest.mark.parametrize("text", ["x = 1\n  ", "x = 1\n \n", " "])
+def test_blanks_at_the_end_of_toml_outlast_a_table(text):
+    old = tomllib.loads(text)
+    assert rewrite_toml(rewrite_toml(text, old | {"pi": {"budget": 1}}), old) == text

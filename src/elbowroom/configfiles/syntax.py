@@ -337,7 +337,7 @@ def rewrite_toml(text: str, new: Any) -> str:
     for one in statements:
         before, now = value_at(old, *one.keys), value_at(new, *one.keys)
         if _is_gone(one.keys, old, new):
-            if one.is_header and kept and not kept[-1].text.strip():
+            if one.is_header and kept and kept[-1].text == newline:
                 kept.pop()
             elif one.is_header and kept and _is_gone(statements[-1].keys, old, new):
                 # The table was added to a text that had no line break at its end.
