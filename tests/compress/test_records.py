@@ -406,3 +406,13 @@ def test_a_diff_that_was_asked_for_keeps_its_room_beside_many_failures():
     text = diff + "".join(raised(word(n), f"KeyError: {n}", f"t.py:{n}") for n in range(300))
     short = check_promises(text, command="git diff; pytest", failed=True, max_chars=9_500).text
     assert diff in short
+
+
+def test_a_chained_exception_keeps_the_frame_that_raised_it():
+    raising = '  File "src/disk.py", line 77, in save\n    file.write(order)\n'
+    failure = f"{TRACE}{raising}OSError: full\n{CHAIN}\n{TRACE}KeyError: {{}}\n"
+    text = "".join(f"____ test_{n} ____\n{failure.format(word(n))}" for n in range(6))
+    short = check_promises(f"{text}6 failed in 1s\n", command="pytest --tb=native").text
+    assert (
+        len(short) < len(text) and short.count(f"{raising}OSError: full") == short.count("OSError: full") > 0
+    )

@@ -163,7 +163,9 @@ def details(lines: Sequence[str], failure: Failure) -> list[int]:
     chosen = [index for index in span if lines[index].startswith(_CHAINED)]
     chosen += [index - 2 for index in chosen if not lines[index - 2].startswith(("E", " ", "_"))]
     places = [i for i in span if _PYTHON_PLACE.match(lines[i]) and not LIBRARY.search(lines[i])]
-    for index in [*places[:2], *places[-4:]]:
+    # An exception shown without its own last frame would seem to come from an innocent one.
+    raising = [place for index in chosen for place in [i for i in places if i < index][-1:]]
+    for index in [*places[:2], *raising, *places[-4:]]:
         has_source = " in " in lines[index] and index + 1 in span
         chosen += [index, index + 1] if has_source else [index]
     if runs := _raised(lines, span):
