@@ -55,16 +55,17 @@ def run_handoff(args: argparse.Namespace) -> int:
     work = Work(logs, project)
     work.refuse_withheld()
     path: str | None = handoff_path(transcript.id)
+    text = ""
     try:
         work.archive()
-        write_private(handoff_path(transcript.id), work.handoff(max_chars))
+        text = work.handoff(max_chars)
+        write_private(handoff_path(transcript.id), text)
     except (StoreError, OSError) as error:
         path = None
         print(f"elbowroom: the hand-off is not saved, and its references may fail: {error}", file=sys.stderr)
+    text = text or work.handoff(max_chars)
     if args.json:
-        print_json(
-            {"session": transcript.id, "project": project, "path": path, "text": work.handoff(max_chars)}
-        )
+        print_json({"session": transcript.id, "project": project, "path": path, "text": text})
     else:
-        print(work.handoff(max_chars), end="")
+        print(text, end="")
     return 0

@@ -116,6 +116,7 @@ _LARGE_MARK = "[1m]"
 # A model whose window is large by default is compacted as if it had this one.
 _CAPPED_WINDOW = 400_000
 _LEAST_COMPACT_WINDOW = 100_000
+LIMIT_VARIABLES = ("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
 _OUTPUT_RESERVE = 20_000
 _SUMMARY_RESERVE = 13_000
 # A context this far past the expected point shows that the client does not compact there.
@@ -194,10 +195,7 @@ def _chosen_window(settings: Settings, model: str) -> int:
 
 def chosen_compaction(settings: Settings, model: str, option: int) -> int | None:
     """Where the user has told the client to compact, if anywhere. `option` is its `--autocompact`."""
-    variable, percent = (
-        _number(settings.variable(name))
-        for name in ("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
-    )
+    variable, percent = (_number(settings.variable(name)) for name in LIMIT_VARIABLES)
     chosen = int(variable) or option or _chosen_window(settings, model.removesuffix(_LARGE_MARK))
     percent = percent if percent <= 100 else 0
     if not (chosen or percent) or not _compacts_by_itself(settings):

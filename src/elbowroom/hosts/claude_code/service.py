@@ -66,11 +66,14 @@ class Service:
         self, session: str, project: str, scope: str, *, text: str, tool: str, call: str = ""
     ) -> str | None:
         """The short form of a failed command's output. One that the client has cut would mislead."""
-        if not self.serves(session, project, scope) or not CachedSettings().options.compress_outputs:
+        if (
+            not self.serves(session, project, scope)
+            or not (cached := CachedSettings()).options.compress_outputs
+        ):
             return None
         # The mod is not told the command. The hook, which has run by now, was.
         command = read_session(session).failed_commands.get(call, "")
-        if command is None or CachedSettings().exemptions().cover(tool, command):
+        if command is None or cached.exemptions().cover(tool, command):
             return None
         status, _, output = text.partition("\n")
         is_whole = _CUT_BY_CLIENT not in output and "[elbowroom" not in output

@@ -20,7 +20,7 @@ from elbowroom.configfiles.claude import Settings, read_layers, settings_paths
 from elbowroom.configfiles.editing import ConfigFile
 from elbowroom.errors import BadInput, ElbowroomError
 from elbowroom.hosts.claude_code import registration
-from elbowroom.hosts.claude_code.client import is_own_command, own_hooks, window_for_budget
+from elbowroom.hosts.claude_code.client import LIMIT_VARIABLES, is_own_command, own_hooks, window_for_budget
 from elbowroom.hosts.claude_code.registration import (
     PREFIX_VARIABLE,
     SCOPES,
@@ -36,7 +36,6 @@ Check = tuple[bool, str]
 
 _SECONDS = 60
 _FIRST_WITH_MODS = 2, 1, 287
-_LIMIT_VARIABLES = ("CLAUDE_CODE_AUTO_COMPACT_WINDOW", "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE")
 _ENDING = "error: the last line of the trial log"
 _LOG = "".join(f"step {number} finished in {number % 7} ms\n" for number in range(900)) + _ENDING
 _REINSTALL = "run `elbowroom install claude-code` again"
@@ -231,7 +230,7 @@ def _outranking_budget(settings: Settings) -> list[str]:
     """The user's own choices that the client puts before `autoCompactWindow`, or applies to it."""
     tables = settings.table("modelSettings").items()
     chosen = [f"`/autocompact` for {model}" for model, one in tables if count_at(one, "autoCompactWindow")]
-    return chosen + [name for name in _LIMIT_VARIABLES if settings.variable(name)]
+    return chosen + [name for name in LIMIT_VARIABLES if settings.variable(name)]
 
 
 def _own_files(paths: InstallPaths) -> dict[str, str]:
