@@ -7,13 +7,13 @@ from datetime import UTC, datetime
 
 from msgspec import Struct
 
+from elbowroom._base.moments import DAY_SECONDS
 from elbowroom.cost.index import load_sessions
 from elbowroom.cost.pricing import PriceList, resident_cost
 from elbowroom.cost.selection import Selection
 from elbowroom.cost.summary import Bucket, Summary
 from elbowroom.models import ModelTable
 
-_DAY_SECONDS = 86_400
 _MONTH_DAYS = 30
 # Less use than this is too little to scale up to a month.
 _DAYS_FOR_A_MONTH = 7
@@ -58,7 +58,7 @@ def rate_of_use(client: str, directory: str, models: ModelTable) -> Rate | None:
     prices.save()
     if not buckets:
         return None
-    days = [bucket.tariff.time // _DAY_SECONDS for bucket in buckets]
+    days = [bucket.tariff.time // DAY_SECONDS for bucket in buckets]
     last = max(days)
     first = max(min(days), last - _MONTH_DAYS + 1)
     requests, usd = 0, 0.0
@@ -70,5 +70,5 @@ def rate_of_use(client: str, directory: str, models: ModelTable) -> Rate | None:
                 tokens, read = bucket.prompt, bucket.cache_read
             requests += bucket.requests
             usd += bucket.requests * resident_cost(bucket, price, tokens, read) / tokens
-    period = _day(first * _DAY_SECONDS), _day(last * _DAY_SECONDS)
+    period = _day(first * DAY_SECONDS), _day(last * DAY_SECONDS)
     return Rate(requests, *period, last - first + 1, bool(own), usd)

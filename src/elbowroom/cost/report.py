@@ -155,12 +155,16 @@ class Books(Struct):
     def saved(self) -> Json | None:
         return _saved(self.events, self.sessions, self.source, self.selection, self.prices)
 
+    def sums(self, by: str) -> Json:
+        sums = _Sums(by, self.selection, self.prices)
+        for each in self.chosen:
+            sums.add(each.summary)
+        return sums.to_json()
+
     def report(self, by: str) -> Json:
         chosen, selection, prices = self.chosen, self.selection, self.prices
         summaries = [each.summary for each in chosen]
-        sums, reasons = _Sums(by, selection, prices), Reasons(summaries, selection, prices)
-        for summary in summaries:
-            sums.add(summary)
+        sums, reasons = self.sums(by), Reasons(summaries, selection, prices)
         why = {
             "cache_misses": reasons.cache_misses(),
             "largest_outputs": reasons.largest_outputs(),
@@ -175,7 +179,7 @@ class Books(Struct):
             "note": _NOTE,
             "by": by,
             **self.about,
-            **sums.to_json(),
+            **sums,
             "why": why,
             "remedies": reasons.to_do(why),
             "skipped_rows": skipped,

@@ -106,7 +106,7 @@ class Answers:
     def _spend(self, parameters: Parameters) -> dict[str, Any]:
         by = _one_of(parameters, "by", _PERIODS)
         books, _ = self._books(parameters)
-        return {**books.report(by), "projects": books.report("project")["rows"]}
+        return {**books.report(by), "projects": books.sums("project")["rows"]}
 
     def _sessions(self, parameters: Parameters) -> dict[str, Any]:
         return Spending(*self._books(parameters)).listing()
