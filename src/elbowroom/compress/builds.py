@@ -198,9 +198,6 @@ def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
     plain = [index for index in range(len(lines)) if not noise[index] and index not in owned]
     scores, matches = _closing(lines, templates), relevance(job.query, lines)
 
-    def more(room: float) -> float:
-        return min(excerpt.spent + room, job.ceiling)
-
     def take_changes(room: float) -> None:
         for piece in changes:
             excerpt.take_together(piece, room)
@@ -208,33 +205,35 @@ def _excerpt(lines: list[str], noise: list[bool], job: Job) -> Draft:
     excerpt.take(scores, job.room // 4, least=0.9)
     if origins.looks_besides(job):
         share = min(job.ceiling / 4, job.room_for_records)
-        take_changes(more(share))
+        take_changes(excerpt.more(share))
         for part in _outside_the_run(lines, {*plain, *chain.from_iterable(changes)}):
-            excerpt.take({index: 1 / (1 + rank) for rank, index in enumerate(part)}, more(share))
+            excerpt.take({index: 1 / (1 + rank) for rank, index in enumerate(part)}, excerpt.more(share))
     if job.asked:
-        report.take_matches(matches, more(job.room / 2))
+        report.take_matches(matches, excerpt.more(job.room / 2))
         changes.sort(key=lambda piece: -max(matches.get(index, 0) for index in piece))
     report.take_forewarnings(lines[group.members[0]] for group in templates.groups if group.is_error)
     table = [] if job.asked else _closing_table(lines, plain)
-    excerpt.take_together(table, more(job.room_for_records / 2))
+    excerpt.take_together(table, excerpt.more(job.room_for_records / 2))
     report.take_briefs()
-    excerpt.take_together(table, more(job.room_for_records))  # a long one waits for the failures
-    report.take_details(more(job.room_for_records / 2))
-    take_changes(more(job.room_for_records / 2))
+    excerpt.take_together(table, excerpt.more(job.room_for_records))  # a long one waits for the failures
+    report.take_details(excerpt.more(job.room_for_records / 2))
+    take_changes(excerpt.more(job.room_for_records / 2))
     if not job.asked:
-        excerpt.take_in_order((i for i in _long_table(lines, plain) if i not in owned), more(job.room))
+        excerpt.take_in_order(
+            (i for i in _long_table(lines, plain) if i not in owned), excerpt.more(job.room)
+        )
         # The agent is likely to go and mend every one of them.
         errors = {i: 1 / len(group.members) for i in plain if (group := templates.of_line[i]).is_error}
-        excerpt.take(errors, more(job.room_for_records / 2))
+        excerpt.take(errors, excerpt.more(job.room_for_records / 2))
     unexplained = _unexplained(lines, plain, templates, job)
-    excerpt.take_together(unexplained, more(job.room_for_records * (0.5 if job.asked else 1)))
+    excerpt.take_together(unexplained, excerpt.more(job.room_for_records * (0.5 if job.asked else 1)))
 
     # A failure in words that nothing here knows is still rare, and still near the end.
     troubled = any(group.is_error for group in templates.groups)
     merge(scores, templates.novelty(), 0.36 if troubled else 0.6)
-    room = max(job.room, more(job.room / 2))
+    room = max(job.room, excerpt.more(job.room / 2))
     Incidents(lines, templates, _MANNER).take(excerpt, scores, matches, job, room=room - job.room // 4)
-    report.take_in_full(max(room, more(job.room / 4)))
+    report.take_in_full(max(room, excerpt.more(job.room / 4)))
 
     notes, unseen = _account_for_troubles(lines, templates, excerpt)
     return excerpt.draft(KIND, notes, report.closing() + unseen)

@@ -140,6 +140,10 @@ class Excerpt:
         size = weight(legend)
         return min(size, self._job.room // 3) if self._job.max_chars is None and size < 6_000 else size
 
+    def more(self, room: float) -> float:
+        """The limit that allows this much more to be spent."""
+        return min(self.spent + room, self._job.ceiling)
+
     def pay(self, cost: int, room: float) -> bool:
         if self.spent + cost > room:
             return False
@@ -210,7 +214,7 @@ class Excerpt:
     def reserve(self, matches: Mapping[int, float], room: float) -> None:
         """A common word scores low wherever it stands, yet its lines are the likeliest to answer."""
         if self._job.asked:
-            self.take(matches, min(self.spent + room, self._job.ceiling), least=_FAINTEST_MATCH)
+            self.take(matches, self.more(room), least=_FAINTEST_MATCH)
 
     def fill(self, scores: Mapping[int, float], matches: Matches) -> None:
         """Take the best lines. Mere samples need not use up the room."""

@@ -228,12 +228,12 @@ class Incidents:
         merge(troubles, background)
         matches = self._spread(matches, excerpt.reserved)
         excerpt.take(troubles, 0.6 * room, least=_NOTABLE)
-        excerpt.take(matches, min(excerpt.spent + 0.3 * job.room, job.ceiling), least=_NOTABLE)
+        excerpt.take(matches, excerpt.more(0.3 * job.room), least=_NOTABLE)
         excerpt.take(troubles, min(room + 0.8 * job.room, job.ceiling), least=_ESSENTIAL)
         merge(troubles, matches, 0.8)
         excerpt.take(troubles, room, least=0.12)
         if job.asked:  # many errors must not leave a question about something else without its answer
-            excerpt.take(matches, min(excerpt.spent + 0.15 * job.room, job.ceiling), least=0.55)
+            excerpt.take(matches, excerpt.more(0.15 * job.room), least=0.55)
             excerpt.reserve(dict(islice(found.items(), _SURE_MATCHES)), 0.15 * job.room)
 
     def _same_subject(self, anchors: Scores) -> Scores:

@@ -59,26 +59,23 @@ def compress(lines: list[str], job: Job) -> Draft:
     excerpt = Excerpt(lines, job, headings(lines), line_chars=800 if is_json else 360)
     excerpt.spent = min(_NOTE_WEIGHT * len(common), job.room // 6)
 
-    def more(room: float) -> float:
-        return min(excerpt.spent + room, job.ceiling)
-
     has_traces = any(line.startswith("Traceback (most") for line in lines)
     found = records(lines, [False] * len(lines)) if has_traces else ()
     report = Report(excerpt, [record for record in found if isinstance(record, Failure)], job)
     excerpt.reserved = owned = report.lines
     matches = relevance(job.query, lines)
-    report.take_matches(matches, more(job.room / 2))
+    report.take_matches(matches, excerpt.more(job.room / 2))
     report.take_briefs()
-    report.take_details(more(job.room / 2))
-    report.take_in_full(more(job.room / 2))
+    report.take_details(excerpt.more(job.room / 2))
+    report.take_in_full(excerpt.more(job.room / 2))
     if not job.asked:
         errors = [group for group in templates.groups if group.severity >= Severity.SUSPECT]
         excerpt.take(
-            {i: 1 / len(g.members) for g in errors for i in g.members}, more(job.room_for_records / 2)
+            {i: 1 / len(g.members) for g in errors for i in g.members}, excerpt.more(job.room_for_records / 2)
         )
         firsts = [group.members[0] for group in templates.groups if group.members[0] not in owned]
-        excerpt.take_together(firsts, more(job.room_for_records))
-    room = max(job.room, more(job.room / 2))
+        excerpt.take_together(firsts, excerpt.more(job.room_for_records))
+    room = max(job.room, excerpt.more(job.room / 2))
     Incidents(lines, templates, _MANNER).take(excerpt, scores, matches, job, room=room)
     notes = {}
     for group in common:

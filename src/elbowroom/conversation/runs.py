@@ -52,8 +52,6 @@ _NO_RUNNER = (
     r"(?m)^.{0,200}(?:command not found|: not found$|: No module named \w+$|is not recognized as "
     r"|[Mm]issing script:|No rule to make target '\w+'\. |Failed to spawn)"
 )
-# The pattern above is slow, and matches nothing without one of these.
-_NO_RUNNER_WORDS = ("not found", "No module", "not recognized", "issing script", "No rule", "Failed to spawn")
 _CUT_SHORT = (
     r"(?im)^(?:<\w+>)?(?:error: )?(?:command|execution|process) (?:timed out|was (?:killed|aborted)|aborted)"
     r"|^\[?(?:request )?interrupted by user|^(?:.{0,80}\d )?(?:Killed|Terminated)\b(?::| {2}|$)"
@@ -77,6 +75,7 @@ _HINTS = {
     _TESTS_CLOSED: (" pass", " fail", "Failures", "OK", "All tests", "SUCCESS"),
     _BUILD_CLOSED: (" issues", " errors", " problems", " passed", "SUCCESS", "Finished", "ucce", "✓"),
     _NOTHING_RAN: ("o test", "0 test", "0 passing", "# tests", " skipped", " deselected", " warning"),
+    _NO_RUNNER: ("not found", "No module", "not recognized", "issing script", "No rule", "Failed to spawn"),
 }
 
 
@@ -214,8 +213,7 @@ def _telling_part(checks: list[shell.Step], output: str, status: int) -> str:
 def _judge_check(command: str, checks: list[shell.Step], output: str, status: int) -> Verdict:
     if all(step.on_other_code for step in checks):
         return Verdict(unknown="it ran on the code without its stashed changes, or on another branch")
-    may_lack_runner = any(words in output for words in _NO_RUNNER_WORDS)
-    if may_lack_runner and re.search(_NO_RUNNER, output) and not re.search(_COUNTS, output, re.MULTILINE):
+    if _holds(_NO_RUNNER, output) and not re.search(_COUNTS, output, re.MULTILINE):
         return Verdict(unknown="its runner was not found")
     is_counted = _holds(_COUNTED_FAILED, output)
     if is_counted and _holds(_COUNTED_FAILED, _telling_part(checks, output, status)):

@@ -253,7 +253,7 @@ def _lines(step: ToolStep, texts: list[str]) -> list[Line]:
 
 def _follow_edit(files: Files, step: ToolStep) -> None:
     action, failed = step.action, step.outcome.failed
-    moves = {one.path: one.target for one in effects_of(step) if one.target and not action.command}
+    moves = {} if action.command else {one.path: one.target for one in effects_of(step) if one.target}
     for old, new in moves.items():
         files.move(old, new)
     for path in (path for path in action.paths if path not in moves):

@@ -17,6 +17,7 @@ from elbowroom._base.references import MARK, ref_of
 from elbowroom.conversation import Call, Json, Message, Opaque, Result, Role
 from elbowroom.conversation.messages import parse_arguments
 from elbowroom.formats.codec import Codec, program_of
+from elbowroom.formats.replies import without
 from elbowroom.formats.shapes import BLOCKS, UNKNOWN, Carried, Paired, Shape
 
 _LONGEST_REPORT_CHARS = 2_000
@@ -61,12 +62,7 @@ def with_loaded(tools: object, names: Sequence[str]) -> object:
     """The tools, with these no longer deferred."""
     if not names or not isinstance(tools, list):
         return tools
-    return [
-        {key: value for key, value in tool.items() if key != "defer_loading"}
-        if text_at(tool, "name") in names
-        else tool
-        for tool in tools
-    ]
+    return [without(tool, "defer_loading") if text_at(tool, "name") in names else tool for tool in tools]
 
 
 def still_applying(raws: Sequence[Json], positions: Sequence[int], last_user: int) -> dict[int, Json]:
@@ -79,7 +75,7 @@ def still_applying(raws: Sequence[Json], positions: Sequence[int], last_user: in
             blocks = [block for block in tables_at(raw, "content") if block["type"] != "text"]
             if not blocks and not raw.get("output_config"):
                 continue
-            raw = {key: value for key, value in raw.items() if key != "clear_at"} | {"content": blocks}
+            raw = without(raw, "clear_at") | {"content": blocks}
         settings = {(name, key) for name in _SETTING_FIELDS for key in table_at(raw, name)}
         if raw.get("content") or not settings or not settings <= replaced:
             left[position] = raw

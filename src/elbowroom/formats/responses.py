@@ -165,7 +165,7 @@ class ResponsesCodec(WireFormat):
         ]
 
     def pieces(self, raw: Json) -> list[tuple[Shape, Json]]:
-        return super().pieces(raw) if _kind(raw) == "message" else [(ITEMS.get(_kind(raw), UNKNOWN), raw)]
+        return super().pieces(raw) if _kind(raw) == "message" else [(_shape(raw), raw)]
 
     def messages_of(self, pieces: Sequence[tuple[Role, Json]]) -> list[Json]:
         return [item if _kind(item) == "reasoning" else _without_id(item) for _, item in pieces]
