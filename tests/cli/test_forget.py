@@ -17,8 +17,9 @@ from elbowroom._base.home import default_store, elbowroom_home
 from elbowroom._base.references import ref_of
 from elbowroom.cli import main
 from elbowroom.formats import read_messages
-from elbowroom.hosts.claude_code.hook import serve
+from elbowroom.hosts.claude_code import hook
 from elbowroom.store import Document, Event, open_store, sqlite
+from tests.hosts.claude_code.client import serve
 from tests.transcripts.logs import ClaudeLog, CodexLog
 
 # One word in lower case is stored in the search index as it is. No rule would mask this one.
@@ -117,7 +118,7 @@ def test_hand_offs_the_hooks_state_and_the_index_of_cost_go_too(capsys, tmp_path
     log.answer(input=9).save()
     event = {"session_id": "main", "cwd": str(tmp_path), "transcript_path": str(log.path), "prompt": SAID}
     for name in ("UserPromptSubmit", "PreCompact"):
-        serve(io.BytesIO(json.dumps(event | {"hook_event_name": name}).encode()), io.BytesIO())
+        serve(hook, event | {"hook_event_name": name})
     assert main(["cost", "--json"]) == 0
     assert {"main.md", "main.json"} < set(holders())
     assert any(name.startswith("claude-code-") for name in holders())

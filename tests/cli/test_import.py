@@ -14,7 +14,7 @@ import zstandard
 
 from elbowroom import Engine, Forgotten
 from elbowroom._base.faults import read_faults
-from elbowroom._base.home import default_store, hermes_root, openclaw_home, pi_home, settings_path
+from elbowroom._base.home import default_store, hermes_root, openclaw_home, pi_home
 from elbowroom._base.references import ref_of
 from elbowroom.cli import main
 from elbowroom.hosts.claude_code.payload import parse_payload
@@ -22,6 +22,7 @@ from elbowroom.hosts.codex import hook as codex_hook
 from elbowroom.importing import importer
 from elbowroom.store.archive import Archive
 from elbowroom.transcripts import read_recording
+from tests.home import write_settings
 from tests.transcripts.logs import DAY, START, ClaudeLog, CodexLog, stamp
 
 FIX = "We fixed the flaky upload by renewing the lease."
@@ -47,11 +48,6 @@ def claude(session="main", project="/home/dev/app", **more):
     log = ClaudeLog(session, project, **more).prompt(f"Why does the upload of {session} fail?")
     log.tool("Bash", {"command": "make upload"}, "lease expired")
     return log.answer(content=[{"type": "text", "text": FIX}]).save()
-
-
-def settings(text):
-    Path(settings_path()).parent.mkdir(exist_ok=True)
-    Path(settings_path()).write_text(text)
 
 
 def database(path, script):
@@ -199,22 +195,22 @@ def test_what_gc_deleted_stays_away_until_its_log_grows(run, engine):
 def test_an_excluded_project_is_imported_only_once_it_is_no_longer_excluded(run, engine, entry):
     claude("in", "/home/dev/secretary")
     claude("out", "/home/dev/secret [1]/api")
-    settings(f'[archive]\nexclude = ["{entry}"]')
+    write_settings(f'[archive]\nexclude = ["{entry}"]')
     assert run()["excluded"] == 1 and [one.id for one in engine.store.sessions()] == ["in"]
-    settings("")
+    write_settings("")
     assert run()["imported"] == {"claude-code": 1}
 
 
 @pytest.mark.parametrize("text", ['[archive]\nexclude = ["secret"]', '[archive]\nexclude = ["/a"'])
 def test_exclusions_that_cannot_be_read_stop_the_import(capsys, text):
     claude()
-    settings(text)
+    write_settings(text)
     assert main(["import"]) == 2 and "settings.toml" in capsys.readouterr().err
     assert not os.path.exists(default_store())
 
 
 def test_the_hooks_archive_and_cut_nothing_in_an_excluded_project(tmp_path):
-    settings(f"[archive]\nexclude = [{json.dumps(str(tmp_path))}]")
+    write_settings(f"[archive]\nexclude = [{json.dumps(str(tmp_path))}]")
     output = {"stdout": "".join(f"INFO copied block {n}\n" for n in range(900)), "stderr": ""}
     event = {
         "hook_event_name": "PostToolUse",
@@ -233,7 +229,7 @@ def test_the_hooks_archive_and_cut_nothing_in_an_excluded_project(tmp_path):
 
 
 def test_commands_archive_nothing_in_an_excluded_folder(tmp_path, monkeypatch, capfd):
-    settings(f"[archive]\nexclude = [{json.dumps(str(tmp_path))}]")
+    write_settings(f"[archive]\nexclude = [{json.dumps(str(tmp_path))}]")
     monkeypatch.chdir(tmp_path)
     log = "".join(f"INFO copied block {n}\n" for n in range(900))
     (tmp_path / "job.log").write_text(log)

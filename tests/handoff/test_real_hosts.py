@@ -9,6 +9,7 @@ from tests.handoff.desk import Tree
 from tests.hosts import test_codex_hooks as codex
 from tests.hosts.adapters.coding_agents import OpenCode, Pi
 from tests.hosts.claude_code.test_mod import DIGEST, TOOLS
+from tests.hosts.claude_code.test_real_client import assert_no_fault
 from tests.provider import Call, Provider, Reply, call, plain_provider, script
 from tests.rig.fixtures import box
 
@@ -67,4 +68,4 @@ def test_a_task_goes_from_claude_code_to_codex_to_pi_to_opencode_and_back(box):
         box.run(api, "-p", "Go on.")
     assert "(OpenCode, " in api.turns[0].text and TASK in api.turns[-1].results[-1]
     assert is_long_and_whole(api.turns[-1].results[-1])
-    assert not (box.home / ".elbowroom/claude-code/faults.jsonl").exists()
+    assert_no_fault(box)

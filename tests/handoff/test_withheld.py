@@ -1,6 +1,5 @@
 """The host keeps its own log, but no hand-off brings back from it what was forgotten or excluded."""
 
-import io
 import json
 import os
 from pathlib import Path
@@ -13,20 +12,19 @@ from elbowroom._base.references import ref_of
 from elbowroom.cli import main
 from elbowroom.errors import BadInput
 from elbowroom.handoff.waiting import load
-from elbowroom.hosts.claude_code.hook import serve
+from elbowroom.hosts.claude_code import hook as claude_hook
 from tests.cli.test_forget import SAID, WORD, holders
 from tests.handoff.desk import Session
 from tests.handoff.test_standing import KEY
 from tests.handoff.test_waiting import begun, notice, ref
 from tests.home import write_settings
+from tests.hosts.claude_code.client import serve
 from tests.transcripts.other_logs import OpenCodeLog
 
 
 def hook(session, event, **fields):
     place = {"session_id": session.id, "cwd": str(session.tree.folder), "transcript_path": str(session.path)}
-    answer = io.BytesIO()
-    serve(io.BytesIO(json.dumps({"hook_event_name": event, **place, **fields}).encode()), answer)
-    return answer.getvalue().decode()
+    return serve(claude_hook, {"hook_event_name": event, **place, **fields})
 
 
 def after_clear(session):

@@ -1,8 +1,5 @@
 """A switch before a command, the settings, and running a command again each leave an output whole."""
 
-import io
-import json
-
 import pytest
 
 from elbowroom import BadInput, Engine
@@ -11,7 +8,7 @@ from elbowroom.hosts.claude_code.service import Service as Mod
 from elbowroom.hosts.codex import hook as codex
 from elbowroom.hosts.openclaw.service import Service as OpenClaw
 from tests.home import write_settings
-from tests.hosts.claude_code.client import Client, Shell, faults
+from tests.hosts.claude_code.client import Client, Shell, faults, serve
 
 RUN = "".join(f"tests/test_shop.py::test_{n} PASSED\n" for n in range(200)) + "200 passed in 1s\n"
 EDIT = "sed -i s/a/b/ shop.py"
@@ -67,8 +64,7 @@ def codex_hook(folder):
             "tool_name": "apply_patch" if command == EDIT else "Bash",
             "tool_input": {"command": command},
         }
-        codex.serve(io.BytesIO(json.dumps(event).encode()), answer := io.BytesIO())
-        return not answer.getvalue()
+        return not serve(codex, event)
 
     return is_whole
 

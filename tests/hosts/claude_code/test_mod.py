@@ -217,4 +217,4 @@ def test_where_nothing_is_archived_the_summary_is_not_told_to_leave_output_out(i
         installed.run(api, "-p", INSTRUCTION, *TOOLS, *([] if is_excluded else ["--no-session-persistence"]))
     [asked] = filter(is_summary, api.turns)
     assert "Keep, word for word" in asked.text and "are archived" not in asked.text
-    assert not (installed.home / ".elbowroom/claude-code/faults.jsonl").exists()
+    assert_no_fault(installed)
